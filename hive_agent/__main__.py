@@ -1,0 +1,3 @@
+from hive_agent.cli import main
+
+main()

@@ -1,0 +1,113 @@
+"""Asking a peer, and answering one.
+
+An answer comes from a side conversation that runs beside the turn loop and has no tool that
+reaches other agents. So a busy agent answers, no ask leads to another, and none can deadlock.
+"""
+
+import asyncio
+import secrets
+
+import anyio
+from anyio.abc import TaskGroup
+
+from hive_agent import prompts
+from hive_agent.harness import Ending, Harness
+from hive_agent.parts import Parts
+from swarm_wire import agent_mail, envelope
+from swarm_wire.agent_events import EventType
+from swarm_wire.agent_mail import Ask, AskAnswer, AskOutcome
+from swarm_wire.client.mailbox import Delivery
+from swarm_wire.errors import MailRefused
+
+_AT_ONCE = 2
+_RETRY_SECONDS = 0.5
+
+
+class Asks:
+    def __init__(self, parts: Parts, harness: Harness, tasks: TaskGroup) -> None:
+        self._parts = parts
+        self._harness = harness
+        self._tasks = tasks
+        self._open: dict[tuple[str, str], asyncio.Future[AskAnswer]] = {}
+        self._answering: set[tuple[str, str]] = set()
+        self._slots = anyio.Semaphore(_AT_ONCE)
+
+    async def ask(self, peer: str, question: str, turn: str | None) -> AskAnswer | None:
+        """None if the deadline passes first. Raises `MailRefused`."""
+        ask = Ask(secrets.token_hex(12), question, agent_mail.ASK_DEADLINE_SECONDS)
+        answered = self._open[peer, ask.id] = asyncio.Future[AskAnswer]()
+        try:
+            with anyio.move_on_after(ask.deadline_seconds):
+                await self._parts.sender.post(peer, ask, turn)
+                return await answered
+            return None
+        finally:
+            del self._open[peer, ask.id]
+
+    async def on_answer(self, delivery: Delivery, answer: AskAnswer) -> None:
+        waiter = self._open.get((delivery.sender, answer.ask))
+        if waiter and not waiter.done():
+            waiter.set_result(answer)
+            self._log(EventType.HANDLED, delivery, answer, code=answer.outcome)
+        else:
+            self._log(EventType.DROPPED, delivery, answer, code="late")
+        await self._parts.mailbox.ack(delivery)
+
+    async def on_ask(self, delivery: Delivery, ask: Ask) -> None:
+        if (delivery.sender, ask.id) in self._answering:
+            await self._parts.mailbox.ack(delivery)
+        else:
+            self._answering.add((delivery.sender, ask.id))
+            self._tasks.start_soon(self._answer_in_time, delivery, ask)
+
+    async def _answer_in_time(self, delivery: Delivery, ask: Ask) -> None:
+        waited = (self._parts.link.now() - delivery.stored_at).total_seconds()
+        with anyio.move_on_after(ask.deadline_seconds - waited) as deadline:
+            async with self._slots:
+                self._log(EventType.TAKEN, delivery, ask)
+                answer = await self._think(delivery.sender, ask)
+            await self._deliver(delivery.sender, answer)
+            self._log(EventType.HANDLED, delivery, ask, code=answer.outcome, text=None)
+        if deadline.cancelled_caught:
+            self._log(EventType.DROPPED, delivery, ask, code="late")
+        self._parts.journal.mark_done((delivery.sender, ask.id))
+        self._answering.remove((delivery.sender, ask.id))
+        await self._parts.mailbox.ack(delivery)
+
+    async def _think(self, asker: str, ask: Ask) -> AskAnswer:
+        settings = self._parts.settings
+        answer_id = self._parts.sender.message_id("answer", asker, ask.id)
+        await settings.read()
+        if not settings.control.value.mail:
+            return AskAnswer(answer_id, ask.id, AskOutcome.REFUSED, "", "its mail is turned off")
+        question = envelope.agent_question(asker, ask.question)
+        outcome = await self._harness.answer(
+            f"{prompts.side_notice()}\n\n{question}", settings.effective
+        )
+        text = outcome.text[: agent_mail.MAX_ASK_ANSWER_CHARS]
+        if outcome.ending in (Ending.FAILED, Ending.OUTAGE):
+            return AskAnswer(answer_id, ask.id, AskOutcome.REFUSED, "", text[:500])
+        if outcome.ending is Ending.TURN_LIMIT:
+            return AskAnswer(
+                answer_id, ask.id, AskOutcome.INCOMPLETE, text, "it met its turn limit"
+            )
+        if len(text) < len(outcome.text):
+            return AskAnswer(answer_id, ask.id, AskOutcome.INCOMPLETE, text, "it was too long")
+        return AskAnswer(answer_id, ask.id, AskOutcome.COMPLETE, text)
+
+    async def _deliver(self, asker: str, answer: AskAnswer) -> None:
+        while True:
+            try:
+                await self._parts.sender.post(asker, answer)
+                return
+            except MailRefused as refusal:
+                if not refusal.retryable:
+                    return
+            await anyio.sleep(_RETRY_SECONDS)
+
+    def _log(
+        self, event: EventType, delivery: Delivery, content: Ask | AskAnswer, **fields: str | None
+    ) -> None:
+        self._parts.events.add_mail(
+            event, delivery.sender, self._parts.spec.name, content, **fields
+        )

@@ -1,0 +1,65 @@
+"""Which mail a turn takes. Mail is given, and returned, in the order in which it was stored."""
+
+from collections.abc import Collection, Sequence
+from typing import Protocol, TypeVar
+
+from swarm_wire.agent_mail import MAX_HELD, Mail, Mode, Origin
+
+MAX_BATCH_CHARS = 131_072
+
+
+class Waiting(Protocol):
+    @property
+    def sender(self) -> str: ...
+    @property
+    def mail(self) -> Mail: ...
+    @property
+    def attempts(self) -> int: ...
+
+
+W = TypeVar("W", bound=Waiting)
+
+
+def next_turn(waiting: Sequence[W], max_pending: int) -> list[W]:
+    """Empty if nothing there starts a turn."""
+    for letter in waiting:
+        if letter.attempts:  # Alone, so that it takes no other mail down with it.
+            return [letter]
+    starter = next((letter for letter in waiting if letter.mail.mode is not Mode.NOTE), None)
+    inbox_size = min(max_pending or MAX_HELD, MAX_HELD)
+    if starter is None and 2 * len(waiting) >= inbox_size:  # Or notes could lock the inbox.
+        starter = waiting[0]
+    return _gather(waiting, starter.mail.origin, tuple(Mode), starter) if starter else []
+
+
+def steering(waiting: Sequence[W], origin: Origin) -> list[W]:
+    """What joins a running turn at a tool boundary."""
+    return _gather(waiting, origin, (Mode.STEER,), None)
+
+
+def hop(taken: Sequence[Waiting]) -> int:
+    """Notes count only in a turn that took nothing else, so that they cannot loop either."""
+    hops = [letter.mail.hop for letter in taken if letter.mail.mode is not Mode.NOTE]
+    return max(hops or [letter.mail.hop for letter in taken])
+
+
+def _gather(
+    waiting: Sequence[W], origin: Origin, modes: Collection[Mode], starter: W | None
+) -> list[W]:
+    taken: list[W] = []
+    room = MAX_BATCH_CHARS - (len(starter.mail.body) if starter else 0)
+    held_up: set[tuple[str, Mode]] = set()
+    for letter in waiting:
+        mail, lane = letter.mail, (letter.sender, letter.mail.mode)
+        if letter is starter:
+            taken.append(letter)
+        elif mail.mode not in modes or lane in held_up:
+            continue
+        elif mail.origin is not origin and mail.mode is Mode.NOTE:
+            continue  # Its turn may never come, so it must not hold up the notes behind it.
+        elif mail.origin is not origin or len(mail.body) > room:
+            held_up.add(lane)
+        else:
+            taken.append(letter)
+            room -= len(mail.body)
+    return taken

@@ -1,0 +1,78 @@
+"""`hive-agent`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import anyio
+import typer
+
+from swarm_host.lifetime import until_signalled
+from swarm_host.terminal import log_to_stderr, run_app
+
+app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def root() -> None:
+    """Run agents of a Hive Swarm on this machine."""
+
+
+@app.command()
+def run(
+    context: typer.Context,
+    names: Annotated[list[str], typer.Argument(metavar="NAME... [-- COMMAND...]")],
+    swarm_dir: Annotated[
+        Path | None, typer.Option("--dir", envvar="SWARM_DIR", help="The swarm's directory.")
+    ] = None,
+    config: Annotated[Path | None, typer.Option(help="Read this in place of swarm.toml.")] = None,
+    url: Annotated[str | None, typer.Option(envvar="SWARM_URL", help="The broker.")] = None,
+    key_file: Annotated[
+        Path | None, typer.Option(envvar="SWARM_KEY_FILE", help="The agent's secret key.")
+    ] = None,
+    key_dir: Annotated[Path | None, typer.Option(help="Holds NAME.key for each agent.")] = None,
+    harness_dir: Annotated[
+        Path | None, typer.Option(help="Holds the journal and the local setting files.")
+    ] = None,
+    workdir: Annotated[Path | None, typer.Option(help="Where the agent works.")] = None,
+    model: Annotated[str | None, typer.Option(help="Unless the swarm sets one.")] = None,
+    effort: Annotated[str | None, typer.Option(help="Unless the swarm sets one.")] = None,
+    harness: Annotated[str | None, typer.Option(metavar="claude|command")] = None,
+    reply: Annotated[
+        bool, typer.Option("--reply", help="Mail the command's answer to those who wrote.")
+    ] = False,
+    hive: Annotated[str | None, typer.Option(help="This machine's name in the header.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Log a JSON object per line.")] = False,
+) -> None:
+    """Run agents until stopped. Flags override the agent's table in swarm.toml."""
+    from hive_agent.agent import run_agents
+    from hive_agent.spec import Flags, specs
+
+    given = {
+        "model": model,
+        "effort": effort,
+        "harness": harness,
+        "reply": reply or None,
+        "command": context.obj or None,
+    }
+    flags = Flags(
+        swarm_dir=swarm_dir,
+        config=config,
+        url=url,
+        key_file=key_file,
+        key_dir=key_dir,
+        harness_dir=harness_dir,
+        workdir=workdir,
+        hive=hive,
+        overrides={key: value for key, value in given.items() if value is not None},
+    )
+    agents = specs(names, flags)
+    log_to_stderr(as_json=as_json)
+    anyio.run(until_signalled, lambda: run_agents(agents))
+
+
+def main() -> None:
+    # Both the names and the command are lists, so the parser cannot tell where one ends.
+    arguments = sys.argv[1:]
+    cut = arguments.index("--") if "--" in arguments else len(arguments)
+    run_app(app, prog_name="hive-agent", args=arguments[:cut], obj=arguments[cut + 1 :])

@@ -1,0 +1,119 @@
+"""The `claude` harness: one Claude Code conversation that outlives its process and its model."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+import anyio
+import msgspec
+
+from hive_agent.harness import Ending, Outcome, Turn
+from hive_agent.journal import Journal
+from hive_agent.spec import Spec
+from hive_agent.tools import Definition
+from swarm_wire.agent_inference import Effective
+from swarm_wire.codec import Payload
+
+if TYPE_CHECKING:
+    from hive_agent.harness.claude_process import ClaudeProcess
+
+_JOURNAL_NAME = "claude-conversation"
+
+
+class Conversation(Payload, frozen=True):
+    session: str | None = None
+    last_answered: str | None = None
+    """The transcript entry that ended the last good turn."""
+    rewind: bool = False
+    """Whether the next process must forget what came after that entry."""
+
+
+class ClaudeHarness:
+    has_tools = True
+
+    def __init__(self, spec: Spec, journal: Journal, tools: list[Definition]) -> None:
+        self._spec = spec
+        self._journal = journal
+        self._tools = tools
+        self._conversation = journal.load(_JOURNAL_NAME, Conversation) or Conversation()
+        self._process: ClaudeProcess | None = None
+        self._runs_on: tuple[str, str] | None = None
+        self._unfinished_work = False
+
+    async def run_turn(self, turn: Turn, on: Effective) -> Outcome:
+        process = await self._warm_process(on)
+        if isinstance(process, Outcome):
+            return process
+        outcome = await process.run(turn.prompt, turn, self._on_progress)
+        if outcome.ending is Ending.ANSWERED:
+            self._unfinished_work = False
+            self._remember(Conversation(process.session, process.last_entry))
+            return outcome
+        await self.close()
+        # Claude Code keeps a prompt that failed. It would fail every later turn too, or pile up
+        # through a long outage. Only work that an outage cut short is worth keeping.
+        if outcome.ending is Ending.FAILED or not self._unfinished_work:
+            self._unfinished_work = False
+            self._remember(msgspec.structs.replace(self._conversation, rewind=True))
+        return outcome
+
+    async def answer(self, prompt: str, on: Effective) -> Outcome:
+        process = await self._start(on, side=True)
+        if isinstance(process, Outcome):
+            return process
+        try:
+            return await process.run(prompt)
+        finally:
+            await process.close()
+
+    async def close(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            await process.close()
+
+    async def _warm_process(self, on: Effective) -> "ClaudeProcess | Outcome":
+        # Effort cannot change in a live process, and a restart takes a quarter of a second.
+        if self._process and self._runs_on == (on.model, on.effort) and self._process.alive:
+            return self._process
+        await self.close()
+        process = await self._start(on, side=False)
+        if not isinstance(process, Outcome):
+            self._process, self._runs_on = process, (on.model, on.effort)
+        return process
+
+    async def _start(self, on: Effective, *, side: bool) -> "ClaudeProcess | Outcome":
+        # The SDK takes a second to import, and heartbeats should not wait for that.
+        await anyio.to_thread.run_sync(importlib.import_module, "hive_agent.harness.claude_process")
+        from hive_agent.harness.claude_process import CannotStart, ClaudeProcess, NoSuchHistory
+
+        problem = ""
+        for session, entry in self._ways_to_resume():
+            process = ClaudeProcess(self._spec, None if side else self._tools)
+            try:
+                await process.start(on, session, entry)
+                return process
+            except NoSuchHistory as error:
+                problem = str(error)
+            except CannotStart as error:
+                return Outcome(Ending.OUTAGE, f"Claude Code did not start: {error}")
+        return Outcome(Ending.OUTAGE, f"Claude Code did not start: {problem}")
+
+    def _ways_to_resume(self) -> list[tuple[str | None, str | None]]:
+        """The best first. After a kill, the transcript may lack the entry or not exist."""
+        session, entry, rewind = msgspec.structs.astuple(self._conversation)
+        ways: list[tuple[str | None, str | None]] = []
+        if session and rewind and entry:
+            ways.append((session, entry))
+        if session and (entry or not rewind):
+            ways.append((session, None))
+        return [*ways, (None, None)]
+
+    def _on_progress(self, session: str) -> None:
+        """The model has spoken, so from now on a crash leaves something to resume."""
+        self._unfinished_work = True
+        same = session == self._conversation.session
+        self._remember(Conversation(session, self._conversation.last_answered if same else None))
+
+    def _remember(self, conversation: Conversation) -> None:
+        if conversation != self._conversation:
+            self._conversation = conversation
+            self._journal.save(_JOURNAL_NAME, conversation)

@@ -1,0 +1,116 @@
+"""How Claude Code is launched, and what it may do."""
+
+import json
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+import claude_agent_sdk
+from claude_agent_sdk import ClaudeAgentOptions
+
+from hive_agent import prompts
+from hive_agent.harness.environment import tethered
+from hive_agent.spec import Spec
+from swarm_host.config_schema import OWN_MCP_SERVER, McpServer
+from swarm_host.files import write_text
+
+SIDE_TURN_LIMIT = 8
+
+_READ_TOOLS = ("Read", "Glob", "Grep")
+# Approving one of these by its bare name would open the whole machine to it. Left alone, they
+# work in the workdir and in `add_dirs`.
+_FILE_TOOLS = (*_READ_TOOLS, "Edit", "Write", "NotebookEdit")
+_MAX_LINE_BYTES = 64 * 2**20
+_FIXED_ENVIRONMENT = {
+    # A background task would start a turn that no mail accounts for.
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    # Its memory lives outside the workdir.
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+}
+# By default it retries for three minutes, while the header could be saying what is wrong.
+_DEFAULT_ENVIRONMENT = {"CLAUDE_CODE_MAX_RETRIES": "2"}
+
+
+def built_in_tools(spec: Spec) -> list[str]:
+    names = (entry.partition("(")[0] for entry in spec.config.tools)
+    return [name for name in dict.fromkeys(names) if not name.startswith("mcp__")]
+
+
+def main_options(spec: Spec) -> ClaudeAgentOptions:
+    config = spec.config
+    allow = [entry for entry in config.tools if entry not in _FILE_TOOLS]
+    allow += [f"mcp__{server}" for server in (OWN_MCP_SERVER, *config.mcp_servers)]
+    options = _options(spec, built_in_tools(spec), allow)
+    if config.mcp_servers:
+        # In a file, since a command line would show their secrets to every user of the machine.
+        servers = {name: _mcp_entry(server) for name, server in config.mcp_servers.items()}
+        write_text(spec.state_dir / "mcp.json", json.dumps({"mcpServers": servers}))
+        options.extra_args["mcp-config"] = str(spec.state_dir / "mcp.json")
+    return options
+
+
+def side_options(spec: Spec) -> ClaudeAgentOptions:
+    """It can read, and nothing else, and leaves no transcript."""
+    options = _options(spec, [tool for tool in built_in_tools(spec) if tool in _READ_TOOLS], [])
+    options.max_turns = SIDE_TURN_LIMIT
+    options.extra_args["no-session-persistence"] = None
+    return options
+
+
+def _options(spec: Spec, tools: list[str], allow: list[str]) -> ClaudeAgentOptions:
+    config = spec.config
+    deny = [
+        f"{tool}(/{_pattern(path)}{below})"
+        for path in spec.private
+        for tool in ("Read", "Edit")
+        for below in ("", "/**")
+    ]
+    defaults = {name: os.environ.get(name, value) for name, value in _DEFAULT_ENVIRONMENT.items()}
+    return ClaudeAgentOptions(
+        cli_path=_launcher(spec),
+        cwd=spec.workdir,
+        add_dirs=[spec.swarm.resolve(folder) for folder in config.add_dirs],
+        env=defaults | config.env | _FIXED_ENVIRONMENT,
+        # A list of what is allowed also keeps out the spawning tools of releases to come.
+        tools=tools,
+        # Nobody is there to be asked, so what would need asking is denied.
+        permission_mode="acceptEdits",
+        settings=json.dumps({"permissions": {"allow": allow, "deny": deny}}),
+        setting_sources=list(config.setting_sources),
+        strict_mcp_config=True,
+        # Or `/clear` and `@/some/file` in a message would be carried out.
+        verbatim_prompts=True,
+        system_prompt={
+            "type": "preset",
+            "preset": "claude_code",
+            "append": prompts.system(spec.name, config.prompt),
+            "snapshot": False,  # Or a resumed conversation would ignore a new role.
+        },
+        max_buffer_size=_MAX_LINE_BYTES,
+    )
+
+
+def _launcher(spec: Spec) -> Path:
+    """The SDK runs one executable with our whole environment; this puts the tether in between."""
+    config = spec.config
+    # Never one found on PATH: its version is unknown, and so is whose account it would spend.
+    bundled = Path(claude_agent_sdk.__file__).with_name("_bundled") / "claude"
+    binary = spec.swarm.resolve(config.claude_path) if config.claude_path else bundled
+    if not os.access(binary, os.X_OK):
+        raise FileNotFoundError(f"there is no program at {binary}; set claude_path in swarm.toml")
+    path = spec.state_dir / "claude"
+    write_text(path, f'#!/bin/sh\nexec {shlex.join(tethered([str(binary)], config))} "$@"\n', 0o700)
+    return path
+
+
+def _pattern(path: Path) -> str:
+    """Any character that a rule might take for syntax becomes "any one character"."""
+    return re.sub(r"[*\[\]()\\{}!#]", "?", str(path))
+
+
+def _mcp_entry(server: McpServer) -> dict[str, Any]:
+    if server.url:
+        return {"type": "http", "url": server.url, "headers": server.headers}
+    return {"command": server.command, "args": server.args, "env": server.env}

@@ -1,0 +1,202 @@
+"""What an agent must not forget in a crash, in SQLite. Each method is one durable transaction."""
+
+import sqlite3
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias, TypeVar
+
+from swarm_wire.agent_answer import Answer
+from swarm_wire.agent_mail import Mail
+from swarm_wire.client.ledger import Sent
+from swarm_wire.codec import decode, encode
+from swarm_wire.errors import SwarmError
+
+T = TypeVar("T")
+MailKey: TypeAlias = tuple[str, str]
+"""The sender and the id. With the sender in it, nobody can swallow another's mail."""
+
+VERSION = 1
+REMEMBER_SECONDS = 7 * 24 * 3600
+REMEMBER_ROWS = 100_000
+MAX_REPLIES = 1000
+
+_PRUNE_EVERY = 500
+_UNSTORED_ANSWER = "unstored-answer"
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE state (name TEXT PRIMARY KEY, value BLOB NOT NULL);
+CREATE TABLE mail (
+    sender TEXT NOT NULL, id TEXT NOT NULL, at REAL NOT NULL,
+    turn TEXT, attempts INTEGER NOT NULL DEFAULT 0, failure TEXT, done INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (sender, id)
+);
+CREATE TABLE sent (
+    id TEXT NOT NULL UNIQUE, at REAL NOT NULL,
+    digest TEXT NOT NULL, recipient TEXT NOT NULL, excerpt TEXT NOT NULL, turn TEXT,
+    accepted INTEGER NOT NULL
+);
+CREATE INDEX sent_by_turn ON sent (turn);
+CREATE TABLE replies (recipient TEXT NOT NULL, turn TEXT NOT NULL, mail BLOB NOT NULL);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+_SENT = "SELECT digest, recipient, excerpt, turn, accepted FROM sent"
+
+
+@dataclass(frozen=True)
+class Past:
+    """What has happened to one message here."""
+
+    turn: str | None = None
+    attempts: int = 0
+    failure: str | None = None
+    done: bool = False
+
+
+@dataclass(frozen=True)
+class Reply:
+    to: str
+    turn: str
+    mail: Mail
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        try:
+            self._db = sqlite3.connect(path)
+            version = self._db.execute("PRAGMA user_version").fetchone()[0]
+            if version > VERSION:
+                raise SwarmError(
+                    f"{path} has format version {version} and this release reads {VERSION}; "
+                    "upgrade Hive Swarm"
+                )
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute("PRAGMA synchronous = FULL")
+            if version == 0:
+                self._db.executescript(_SCHEMA)
+            with self._db:
+                self._prune()
+        except sqlite3.Error as error:
+            raise SwarmError(f"cannot open the journal {path}: {error}") from None
+
+    def close(self) -> None:
+        self._db.close()
+
+    def load(self, name: str, schema: type[T]) -> T | None:
+        row = self._db.execute("SELECT value FROM state WHERE name = ?", (name,)).fetchone()
+        return decode(row[0], schema) if row else None
+
+    def save(self, name: str, value: object) -> None:
+        with self._db:
+            self._save(name, value)
+
+    # Mail that came in
+
+    def past(self, key: MailKey) -> Past:
+        row = self._db.execute(
+            "SELECT turn, attempts, failure, done FROM mail WHERE sender = ? AND id = ?", key
+        ).fetchone()
+        return Past(row[0], row[1], row[2], bool(row[3])) if row else Past()
+
+    def take(self, turn: str, keys: Iterable[MailKey]) -> None:
+        """Counts the attempt before it is made, since a crash leaves no time to."""
+        with self._db:
+            self._upsert(keys, "turn = ?, attempts = attempts + 1, failure = NULL", turn)
+
+    def give_back(self, keys: Iterable[MailKey]) -> None:
+        """The turn ended through no fault of the mail's, so the attempt does not count."""
+        with self._db:
+            self._upsert(keys, "attempts = attempts - 1")
+
+    def fail(self, keys: Iterable[MailKey], failure: str) -> None:
+        with self._db:
+            self._upsert(keys, "failure = ?", failure)
+
+    def mark_done(self, key: MailKey) -> None:
+        with self._db:
+            self._upsert([key], "done = 1")
+
+    def finish(self, keys: Iterable[MailKey], answer: Answer, replies: Iterable[Reply]) -> None:
+        """The mail is handled if and only if its answer and its replies are sure to go out."""
+        with self._db:
+            self._upsert(keys, "done = 1")
+            self._save(_UNSTORED_ANSWER, answer)
+            self._db.executemany(
+                "INSERT INTO replies VALUES (?, ?, ?)",
+                [(reply.to, reply.turn, encode(reply.mail)) for reply in replies],
+            )
+
+    # What has yet to go out
+
+    def unstored_answer(self) -> Answer | None:
+        return self.load(_UNSTORED_ANSWER, Answer)
+
+    def answer_stored(self) -> None:
+        self.save(_UNSTORED_ANSWER, None)
+
+    def next_replies(self) -> dict[int, Reply]:
+        """The oldest for each recipient."""
+        rows = self._db.execute(
+            "SELECT min(rowid), recipient, turn, mail FROM replies GROUP BY recipient"
+        )
+        return {row: Reply(to, turn, decode(mail, Mail)) for row, to, turn, mail in rows}
+
+    def room_for_replies(self) -> int:
+        return MAX_REPLIES - int(self._db.execute("SELECT count(*) FROM replies").fetchone()[0])
+
+    def reply_settled(self, row: int) -> None:
+        with self._db:
+            self._db.execute("DELETE FROM replies WHERE rowid = ?", (row,))
+
+    # Mail that went out: the sender's `Ledger`
+
+    def recall(self, message_id: str) -> Sent | None:
+        row = self._db.execute(f"{_SENT} WHERE id = ?", (message_id,)).fetchone()
+        return Sent(*row) if row else None
+
+    def record(self, message_id: str, sent: Sent) -> None:
+        with self._db:
+            self._db.execute(
+                "REPLACE INTO sent VALUES (?, ?, ?, ?, ?, ?, ?)",
+                (message_id, time.time(), *vars(sent).values()),
+            )
+            self._count_write()
+
+    def forget(self, message_id: str) -> None:
+        with self._db:
+            self._db.execute("DELETE FROM sent WHERE id = ?", (message_id,))
+
+    def sent_in(self, turn: str) -> list[Sent]:
+        rows = self._db.execute(f"{_SENT} WHERE turn = ? ORDER BY rowid", (turn,))
+        return [Sent(*row) for row in rows]
+
+    def _save(self, name: str, value: object) -> None:
+        if value is None:
+            self._db.execute("DELETE FROM state WHERE name = ?", (name,))
+        else:
+            self._db.execute("REPLACE INTO state VALUES (?, ?)", (name, encode(value)))
+
+    def _upsert(self, keys: Iterable[MailKey], assignments: str, *values: str) -> None:
+        for key in keys:
+            self._db.execute("INSERT OR IGNORE INTO mail (sender, id, at) VALUES (?, ?, 0)", key)
+            self._db.execute(
+                f"UPDATE mail SET at = ?, {assignments} WHERE sender = ? AND id = ?",
+                (time.time(), *values, *key),
+            )
+            self._count_write()
+
+    def _count_write(self) -> None:
+        self._writes += 1
+        if self._writes >= _PRUNE_EVERY:
+            self._prune()
+
+    def _prune(self) -> None:
+        self._writes = 0
+        for table in ("mail", "sent"):
+            self._db.execute(
+                f"DELETE FROM {table} WHERE at < ? "
+                f"OR rowid <= (SELECT max(rowid) FROM {table}) - ?",
+                (time.time() - REMEMBER_SECONDS, REMEMBER_ROWS),
+            )

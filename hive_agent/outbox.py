@@ -1,0 +1,117 @@
+"""What leaves the agent: its answers, its mail, and with `--reply` its answers as mail."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+
+import anyio
+
+from hive_agent.inbox import Letter
+from hive_agent.journal import Reply
+from hive_agent.parts import Parts
+from swarm_host.backoff import backoff
+from swarm_wire import agent_answer
+from swarm_wire.agent_events import EventType
+from swarm_wire.agent_mail import MAX_MESSAGE_BYTES, Mail, Mode, Receipt
+from swarm_wire.client.sender import Chain
+from swarm_wire.client.streams import JetStreamError, store
+from swarm_wire.codec import encode
+from swarm_wire.errors import BrokerAway, MailCode, MailRefused
+from swarm_wire.names import OPERATOR
+
+_log = logging.getLogger(__name__)
+
+HOP_NOTICE = "hop limit"
+
+_CUT = "\n[cut]"
+# JSON may spell one byte with six.
+_SURE_TO_FIT_BYTES = MAX_MESSAGE_BYTES // 7
+
+
+class Outbox:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._journal = parts.journal
+        self._replies_waiting = asyncio.Event()
+
+    async def send(self, to: str, mail: Mail, turn: str | None) -> Receipt:
+        """Raises `MailRefused`."""
+        try:
+            return await self._parts.sender.send(to, mail, turn)
+        except MailRefused as refusal:
+            if refusal.code is MailCode.MAX_HOPS_EXCEEDED:
+                limit = self._parts.settings.control.value.max_hops
+                text = f"a chain of mail met max_hops ({limit}) on its way to {to[:63]}"
+                _log.warning("%s: %s", self._parts.spec.name, text)
+                await self._parts.presence.notice(HOP_NOTICE, text)
+            raise
+
+    def replies(self, turn: str, chain: Chain, taken: Sequence[Letter], text: str) -> list[Reply]:
+        """One for each agent whose mail the turn took. A note or a blank answer gets none."""
+        if not (self._parts.spec.config.reply and text.strip()):
+            return []
+        askers = {
+            letter.sender: letter.mail.id
+            for letter in taken
+            if letter.sender != OPERATOR and letter.mail.mode is not Mode.NOTE
+        }
+        body, sender = self._fit(text), self._parts.sender
+        replies = [
+            Reply(to, turn, sender.compose(body, Mode.STEER, chain, "reply", to, answered))
+            for to, answered in askers.items()
+        ]
+        room = self._journal.room_for_replies()
+        for reply in replies[room:]:
+            self._parts.events.add_mail(
+                EventType.DROPPED, sender.name, reply.to, reply.mail, code="too_many_replies"
+            )
+        return replies[:room]
+
+    async def flush(self) -> None:
+        """Returns once the broker has the answer of the last turn that the journal has."""
+        self._replies_waiting.set()
+        if (answer := self._journal.unstored_answer()) is None:
+            return
+        subject = agent_answer.subject(self._parts.spec.name)
+        once = {"Nats-Msg-Id": self._parts.sender.message_id("answer", answer.turn, *answer.mail)}
+        failures = 0
+        while True:
+            try:
+                await store(self._parts.link, subject, encode(answer), once)
+                break
+            except (BrokerAway, JetStreamError) as error:
+                if isinstance(error, JetStreamError):
+                    await self._parts.presence.notice("answer", f"cannot store an answer: {error}")
+                failures += 1
+                await anyio.sleep(backoff(failures, first=0.1, most=1))
+        self._journal.answer_stored()
+        await self._parts.presence.notice("answer", None)
+
+    async def send_replies_forever(self) -> None:
+        """Apart from the turns: two agents that each waited for room would wait for ever."""
+        failures = 0
+        while True:
+            self._replies_waiting.clear()
+            replies = self._journal.next_replies()
+            if any([await self._settle(row, reply) for row, reply in replies.items()]):
+                failures = 0
+                continue
+            failures += 1
+            with anyio.move_on_after(backoff(failures, first=0.2, most=10) if replies else None):
+                await self._replies_waiting.wait()
+
+    async def _settle(self, row: int, reply: Reply) -> bool:
+        try:
+            await self.send(reply.to, reply.mail, reply.turn)
+        except MailRefused as refusal:
+            if refusal.retryable:
+                return False
+        self._journal.reply_settled(row)
+        return True
+
+    def _fit(self, text: str) -> str:
+        limit = self._parts.settings.control.value.max_body_bytes or _SURE_TO_FIT_BYTES
+        limit, raw = min(limit, _SURE_TO_FIT_BYTES), text.encode()
+        if len(raw) <= limit:
+            return text
+        return raw[: max(limit - len(_CUT), 0)].decode(errors="ignore") + _CUT

@@ -1,0 +1,93 @@
+"""How one agent is to run: its table in `swarm.toml`, with the command's flags on top."""
+
+import socket
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from swarm_host.config import load_config, validate
+from swarm_host.config_schema import RunConfig
+from swarm_host.layout import SwarmDir
+from swarm_wire.errors import InvalidInput, SwarmError, UnknownAgent
+from swarm_wire.names import suggest, typed_name
+
+MODEL_FILE = "hyperhive-model"
+EFFORT_FILE = "hyperhive-effort"
+
+
+@dataclass(frozen=True)
+class Flags:
+    swarm_dir: Path | None = None
+    config: Path | None = None
+    url: str | None = None
+    key_file: Path | None = None
+    key_dir: Path | None = None
+    harness_dir: Path | None = None
+    workdir: Path | None = None
+    hive: str | None = None
+    overrides: dict[str, Any] = field(default_factory=dict)
+    """Keys of the agent's table."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    hive: str
+    url: Callable[[], str]
+    key_file: Path
+    harness_dir: Path
+    workdir: Path
+    config: RunConfig
+    swarm: SwarmDir
+
+    @property
+    def state_dir(self) -> Path:
+        return self.harness_dir / "state"
+
+    @property
+    def private(self) -> list[Path]:
+        """What the model's file tools may not touch, wherever its workdir is."""
+        own = [self.state_dir, self.harness_dir / MODEL_FILE, self.harness_dir / EFFORT_FILE]
+        paths = [*own, self.key_file, *self.swarm.private]
+        return [path.resolve() for path in paths if not self.workdir.is_relative_to(path)]
+
+
+def specs(typed_names: list[str], flags: Flags) -> list[Spec]:
+    names = list(dict.fromkeys(map(typed_name, typed_names)))
+    if flags.key_file and (flags.key_dir or len(names) > 1):
+        raise InvalidInput("a key file serves one agent; for several give only --key-dir")
+    if flags.config and not flags.config.exists():
+        raise SwarmError(f"there is no {flags.config}")
+    swarm = SwarmDir.find(flags.swarm_dir)
+    own_key = bool(flags.key_file or flags.key_dir)
+    # An agent that is sent to another swarm must not take the table of its namesake in this one.
+    elsewhere = own_key and flags.url and not (flags.swarm_dir or flags.config)
+    tables = {} if elsewhere else load_config(flags.config or swarm.config).agents
+
+    def spec(name: str) -> Spec:
+        if name not in tables and not own_key:
+            raise UnknownAgent(f"{swarm.config} has no agent {name!r}; {suggest(name, tables)}")
+        table = (
+            tables[name].model_dump(include=set(RunConfig.model_fields)) if name in tables else {}
+        )
+        if flags.overrides.get("harness", "").strip().lower() == "claude":
+            table |= {"command": [], "reply": False}
+        config = validate(RunConfig, table | flags.overrides)
+        harness_dir = swarm.resolve(config.harness_dir) if config.harness_dir else None
+        if flags.harness_dir:
+            harness_dir = flags.harness_dir / name if len(names) > 1 else flags.harness_dir
+        workdir = swarm.resolve(config.workdir) if config.workdir else swarm.workdir(name)
+        in_key_dir = flags.key_dir / f"{name}.key" if flags.key_dir else None
+        return Spec(
+            name=name,
+            hive=(flags.hive or socket.gethostname())[:100],
+            url=lambda: flags.url.strip() if flags.url else swarm.url(),
+            key_file=flags.key_file or in_key_dir or swarm.agent_key(name),
+            harness_dir=(harness_dir or swarm.harness_dir(name)).resolve(),
+            workdir=(flags.workdir or workdir).resolve(),
+            config=config,
+            swarm=swarm,
+        )
+
+    return [spec(name) for name in names]

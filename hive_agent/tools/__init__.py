@@ -1,0 +1,72 @@
+"""What a model can call: written once, and offered to every harness that has tools."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import msgspec
+
+from swarm_wire import envelope
+from swarm_wire.client.sender import Chain
+from swarm_wire.codec import encode
+
+
+class Arguments(msgspec.Struct, forbid_unknown_fields=True):
+    """The base of each tool's arguments."""
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    description: str
+    arguments: type[Arguments]
+    bad_arguments: str
+    """The error code for arguments that do not fit."""
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        _, components = msgspec.json.schema_components([self.arguments])
+        schema: dict[str, Any] = components[self.arguments.__name__]
+        return {key: value for key, value in schema.items() if key != "title"}
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    text: str
+    is_error: bool = False
+
+
+class ToolError(Exception):
+    def __init__(self, code: str, advice: str) -> None:
+        super().__init__(f"{code}: {advice}")
+
+
+class Tool(Protocol):
+    definition: ClassVar[Definition]
+
+    async def call(self, arguments: Any, call_id: str, chain: Chain) -> object:
+        """Returns what the model is to see, as JSON, or raises `ToolError`."""
+
+
+class Toolbox:
+    def __init__(self, tools: Iterable[Tool]) -> None:
+        self._tools = {tool.definition.name: tool for tool in tools}
+
+    async def call(
+        self, name: str, arguments: Mapping[str, Any], call_id: str, chain: Chain
+    ) -> ToolResult:
+        tool = self._tools[name]
+        try:
+            result = await tool.call(_parse(tool.definition, arguments), call_id, chain)
+        except ToolError as error:
+            return ToolResult(envelope.defuse(f"{name}:{error}"), is_error=True)
+        # Results hold what peers wrote, which must no more open an envelope here than in mail.
+        return ToolResult(envelope.defuse(encode(result).decode()))
+
+
+def _parse(definition: Definition, arguments: Mapping[str, Any]) -> Arguments:
+    try:
+        return msgspec.json.decode(encode(arguments), type=definition.arguments)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        advice = f"{str(error)[:200]}. Mend the arguments and call again."
+        raise ToolError(definition.bad_arguments, advice) from None

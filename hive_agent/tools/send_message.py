@@ -1,0 +1,40 @@
+"""`send_message`."""
+
+from typing import ClassVar, Literal
+
+from hive_agent.outbox import Outbox
+from hive_agent.parts import Parts
+from hive_agent.tools import Arguments, Definition, ToolError
+from swarm_wire.agent_mail import Mode, Receipt
+from swarm_wire.client.sender import Chain
+from swarm_wire.errors import MailCode, MailRefused
+
+_DESCRIPTION = """\
+Send mail to another agent, named in `to`. It returns once the mail is stored, not once it is \
+read; a reply, if any, comes as new mail. `mode` is steer (the default: it joins the recipient's \
+running turn, or starts one), queue (it waits for the recipient's next turn) or note (it rides \
+along with the next turn and starts none). Never send acknowledgements."""
+
+
+class SendArguments(Arguments):
+    to: str
+    message: str
+    mode: Literal["steer", "queue", "note"] | None = None
+
+
+class SendMessage:
+    definition: ClassVar = Definition(
+        "send_message", _DESCRIPTION, SendArguments, MailCode.INVALID_ARGUMENTS
+    )
+
+    def __init__(self, parts: Parts, outbox: Outbox) -> None:
+        self._sender = parts.sender
+        self._outbox = outbox
+
+    async def call(self, arguments: SendArguments, call_id: str, chain: Chain) -> Receipt:
+        mode = Mode(arguments.mode or Mode.STEER)
+        mail = self._sender.compose(arguments.message, mode, chain, str(chain.turn), call_id)
+        try:
+            return await self._outbox.send(arguments.to, mail, chain.turn)
+        except MailRefused as refusal:
+            raise ToolError(refusal.code, refusal.advice) from None

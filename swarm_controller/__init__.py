@@ -1,0 +1,45 @@
+"""The library behind `swarm-controller`.
+
+`Controller` talks to a running broker: settings, mail, status and history. `Membership` changes
+who is in the swarm, and so needs the swarm's directory as well.
+"""
+
+from typing import TYPE_CHECKING
+
+from swarm_controller.controller import Controller
+from swarm_controller.dead_letters import DeadMail
+from swarm_controller.limits import LimitsChange
+from swarm_controller.logs import LogEntry
+from swarm_controller.mail import NoAnswer
+from swarm_controller.provisioning import Applied
+from swarm_controller.settings import Change, NotInEffect, Revision, Settings
+from swarm_controller.status import AgentStatus
+
+if TYPE_CHECKING:
+    from swarm_controller.membership import Enrolment, Membership, UnreadMail
+
+__all__ = [
+    "AgentStatus",
+    "Applied",
+    "Change",
+    "Controller",
+    "DeadMail",
+    "Enrolment",
+    "LimitsChange",
+    "LogEntry",
+    "Membership",
+    "NoAnswer",
+    "NotInEffect",
+    "Revision",
+    "Settings",
+    "UnreadMail",
+]
+
+
+def __getattr__(name: str) -> object:
+    # Membership needs pydantic and tomlkit, which a program that only sets a model can do without.
+    if name in ("Enrolment", "Membership", "UnreadMail"):
+        from swarm_controller import membership
+
+        return getattr(membership, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

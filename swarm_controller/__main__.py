@@ -1,0 +1,3 @@
+from swarm_controller.cli import main
+
+main()

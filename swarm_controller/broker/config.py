@@ -1,0 +1,110 @@
+"""Renders the server's config. Every value is written as JSON, so none can be read as syntax."""
+
+import errno
+import ipaddress
+import json
+import socket
+from dataclasses import dataclass
+from typing import Any, Self
+
+from swarm_controller.keyring import PublicKeys
+from swarm_host.config_schema import BrokerConfig
+from swarm_host.layout import SwarmDir
+from swarm_wire import grants
+from swarm_wire.errors import SwarmError
+from swarm_wire.grants import HUB, Grant
+from swarm_wire.swarm_directory import Directory
+
+AGENT_PREFIX = "AGENT_"
+OBSERVER_PREFIX = "OBSERVER_"
+
+_SYSTEM = "SYS"
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str
+    port: int
+
+    @classmethod
+    def choose(cls, broker: BrokerConfig, port: int | None) -> Self:
+        """Port 0 is any that is free."""
+        address = cls(broker.host, broker.port if port is None else port)
+        return cls(address.host, address.port or address.check_free())
+
+    def check_free(self) -> int:
+        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+        try:
+            with socket.create_server((self.host, self.port), family=family) as probe:
+                return int(probe.getsockname()[1])
+        except OSError as error:
+            if error.errno == errno.EADDRINUSE:
+                mend = "give another with --port (0 is any free port)"
+                raise SwarmError(f"port {self.port} is in use; {mend}") from None
+            raise SwarmError(f"cannot listen on {self.listen}: {error.strerror}") from None
+
+    @property
+    def listen(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def url(self) -> str:
+        if ipaddress.ip_address(self.host).is_unspecified:
+            return Address("::1" if ":" in self.host else "127.0.0.1", self.port).url
+        return f"nats://{self.listen}"
+
+
+def server(swarm: SwarmDir, broker: BrokerConfig, address: Address) -> str:
+    """All but the accounts: the part that only a restart can change."""
+    return _render(
+        listen=address.listen,
+        max_payload=8 * 2**20,
+        # A dead agent holds its one connection until it has missed these.
+        ping_interval="5s",
+        ping_max=2,
+        jetstream={"store_dir": str(swarm.broker_data), "sync_interval": broker.sync_interval},
+    )
+
+
+def accounts(directory: Directory, keys: PublicKeys) -> str:
+    exports: list[dict[str, str]] = [{"service": subject} for subject in grants.SERVICES]
+    exports.append({"service": grants.PULLS, "response_type": "stream"})
+    exports += [{"stream": subject} for subject in grants.STREAMS]
+    table: dict[str, Any] = {
+        _SYSTEM: {"users": [{"nkey": keys.system}]},
+        HUB: {"jetstream": "enabled", "users": [{"nkey": keys.controller}], "exports": exports},
+    }
+    for agent, grant in grants.agent_grants(directory):
+        account = _account(keys.agents[agent], grant)
+        table[AGENT_PREFIX + agent] = account | {"limits": {"max_connections": 1}}
+    for observer, key in keys.observers.items():
+        table[OBSERVER_PREFIX + observer] = _account(key, grants.observer_grant())
+    return _render(system_account=_SYSTEM, accounts=table)
+
+
+def member_accounts(keys: PublicKeys) -> set[str]:
+    agents = {AGENT_PREFIX + name for name in keys.agents}
+    return agents | {OBSERVER_PREFIX + name for name in keys.observers}
+
+
+def _account(key: str, grant: Grant) -> dict[str, Any]:
+    permissions = {
+        "publish": {"allow": grant.publish} | ({"deny": grant.deny} if grant.deny else {}),
+        "subscribe": {"allow": [grant.replies, *grant.follow]},
+    }
+    imports: list[dict[str, Any]] = [
+        {"service": {"account": HUB, "subject": subject}} for subject in grant.publish
+    ]
+    imports += [
+        {"stream": {"account": HUB, "subject": theirs}, "to": ours}
+        for ours, theirs in grant.follow.items()
+    ]
+    return {"users": [{"nkey": key, "permissions": permissions}], "imports": imports}
+
+
+def _render(**options: object) -> str:
+    # The server's parser does not know JSON's \u escapes.
+    return "".join(
+        f"{name}: {json.dumps(value, indent=1, ensure_ascii=False)}\n"
+        for name, value in options.items()
+    )

@@ -1,0 +1,123 @@
+"""What all commands share: the options that reach a swarm, `--json`, and an event loop."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+
+import anyio
+import typer
+
+from swarm_controller.controller import Controller
+from swarm_host.layout import SwarmDir
+from swarm_host.terminal import say, say_json
+from swarm_wire import __version__
+
+if TYPE_CHECKING:
+    from swarm_controller.membership import Membership
+
+Command: TypeAlias = Callable[..., Awaitable[None]]
+
+app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+@dataclass(frozen=True)
+class Common:
+    """Options that may come before the command or after it."""
+
+    swarm_dir: Annotated[
+        Path | None, typer.Option("--dir", help="The swarm's directory.  [env: SWARM_DIR]")
+    ] = None
+    url: Annotated[
+        str | None, typer.Option(help="The broker, if it is elsewhere.  [env: SWARM_URL]")
+    ] = None
+    key_file: Annotated[
+        Path | None, typer.Option(help="The controller's key.  [env: SWARM_KEY_FILE]")
+    ] = None
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
+
+    @property
+    def swarm(self) -> SwarmDir:
+        return SwarmDir.find(self.swarm_dir)
+
+    def connect(self) -> AbstractAsyncContextManager[Controller]:
+        return Controller.connect(self.swarm_dir, url=self.url, key_file=self.key_file)
+
+    def membership(self) -> "Membership":
+        from swarm_controller.membership import Membership
+
+        return Membership(self.swarm_dir, url=self.url, key_file=self.key_file)
+
+    def show(self, value: object, *lines: str) -> None:
+        """Prints the value with `--json`, and the lines without."""
+        if self.as_json:
+            say_json(value)
+        else:
+            for line in lines:
+                say(line)
+
+
+_COMMON = inspect.signature(Common).parameters
+_BY_NAME = inspect.Parameter.KEYWORD_ONLY
+
+
+def command(
+    name: str | None = None, *, group: typer.Typer = app, **how: Any
+) -> Callable[[Command], Command]:
+    """Registers an async function whose first parameter is a `Common`."""
+
+    def register(function: Command) -> Command:
+        def run(context: typer.Context, **given: Any) -> None:
+            anyio.run(partial(function, _take_common(context, given), **given))
+
+        own = list(inspect.signature(function).parameters.values())[1:]
+        typed_name = name or function.__name__.replace("_", "-")
+        group.command(typed_name, help=inspect.getdoc(function), **how)(_declare(run, own))
+        return function
+
+    return register
+
+
+def take_common_in(group: typer.Typer, help_text: str, default: Command | None = None) -> None:
+    """Lets the common options come before a group's command. With no command, `default` runs."""
+
+    def run(context: typer.Context, **given: Any) -> None:
+        context.obj = _take_common(context, given)
+        if context.invoked_subcommand is None and default:
+            anyio.run(default, context.obj)
+        elif context.invoked_subcommand is None:
+            typer.echo(context.get_help(), err=True)
+            raise typer.Exit(2)
+
+    version = inspect.Parameter(
+        "version", _BY_NAME, default=False, annotation=Annotated[bool, _VERSION]
+    )
+    own = [version] if group is app else []
+    group.callback(help=help_text, invoke_without_command=True)(_declare(run, own))
+
+
+def _declare(run: Callable[..., None], own: list[inspect.Parameter]) -> Callable[..., None]:
+    """typer learns a function's options from its signature."""
+    context = inspect.Parameter("context", _BY_NAME, annotation=typer.Context)
+    parameters = [one.replace(kind=_BY_NAME) for one in (context, *own, *_COMMON.values())]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {one.name: one.annotation for one in parameters}
+    return run
+
+
+def _take_common(context: typer.Context, given: dict[str, Any]) -> Common:
+    earlier = context.obj or Common()
+    return Common(**{name: given.pop(name) or getattr(earlier, name) for name in _COMMON})
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        say(f"hive-swarm {__version__}")
+        raise typer.Exit
+
+
+_VERSION = typer.Option("--version", callback=_print_version, help="Print the version.")
+take_common_in(app, "Run a swarm of coding agents.")

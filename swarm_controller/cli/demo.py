@@ -1,0 +1,114 @@
+"""`demo`: a tour of the real commands, on a throwaway swarm whose model is scripted."""
+
+import re
+import shlex
+import sys
+import tempfile
+from contextlib import aclosing
+from pathlib import Path
+
+import anyio
+
+from swarm_controller.controller import Controller
+from swarm_controller.up import running_swarm
+from swarm_host.files import write_text
+from swarm_host.layout import SwarmDir
+from swarm_host.terminal import printable, say, say_json
+from swarm_offline import MARK, OfflineModel, Reply, Request, ToolCall, echo
+from swarm_wire.agent_events import EventType
+from swarm_wire.errors import SwarmError
+
+_README = "# Tide tables\n\nPredicts high and low water for any harbour, from its last 30 days.\n"
+_HAND_OVER_SECONDS = 60
+_SEND = "mcp__swarm__send_message"
+
+
+async def run_demo(nats_server: str | None, *, as_json: bool) -> None:
+    with tempfile.TemporaryDirectory(prefix="hive-demo-") as root, OfflineModel(_script) as model:
+        swarm = SwarmDir.find(Path(root, "swarm"))
+        environment = model.environment(Path(root, "home"))
+        for agent in ("iris", "atlas"):
+            write_text(swarm.workdir(agent) / "README.md", _README)
+        tour = _Tour(swarm, environment, as_json)
+        tour.tell(f"A real broker and the real Claude Code. Only the model is scripted: {MARK}.")
+        async with running_swarm(swarm, port=0, nats_server=nats_server, environment=environment):
+            await tour.switch_the_model()
+            await tour.hand_work_over()
+            tour.tell("The swarm stays up until Ctrl-C, and is then deleted. In another terminal:")
+            prefix = f"{shlex.quote(sys.argv[0])} --dir {shlex.quote(str(swarm.root))}"
+            tour.tell(f"{prefix} status", ready=True, dir=str(swarm.root))
+            await anyio.sleep_forever()
+
+
+class _Tour:
+    def __init__(self, swarm: SwarmDir, environment: dict[str, str], as_json: bool) -> None:
+        self._swarm = swarm
+        self._environment = environment | {"SWARM_DIR": str(swarm.root)}
+        self._as_json = as_json
+
+    def tell(self, text: str, **facts: object) -> None:
+        if self._as_json:
+            say_json({"text": text, **facts})
+        else:
+            say("")
+            say(text)
+
+    async def switch_the_model(self) -> None:
+        await self._run("add-agent", "iris")
+        await self._run("send", "iris", "summarise README.md", "--wait")
+        await self._run("set-model", "iris", "opus", "--wait")
+        await self._run("send", "iris", "summarise README.md", "--wait")
+        await self._run("status")
+
+    async def hand_work_over(self) -> None:
+        self.tell("Now one agent hands work to another, and gets the result.")
+        await self._run("add-agent", "atlas")
+        await self._run("send", "iris", "have atlas count the words in README.md", "--wait")
+        with anyio.fail_after(_HAND_OVER_SECONDS):
+            async with (
+                Controller.connect(
+                    url=self._swarm.url(), key_file=self._swarm.controller_key
+                ) as controller,
+                aclosing(controller.logs(follow=True)) as entries,
+            ):
+                async for entry in entries:
+                    event = entry.event
+                    if event.event == EventType.TURN_ENDED and "reports" in (event.text or ""):
+                        break
+                    if event.event == EventType.ACCEPTED and entry.agent != "operator":
+                        self.tell(f"{event.sender} mails {event.to}: {MARK} {event.text}")
+        self.tell(f"{entry.agent} answers: {event.text}")
+
+    async def _run(self, *arguments: str) -> None:
+        typed = shlex.join(["swarm-controller", *arguments])
+        if not self._as_json:
+            self.tell(f"$ {typed}")
+        command = [sys.executable, "-P", "-m", "swarm_controller", *arguments]
+        ran = await anyio.run_process(command, env=self._environment, stderr=None, check=False)
+        if ran.returncode:
+            raise SwarmError(f"the demo stopped at `{typed}`")
+        if self._as_json:
+            say_json({"command": typed, "output": ran.stdout.decode()})
+        else:
+            print(printable(ran.stdout.decode()), end="", flush=True)
+
+
+def _script(request: Request) -> Reply:
+    """Plays both agents. It knows only what each request tells it, as a model would."""
+    prompt, results = request.prompt, request.tool_results
+    read = ToolCall("Read", {"file_path": "README.md"})
+    text = re.sub(r"(?m)^\s*\d+\s", "", results[0]) if results else ""
+    if results and "message_id" in text:
+        return "The mail is stored."
+    if prompt.startswith("summarise README.md"):
+        gist = text.strip().rpartition("\n")[2]
+        return f"{request.model} read it: {gist}" if results else read
+    if task := re.match(r"have (\S+) (.+)", prompt):
+        call = ToolCall(_SEND, {"to": task[1], "message": f"Please {task[2]}."})
+        return text if results else call
+    if mail := re.match(r'<agent_message from="(.+)">\n(.+)', prompt):
+        if "count the words" not in mail[2]:
+            return f"{mail[1]} reports: {mail[2]}"
+        count = f"README.md has {len(re.findall(r'[A-Za-z0-9]+', text))} words."
+        return ToolCall(_SEND, {"to": mail[1], "message": count}) if results else read
+    return echo(request)

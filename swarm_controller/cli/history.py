@@ -1,0 +1,135 @@
+"""What has happened: events and dead letters."""
+
+import re
+from contextlib import aclosing, suppress
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from swarm_controller.cli.app import Common, app, command, take_common_in
+from swarm_controller.cli.arguments import SomeAgents
+from swarm_controller.cli.tables import local_time, table
+from swarm_controller.dead_letters import DeadMail
+from swarm_controller.logs import LogEntry
+from swarm_host.lifetime import until_signalled
+from swarm_host.terminal import printable
+from swarm_wire.errors import InvalidInput
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_EXCERPT_CHARS = 200
+
+Numbers = Annotated[list[int], typer.Argument(metavar="ID...", help="As `list` shows them.")]
+
+
+@command()
+async def logs(
+    common: Common,
+    agents: SomeAgents = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until Ctrl-C.")] = False,
+    since: Annotated[
+        str, typer.Option(help="How far back (90s, 10m, 2h, 7d), or from when (2026-12-24T18:00).")
+    ] = "1d",
+) -> None:
+    """Show each message's life, and each turn."""
+    age = _age(since)
+
+    async def show() -> None:
+        async with (
+            common.connect() as controller,
+            aclosing(controller.logs(agents, since=age, follow=follow)) as entries,
+        ):
+            async for entry in entries:
+                common.show(
+                    {"agent": entry.agent, **msgspec.to_builtins(entry.event)}, _line(entry)
+                )
+
+    await until_signalled(show)
+
+
+dead_letters = typer.Typer(rich_markup_mode=None)
+app.add_typer(dead_letters, name="dead-letters")
+
+
+@command("list", group=dead_letters)
+async def list_dead(common: Common, agents: SomeAgents = None) -> None:
+    """List dead letters."""
+    async with common.connect() as controller:
+        found = await controller.dead_letters(agents)
+    rows = [
+        (one.id, local_time(one.at), one.sender, one.agent, _cut(one.text, 40), _cut(one.reason))
+        for one in found
+    ]
+    lines = table(("ID", "AT", "FROM", "TO", "TEXT", "REASON"), rows)
+    common.show(list(map(_as_json, found)), *lines or ["no dead letters"])
+
+
+@command("show", group=dead_letters)
+async def show_dead(common: Common, number: Annotated[int, typer.Argument(metavar="ID")]) -> None:
+    """Show one whole."""
+    async with common.connect() as controller:
+        dead = await controller.dead_letter(number)
+    heading = f"from {dead.sender} to {dead.agent}, given up at {local_time(dead.at)}"
+    common.show(_as_json(dead), heading, dead.reason, "")
+    if not common.as_json:
+        print(printable(dead.text))
+
+
+@command(group=dead_letters)
+async def replay(common: Common, numbers: Numbers) -> None:
+    """Put dead letters back in their mailboxes."""
+    async with common.connect() as controller:
+        for dead in [await controller.dead_letter(number) for number in dict.fromkeys(numbers)]:
+            message_id = await controller.replay_dead_letter(dead.id)
+            common.show(
+                {"id": dead.id, "agent": dead.agent, "message_id": message_id},
+                f"replayed {dead.id} to {dead.agent} as {message_id}",
+            )
+
+
+@command(group=dead_letters)
+async def drop(common: Common, numbers: Numbers) -> None:
+    """Delete dead letters for good."""
+    async with common.connect() as controller:
+        for dead in [await controller.dead_letter(number) for number in dict.fromkeys(numbers)]:
+            await controller.drop_dead_letter(dead.id)
+            common.show({"id": dead.id, "dropped": True}, f"dropped {dead.id}")
+
+
+take_common_in(dead_letters, "Read, replay or drop mail that an agent gave up on.", list_dead)
+
+
+def _age(since: str) -> timedelta:
+    if match := re.fullmatch(r"(\d{1,8}(?:\.\d+)?) ?([smhd])", since.strip().lower()):
+        return timedelta(seconds=float(match[1]) * _SECONDS[match[2]])
+    with suppress(ValueError, OverflowError):
+        return datetime.now(UTC) - datetime.fromisoformat(since.strip()).astimezone()
+    raise InvalidInput(f"--since takes an age like 10m or a time like 2026-12-24T18:00: {since!r}")
+
+
+def _line(entry: LogEntry) -> str:
+    event = entry.event
+    words = [
+        local_time(event.at),
+        entry.agent,
+        event.event,
+        event.sender and f"{event.sender} -> {event.to}",
+        event.message_id or (event.turn and f"turn {event.turn}"),
+        event.mode and event.mode + (f", hop {event.hop}" if event.hop else ""),
+        event.model and f"{event.model}, {event.effort}",
+        event.tool,
+        event.code,
+        event.text and f"| {_cut(event.text)}",
+    ]
+    return "  ".join(word for word in words if word)
+
+
+def _cut(text: str, most: int = _EXCERPT_CHARS) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def _as_json(dead: DeadMail) -> dict[str, Any]:
+    about = {"id": dead.id, "agent": dead.agent, "from": dead.sender, "at": dead.at}
+    content = {"mail": dead.mail} if dead.mail else {"payload": dead.payload}
+    return about | {"reason": dead.reason} | content

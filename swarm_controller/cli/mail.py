@@ -1,0 +1,155 @@
+"""Sending mail, and the guards on it."""
+
+import sys
+from typing import Annotated, Any
+
+import anyio
+import msgspec
+import typer
+
+from swarm_controller.cli.app import Common, command
+from swarm_controller.cli.arguments import Agents, SomeAgents, Timeout
+from swarm_controller.cli.tables import table
+from swarm_controller.controller import Controller
+from swarm_host.terminal import note, printable
+from swarm_wire.agent_control import AgentControl
+from swarm_wire.agent_mail import MAX_MESSAGE_BYTES, Mode, Receipt
+from swarm_wire.agent_state import Header, TurnState
+from swarm_wire.client.fan_out import fan_out
+from swarm_wire.errors import InvalidInput, SwarmError
+
+_STARTING_SECONDS = 3
+
+
+@command()
+async def send(
+    common: Common,
+    agents: Agents,
+    text: Annotated[str, typer.Argument(help="The message; - reads it from standard input.")],
+    mode: Annotated[
+        str, typer.Option(help=", ".join(Mode), autocompletion=lambda: list(map(str, Mode)))
+    ] = Mode.STEER.value,
+    key: Annotated[
+        str | None, typer.Option("--id", metavar="KEY", help="A repeated key delivers once.")
+    ] = None,
+    guest: Annotated[bool, typer.Option("--guest", help="It is an outsider's text.")] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Print the answer to it.")] = False,
+    timeout: Timeout = None,
+) -> None:
+    """Send mail, as the operator."""
+    if (mode := mode.strip().lower()) not in tuple(Mode):
+        raise InvalidInput(f"{mode!r} is not a mode; use {', '.join(Mode)}")
+    body = _standard_input() if text == "-" else text
+    async with common.connect() as controller:
+        names = await controller.agents(agents)
+
+        async def send_one(agent: str) -> bool:
+            try:
+                receipt = await controller.send(agent, body, mode=mode, key=key, guest=guest)
+                if wait:
+                    await _show_answer(common, controller, agent, receipt, timeout, len(names) > 1)
+                else:
+                    verb = "already has" if receipt.duplicate else "has"
+                    line = f"{agent} {verb} {receipt.message_id} ({receipt.recipient_state})"
+                    common.show(_as_json(agent, receipt), line)
+            except InvalidInput:
+                raise
+            except SwarmError as error:
+                note(f"error: {agent}: {error}")
+                return False
+            return True
+
+        if not all(await fan_out(send_one, names, at_once=len(names) if wait else 32)):
+            raise typer.Exit(1)
+
+
+def _limit(help_text: str) -> Any:
+    return typer.Option(metavar="N", help=help_text)
+
+
+@command()
+async def set_limits(
+    common: Common,
+    agents: SomeAgents = None,
+    max_body_bytes: Annotated[int | None, _limit("For the whole swarm.")] = None,
+    max_hops: Annotated[int | None, _limit("For the whole swarm.")] = None,
+    max_pending: Annotated[int | None, _limit("Mail in the agent's inbox.")] = None,
+    max_inflight_per_pair: Annotated[int | None, _limit("Of that, from one agent.")] = None,
+    mail: Annotated[
+        bool | None, typer.Option("--mail/--no-mail", help="Whether it may reach other agents.")
+    ] = None,
+) -> None:
+    """Change the guards on mail, or with no option show them. 0 turns one off.
+
+    With no AGENTS it changes every agent, and those that are added later.
+    """
+    given: dict[str, Any] = {
+        "mail": mail,
+        "max_body_bytes": max_body_bytes,
+        "max_hops": max_hops,
+        "max_pending": max_pending,
+        "max_inflight_per_pair": max_inflight_per_pair,
+    }
+    async with common.connect() as controller:
+        if any(value is not None for value in given.values()):
+            for change in await controller.set_limits(agents, **given):
+                if change.draining:
+                    note(f"{change.agent} holds more than its cap, and will until that is handled")
+        names = await controller.agents(agents)
+        limits = dict(zip(names, await fan_out(controller.limits, names), strict=True))
+        if agents is None:
+            limits["@new"] = await controller.limits()
+    fields = AgentControl.__struct_fields__
+    rows = [(name, *map(_limit_text, msgspec.structs.astuple(one))) for name, one in limits.items()]
+    common.show(
+        [{"agent": name, **msgspec.structs.asdict(one)} for name, one in limits.items()],
+        *table(("AGENT", *map(str.upper, fields)), rows),
+    )
+
+
+def _limit_text(value: int) -> str:
+    return "on" if value is True else str(value or "off")
+
+
+def _standard_input() -> str:
+    raw = sys.stdin.buffer.read(MAX_MESSAGE_BYTES + 1)
+    if len(raw) > MAX_MESSAGE_BYTES:
+        raise SwarmError("the message is larger than 1 MiB; send it in parts")
+    return raw.decode("utf-8-sig", errors="surrogateescape")
+
+
+def _as_json(agent: str, receipt: Receipt) -> dict[str, Any]:
+    return {"agent": agent, **msgspec.structs.asdict(receipt)}
+
+
+async def _show_answer(
+    common: Common,
+    controller: Controller,
+    agent: str,
+    receipt: Receipt,
+    timeout: float | None,
+    one_of_many: bool,
+) -> None:
+    started, told = anyio.current_time(), set[str]()
+
+    def on_wait(header: Header) -> None:
+        stuck = header.turn_state in (TurnState.OFFLINE, TurnState.PARKED)
+        late = anyio.current_time() - started > _STARTING_SECONDS
+        if stuck and late and header.turn_state not in told:
+            told.add(header.turn_state)
+            note(f"waiting: {agent} is {header.turn_state} ({header.reason}); the mail is kept")
+
+    if receipt.mode is Mode.NOTE:
+        note(f"waiting: a note starts no turn, so this lasts until {agent} gets other mail")
+    try:
+        answer = await controller.wait_for_answer(agent, receipt, timeout=timeout, on_wait=on_wait)
+    except SwarmError:
+        common.show(_as_json(agent, receipt))
+        raise
+    if answer.truncated:
+        note(f"warning: the answer of {agent} was cut at {len(answer.text)} characters")
+    if common.as_json:
+        common.show(_as_json(agent, receipt) | {"answer": answer.text})
+    else:
+        prefix = f"{agent}: " if one_of_many else ""
+        print(prefix + printable(answer.text).replace("\n", f"\n{prefix}"), flush=True)

@@ -1,0 +1,140 @@
+"""Who is in the swarm."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from swarm_controller.cli.app import Common, command
+from swarm_controller.cli.arguments import Agent, comma_list
+from swarm_controller.provisioning import Applied
+from swarm_host.terminal import note, say_json
+
+if TYPE_CHECKING:
+    from swarm_controller.membership import Enrolment
+
+PublicKey = Annotated[
+    str | None, typer.Option(metavar="KEY", help="Enrol this key, whose secret half is elsewhere.")
+]
+
+
+@command()
+async def apply(common: Common) -> None:
+    """Make the broker and the local agents match swarm.toml."""
+    applied = await common.membership().apply()
+    _warn(applied)
+    changes = [f"added {name}" for name in applied.added]
+    changes += [f"removed {name}" for name in applied.removed]
+    common.show(applied, *changes, f"applied: {len(applied.agents)} agent(s)")
+
+
+@command()
+async def broker_config(
+    common: Common,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="Not swarm.toml's; 0 is any free one.")
+    ] = None,
+) -> None:
+    """Print the config for a nats-server that you run yourself."""
+    config = await common.membership().broker_config(port=port)
+    if common.as_json:
+        say_json({"config": config})
+    else:
+        print(config, end="", flush=True)
+
+
+@command()
+async def add_agent(
+    common: Common,
+    name: str,
+    program: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[-- COMMAND...]", help="Run this in place of Claude Code."),
+    ] = None,
+    external: Annotated[bool, typer.Option("--external", help="`up` will not run it.")] = False,
+    peers: Annotated[
+        str | None, typer.Option(metavar="A,B", help="It talks only to these.")
+    ] = None,
+    tag: Annotated[list[str] | None, typer.Option(help="Lets @TAG name it; repeatable.")] = None,
+    public_key: PublicKey = None,
+    description: Annotated[str | None, typer.Option(help="What its peers are told of it.")] = None,
+    prompt: Annotated[str | None, typer.Option(help="Its role, for its system prompt.")] = None,
+    workdir: Annotated[Path | None, typer.Option(help="Where it may read and edit.")] = None,
+    reply: Annotated[
+        bool, typer.Option("--reply", help="Mail the command's answer to those who wrote.")
+    ] = False,
+) -> None:
+    """Enrol an agent. If `up` is running, it starts the agent."""
+    if program and "--" not in sys.argv:
+        raise typer.BadParameter("give one name; a command goes after `--`")
+    settings = {
+        "description": description,
+        "prompt": prompt,
+        "workdir": workdir and str(workdir.expanduser().resolve()),
+        "command": program,
+        "reply": reply,
+    }
+    enrolment = await common.membership().add_agent(
+        name,
+        external=external,
+        peers=None if peers is None else comma_list(peers),
+        tags=comma_list(",".join(tag or ())),
+        public_key=public_key,
+        **{key: value for key, value in settings.items() if value},
+    )
+    _show_enrolment(common, "agent", enrolment, show_key=external)
+
+
+@command()
+async def remove_agent(
+    common: Common,
+    name: Agent,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Drop unread mail unasked.")] = False,
+) -> None:
+    """Revoke an agent's key at once, and drop its settings and mailbox."""
+    from swarm_controller.membership import UnreadMail
+
+    membership = common.membership()
+    try:
+        applied = await membership.remove_agent(name, drop_mail=yes)
+    except UnreadMail as unread:
+        if not sys.stdin.isatty():
+            raise
+        typer.confirm(f"Drop {unread.count} unread message(s)?", abort=True, err=True)
+        applied = await membership.remove_agent(name, drop_mail=True)
+    _warn(applied)
+    name = name.strip().lower()
+    common.show({"agent": name, "removed": True}, f"removed {name}; its own files are kept")
+
+
+@command()
+async def add_observer(common: Common, name: str, public_key: PublicKey = None) -> None:
+    """Enrol a key that can follow the agents' headers, and nothing else."""
+    enrolment = await common.membership().add_observer(name, public_key=public_key)
+    _show_enrolment(common, "observer", enrolment, show_key=True)
+
+
+@command()
+async def remove_observer(common: Common, name: str) -> None:
+    """Revoke an observer's key at once."""
+    _warn(await common.membership().remove_observer(name))
+    name = name.strip().lower()
+    common.show({"observer": name, "removed": True}, f"removed {name}")
+
+
+def _show_enrolment(common: Common, role: str, enrolment: "Enrolment", *, show_key: bool) -> None:
+    if enrolment.applied:
+        _warn(enrolment.applied)
+    else:
+        note(f"saved, and takes effect at the next `up` or `apply`: {enrolment.not_applied}")
+    key = {"key_file": str(enrolment.key_file)} if enrolment.key_file else {}
+    common.show(
+        {role: enrolment.name, **key, "applied": enrolment.applied is not None},
+        f"added {enrolment.name}" + (f"; its key is {key['key_file']}" if key and show_key else ""),
+    )
+
+
+def _warn(applied: Applied) -> None:
+    for warning in applied.warnings:
+        note(f"warning: {warning}")

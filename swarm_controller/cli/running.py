@@ -1,0 +1,126 @@
+"""Running a swarm, and looking at one that runs."""
+
+import os
+from typing import Annotated
+
+import anyio
+import typer
+
+from swarm_controller.cli.app import Common, command
+from swarm_controller.cli.arguments import SomeAgents
+from swarm_controller.cli.tables import table
+from swarm_controller.status import AgentStatus
+from swarm_host.lifetime import until_signalled
+from swarm_host.terminal import log_to_stderr, note
+from swarm_wire.agent_inference import Source
+
+NatsServer = Annotated[str | None, typer.Option(metavar="PATH", help="The nats-server to run.")]
+
+
+@command()
+async def up(
+    common: Common,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="The broker's port; 0 is any free one.")
+    ] = None,
+    http_port: Annotated[int | None, typer.Option(min=0, max=65535, hidden=True)] = None,
+    nats_server: NatsServer = None,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Run the agents on the scripted offline model.")
+    ] = False,
+) -> None:
+    """Run the broker and the local agents, until Ctrl-C."""
+    from contextlib import ExitStack
+
+    from swarm_controller.up import running_swarm
+    from swarm_offline import OfflineModel
+
+    swarm = common.swarm
+    log_to_stderr(as_json=common.as_json)
+
+    async def run() -> None:
+        with ExitStack() as stack:
+            environment = None
+            if offline:
+                model = stack.enter_context(OfflineModel())
+                environment = model.environment(swarm.root / "offline-home")
+            async with running_swarm(
+                swarm,
+                port=port,
+                nats_server=nats_server,
+                environment=environment,
+                json_logs=common.as_json,
+            ) as applied:
+                for warning in applied.warnings:
+                    note(f"warning: {warning}")
+                if http_port:
+                    note("warning: this release serves no HTTP, so --http-port has no effect")
+                scripted = " Its model is scripted." if offline else ""
+                common.show(
+                    _access(common) | {"agents": applied.agents},
+                    f"The swarm in {swarm.root} is up at {swarm.url()}.{scripted} Ctrl-C stops it.",
+                )
+                await anyio.sleep_forever()
+
+    await until_signalled(run)
+
+
+@command()
+async def demo(common: Common, nats_server: NatsServer = None) -> None:
+    """Show a throwaway swarm on the offline model. It needs no key."""
+    from swarm_controller.cli.demo import run_demo
+
+    await until_signalled(lambda: run_demo(nats_server, as_json=common.as_json))
+
+
+@command()
+async def info(common: Common) -> None:
+    """Say how to reach the swarm. It fails until the swarm is ready."""
+    async with common.connect() as controller:
+        await controller.agents()
+    access = _access(common)
+    common.show(access, *(f"{name}: {value}" for name, value in access.items()))
+
+
+@command()
+async def status(common: Common, agents: SomeAgents = None) -> None:
+    """Show each agent's state, and what it runs on."""
+    async with common.connect() as controller:
+        statuses = await controller.status(agents)
+    heading = ("AGENT", "STATE", "MODEL", "EFFORT", "MAIL", "HIVE", "NOTE")
+    common.show([one.to_json() for one in statuses], *table(heading, list(map(_row, statuses))))
+    if not statuses and not common.as_json:
+        note("The swarm has no agents. Add one with `swarm-controller add-agent NAME`.")
+
+
+def _access(common: Common) -> dict[str, object]:
+    swarm = common.swarm
+    key_file = common.key_file or os.environ.get("SWARM_KEY_FILE") or swarm.controller_key
+    url = common.url or os.environ.get("SWARM_URL") or swarm.url()
+    return {"url": url, "key_file": str(key_file), "dir": str(swarm.root)}
+
+
+def _row(status: AgentStatus) -> tuple[object, ...]:
+    header, requested = status.header, status.requested
+    notes = [
+        header.reason,
+        header.notice,
+        header.settings_stale and f"on its last good settings: {header.settings_stale}",
+        status.dead_letters and f"{status.dead_letters} dead letter(s)",
+    ]
+    return (
+        header.agent,
+        header.turn_state,
+        _setting(header.model, header.model_source, requested.model),
+        _setting(header.effort, header.effort_source, requested.effort),
+        status.pending,
+        header.hive,
+        "; ".join(str(note) for note in notes if note),
+    )
+
+
+def _setting(effective: str | None, source: Source | None, requested: str | None) -> str:
+    shown = f"{effective} ({source})" if effective else "-"
+    if requested != (effective if source is Source.SWARM else None):
+        return f"{shown} -> {requested or 'unset'}"
+    return shown

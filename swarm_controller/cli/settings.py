@@ -1,0 +1,193 @@
+"""What agents run on."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from difflib import get_close_matches
+from typing import Annotated, Any
+
+import anyio
+import msgspec
+import typer
+
+from swarm_controller.cli.app import Common, command
+from swarm_controller.cli.arguments import Agent, Agents, Timeout, comma_list
+from swarm_controller.cli.tables import local_time, table
+from swarm_controller.controller import Controller
+from swarm_controller.settings import FIELDS, Change, NotInEffect, why_not
+from swarm_host.terminal import note
+from swarm_wire.agent_inference import MODEL_ALIASES, Effort, typed_effort, typed_model
+from swarm_wire.agent_state import Header, TurnState
+from swarm_wire.client.fan_out import fan_out
+from swarm_wire.errors import InvalidInput
+
+Wait = Annotated[bool, typer.Option("--wait", help="Return once the agent's header shows it.")]
+
+# So that `set-model iris -x` is told what a model looks like, not that there is no such option.
+_DASHES_ARE_VALUES = {"ignore_unknown_options": True}
+_STARTING_SECONDS = 3
+
+
+@command(context_settings=_DASHES_ARE_VALUES)
+async def set_model(
+    common: Common,
+    agents: Agents,
+    model: Annotated[str, typer.Argument(autocompletion=lambda: list(MODEL_ALIASES))],
+    wait: Wait = False,
+    timeout: Timeout = None,
+) -> None:
+    """Set the model, from each agent's next turn on."""
+    model = typed_model(model)
+    await _change(common, wait, timeout, lambda controller: controller.set_model(agents, model))
+    if model.isalpha() and (near := get_close_matches(model, MODEL_ALIASES, 1)) not in (
+        [],
+        [model],
+    ):
+        note(f"warning: {model!r} is no alias that is known here; did you mean {near[0]}?")
+
+
+@command()
+async def set_effort(
+    common: Common,
+    agents: Agents,
+    effort: Annotated[
+        str, typer.Argument(help=", ".join(Effort), autocompletion=lambda: list(map(str, Effort)))
+    ],
+    wait: Wait = False,
+    timeout: Timeout = None,
+) -> None:
+    """Set the effort, from each agent's next turn on."""
+    level = typed_effort(effort)
+    await _change(common, wait, timeout, lambda controller: controller.set_effort(agents, level))
+
+
+@command(context_settings=_DASHES_ARE_VALUES)
+async def set_subagent_models(
+    common: Common,
+    agents: Agents,
+    models: Annotated[str, typer.Argument(help="haiku,sonnet; or none")],
+    wait: Wait = False,
+    timeout: Timeout = None,
+) -> None:
+    """Set the models that subagents may run on."""
+    allowed = [] if models.strip().lower() in ("none", "[]") else comma_list(models)
+    await _change(common, wait, timeout, lambda c: c.set_subagent_models(agents, allowed))
+
+
+@command(context_settings=_DASHES_ARE_VALUES)
+async def set_max_subagents(
+    common: Common, agents: Agents, count: int, wait: Wait = False, timeout: Timeout = None
+) -> None:
+    """Set how many subagents may run at once."""
+    await _change(common, wait, timeout, lambda c: c.set_max_subagents(agents, count))
+
+
+@command()
+async def unset(
+    common: Common,
+    agents: Agents,
+    fields: Annotated[
+        list[str], typer.Argument(help=", ".join(FIELDS), autocompletion=lambda: list(FIELDS))
+    ],
+    wait: Wait = False,
+    timeout: Timeout = None,
+) -> None:
+    """Take settings away, so that the agent's own apply again."""
+    names = comma_list(",".join(fields))
+    if not names:
+        raise InvalidInput(f"name a setting: {', '.join(FIELDS)}")
+    await _change(common, wait, timeout, lambda controller: controller.unset(agents, *names))
+
+
+@command()
+async def get(common: Common, agent: Agent) -> None:
+    """Show what was requested of an agent, and what is in effect."""
+    async with common.connect() as controller:
+        settings = await controller.get(agent)
+    now = "unknown, since it has not run yet"
+    if on := settings.effective:
+        now = f"model {on.model} ({on.model_source}), effort {on.effort} ({on.effort_source})"
+    requested = _describe(msgspec.to_builtins(settings.inference))
+    common.show(
+        settings, f"requested: {requested} (revision {settings.revision})", f"effective: {now}"
+    )
+
+
+@command()
+async def history(common: Common, agent: Agent) -> None:
+    """Show an agent's last 64 revisions."""
+    async with common.connect() as controller:
+        revisions = await controller.history(agent)
+    rows = [(one.revision, local_time(one.at), _describe(one.inference)) for one in revisions]
+    common.show(revisions, *table(("REVISION", "AT", "SETTINGS"), rows) or ["nothing was ever set"])
+
+
+@command()
+async def rollback(
+    common: Common,
+    agent: Agent,
+    revision: Annotated[
+        int | None, typer.Argument(help="By default, the one before the last.")
+    ] = None,
+    wait: Wait = False,
+    timeout: Timeout = None,
+) -> None:
+    """Go back to an earlier revision."""
+
+    async def write(controller: Controller) -> list[Change]:
+        return [await controller.rollback(agent, revision)]
+
+    await _change(common, wait, timeout, write)
+
+
+async def _change(
+    common: Common,
+    wait: bool,
+    timeout: float | None,
+    write: Callable[[Controller], Awaitable[list[Change]]],
+) -> None:
+    async with common.connect() as controller:
+        changes = await write(controller)
+
+        async def report(change: Change) -> bool:
+            value: dict[str, Any] = msgspec.to_builtins(change)
+            line = f"{change.agent}: {_describe(value['inference'])} (revision {change.revision})"
+            if not wait:
+                common.show(value, line)
+            elif header := await _in_effect(controller, change, timeout):
+                common.show(value | {"effective": header.effective}, f"{line}, in effect")
+            else:
+                common.show(value, line)
+                return False
+            return True
+
+        if not all(await fan_out(report, changes, at_once=max(len(changes), 1))):
+            raise typer.Exit(1)
+
+
+async def _in_effect(
+    controller: Controller, change: Change, timeout: float | None
+) -> Header | None:
+    started, told = anyio.current_time(), set[str]()
+
+    def on_wait(header: Header) -> None:
+        # An agent that was added a moment ago is offline too, and not worth a word.
+        gone = anyio.current_time() - started > _STARTING_SECONDS
+        worth_saying = header.in_turn or (gone and header.turn_state == TurnState.OFFLINE)
+        if worth_saying and (why := why_not(header)) not in told:
+            told.add(why)
+            note(f"waiting: {why}")
+
+    try:
+        return await controller.wait_in_effect(change, timeout=timeout, on_wait=on_wait)
+    except NotInEffect as error:
+        note(f"error: {error}")
+        return None
+
+
+def _describe(inference: Mapping[str, Any] | None) -> str:
+    if inference is None:
+        return "(does not decode)"
+    words = [
+        f"{name} {','.join(map(str, value)) or 'none' if isinstance(value, list) else value}"
+        for name, value in inference.items()
+    ]
+    return ", ".join(words) or "nothing set"

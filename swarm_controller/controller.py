@@ -1,0 +1,233 @@
+"""Everything that an operator does to a running swarm."""
+
+import os
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping
+from contextlib import aclosing, asynccontextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Self
+
+import anyio
+
+from swarm_controller import dead_letters, limits, logs, mailboxes, selection, settings, status
+from swarm_controller.connection import connected
+from swarm_controller.dead_letters import DeadMail
+from swarm_controller.limits import LimitsChange
+from swarm_controller.logs import LogEntry
+from swarm_controller.mail import NoAnswer, OperatorMail
+from swarm_controller.selection import EVERYONE, Agents
+from swarm_controller.settings import Change, Revision, Settings
+from swarm_controller.status import AgentStatus
+from swarm_host.layout import SwarmDir
+from swarm_wire import agent_control, guards
+from swarm_wire.agent_answer import Answer
+from swarm_wire.agent_control import AgentControl
+from swarm_wire.agent_inference import MAX_SUBAGENTS, Effort, typed_effort, typed_model
+from swarm_wire.agent_mail import Mode, Origin, Receipt
+from swarm_wire.agent_state import Header
+from swarm_wire.client.background import in_background
+from swarm_wire.client.event_log import EventLog
+from swarm_wire.client.fan_out import fan_out
+from swarm_wire.client.key_file import read_seed
+from swarm_wire.client.link import Link
+from swarm_wire.client.roster import Roster
+from swarm_wire.errors import InvalidInput
+from swarm_wire.names import OPERATOR, typed_name
+
+_MAX_SUBAGENT_MODELS = 64
+
+
+class Controller:
+    """Use `connect`. Wherever it takes `agents`, that is `iris`, `iris,atlas`, `@tag` or `@all`,
+    or a list of those. It raises only `SwarmError`, and on bad input it changes nothing.
+    """
+
+    def __init__(self, link: Link, secret: str) -> None:
+        self._link = link
+        self._roster = Roster(link)
+        self._events = EventLog(link, OPERATOR)
+        self._mail = OperatorMail(link, self._roster, self._events, secret)
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(
+        cls,
+        swarm_dir: str | os.PathLike[str] | None = None,
+        *,
+        url: str | None = None,
+        key_file: str | os.PathLike[str] | None = None,
+    ) -> AsyncIterator[Self]:
+        """Arguments default to `SWARM_DIR`, `SWARM_URL` and `SWARM_KEY_FILE`, as the flags do."""
+        swarm = SwarmDir.find(swarm_dir)
+        key = Path(key_file or os.environ.get("SWARM_KEY_FILE") or swarm.controller_key)
+        async with connected(swarm, url or os.environ.get("SWARM_URL"), key) as link:
+            controller = cls(link, read_seed(key))
+            try:
+                async with in_background(controller._events.run):
+                    yield controller
+            finally:
+                await controller._events.close()
+
+    async def agents(self, agents: Agents | None = None) -> list[str]:
+        """The names that `agents` stands for; with none, all there are."""
+        if agents is None:
+            return list((await self._roster.directory()).agents)
+        terms = selection.parse(agents)
+        return selection.select(terms, await self._roster.directory())
+
+    async def status(self, agents: Agents | None = None) -> list[AgentStatus]:
+        return await status.read(self._link, self._roster, await self.agents(agents))
+
+    # What agents run on
+
+    async def set_model(self, agents: Agents, model: str) -> list[Change]:
+        return await self._set(agents, {"model": typed_model(model)})
+
+    async def set_effort(self, agents: Agents, effort: Effort | str) -> list[Change]:
+        return await self._set(agents, {"effort": typed_effort(effort)})
+
+    async def set_subagent_models(self, agents: Agents, models: Iterable[str]) -> list[Change]:
+        named = [models] if isinstance(models, str) else models
+        allowed = list(dict.fromkeys(map(typed_model, named)))
+        if len(allowed) > _MAX_SUBAGENT_MODELS:
+            raise InvalidInput(f"name at most {_MAX_SUBAGENT_MODELS} models")
+        return await self._set(agents, {"subagent_models": allowed})
+
+    async def set_max_subagents(self, agents: Agents, most: int) -> list[Change]:
+        if not 0 <= most <= MAX_SUBAGENTS:
+            raise InvalidInput(f"max_subagents must be from 0 to {MAX_SUBAGENTS}")
+        return await self._set(agents, {"max_subagents": most})
+
+    async def unset(self, agents: Agents, *fields: str) -> list[Change]:
+        return await self._set(agents, dict.fromkeys(map(settings.typed_field, fields)))
+
+    async def get(self, agent: str) -> Settings:
+        stored = await settings.read(self._link, await self._one(agent))
+        header = await self._roster.header(stored.agent)
+        return Settings(stored.agent, stored.inference, stored.revision, header.effective)
+
+    async def history(self, agent: str) -> list[Revision]:
+        """The last 64 revisions, oldest first."""
+        return await settings.history(self._link, await self._one(agent))
+
+    async def rollback(self, agent: str, revision: int | None = None) -> Change:
+        """Writes an earlier revision again; by default, the one before the last."""
+        return await settings.rollback(self._link, await self._one(agent), revision)
+
+    async def wait_in_effect(
+        self,
+        change: Change,
+        *,
+        timeout: float | None = None,
+        on_wait: Callable[[Header], None] | None = None,
+    ) -> Header:
+        """Returns the header that shows the change, or raises `NotInEffect`.
+
+        With no `timeout` it waits out a turn of any length, but an offline agent for 10 s only.
+        `on_wait` is given each header that does not show it.
+        """
+        return await settings.wait_in_effect(self._link, self._roster, change, timeout, on_wait)
+
+    # Mail
+
+    async def send(
+        self,
+        agent: str,
+        text: str,
+        *,
+        mode: Mode | str = Mode.STEER,
+        key: str | None = None,
+        guest: bool = False,
+    ) -> Receipt:
+        """Returns once it is stored, or raises `MailRefused`. A repeated `key` delivers once."""
+        if key is not None and not key.strip():
+            raise InvalidInput("the key is blank; give some text, or none")
+        origin = Origin.GUEST if guest else Origin.OWNER
+        checked = guards.check_mode(mode)
+        return await self._mail.send(await self._one(agent), text, checked, origin, key)
+
+    async def wait_for_answer(
+        self,
+        agent: str,
+        receipt: Receipt,
+        *,
+        timeout: float | None = None,
+        on_wait: Callable[[Header], None] | None = None,
+    ) -> Answer:
+        """The answer of the turn that took that very message. Raises `NoAnswer`."""
+        with anyio.move_on_after(timeout):
+            return await self._mail.answer_to(typed_name(agent), receipt, on_wait)
+        raise NoAnswer(f"{agent} has not answered in {timeout:g} s; the message stays in its inbox")
+
+    async def limits(self, agent: str | None = None) -> AgentControl:
+        """An agent's guards; with none named, those that a new agent gets."""
+        key = agent_control.TEMPLATE_KEY if agent is None else await self._one(agent)
+        return await mailboxes.read_control(self._link, key)
+
+    async def set_limits(
+        self,
+        agents: Agents | None = None,
+        *,
+        mail: bool | None = None,
+        max_body_bytes: int | None = None,
+        max_hops: int | None = None,
+        max_pending: int | None = None,
+        max_inflight_per_pair: int | None = None,
+    ) -> list[LimitsChange]:
+        """0 turns a guard off. With no agents, or `@all`, it is also for those added later."""
+        given = {
+            "mail": mail,
+            "max_body_bytes": max_body_bytes,
+            "max_hops": max_hops,
+            "max_pending": max_pending,
+            "max_inflight_per_pair": max_inflight_per_pair,
+        }
+        fields = {name: value for name, value in given.items() if value is not None}
+        terms = selection.parse(EVERYONE if agents is None else agents)
+        whole_swarm = terms == [EVERYONE]
+        limits.check(fields, whole_swarm=whole_swarm)
+        if whole_swarm:
+            await self._roster.directory()
+            await limits.write_template(self._link, fields)
+        directory = await self._roster.directory()
+        names = directory.agents if whole_swarm else selection.select(terms, directory)
+        return await fan_out(
+            lambda name: limits.write(self._link, name, directory.agents[name], fields), names, 8
+        )
+
+    # History
+
+    async def logs(
+        self,
+        agents: Agents | None = None,
+        *,
+        since: timedelta = timedelta(days=1),
+        follow: bool = False,
+    ) -> AsyncGenerator[LogEntry, None]:
+        """The events of those agents, and the operator's mail to them, in the order stored."""
+        names = None if agents is None else await self.agents(agents)
+        async with aclosing(logs.read(self._link, names, since, follow=follow)) as entries:
+            async for entry in entries:
+                yield entry
+
+    async def dead_letters(self, agents: Agents | None = None) -> list[DeadMail]:
+        names = None if agents is None else await self.agents(agents)
+        return await dead_letters.find(self._link, names)
+
+    async def dead_letter(self, number: int) -> DeadMail:
+        return await dead_letters.get(self._link, number)
+
+    async def replay_dead_letter(self, number: int) -> str:
+        """Puts it back in the mailbox, as from its first sender. Returns its new message id."""
+        return await dead_letters.replay(self._link, self._roster, self._events, number)
+
+    async def drop_dead_letter(self, number: int) -> None:
+        await dead_letters.drop(self._link, self._events, number)
+
+    async def _one(self, agent: str) -> str:
+        name = typed_name(agent)
+        return selection.known(name, (await self._roster.directory()).agents)
+
+    async def _set(self, agents: Agents, fields: Mapping[str, object]) -> list[Change]:
+        names = await self.agents(agents)
+        return await fan_out(lambda name: settings.write(self._link, name, fields), names)

@@ -1,0 +1,104 @@
+"""Mail that an agent gave up on: reading it, sending it again and dropping it."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+import msgspec
+
+from swarm_controller import jetstream, selection
+from swarm_wire import agent_dead, agent_mail
+from swarm_wire.agent_dead import DeadLetter
+from swarm_wire.agent_events import EventType
+from swarm_wire.agent_mail import Mail
+from swarm_wire.client.event_log import EventLog
+from swarm_wire.client.link import Link
+from swarm_wire.client.posting import post
+from swarm_wire.client.roster import Roster
+from swarm_wire.client.streams import Stored
+from swarm_wire.codec import decode
+from swarm_wire.errors import SwarmError, Undecodable
+from swarm_wire.names import OPERATOR, is_name
+
+
+@dataclass(frozen=True)
+class DeadMail:
+    id: int
+    agent: str
+    at: datetime
+    sender: str
+    reason: str
+    payload: bytes
+    mail: Mail | None
+    """None if the payload is not valid mail."""
+
+    @property
+    def message_id(self) -> str | None:
+        return self.mail.id if self.mail else None
+
+    @property
+    def text(self) -> str:
+        return self.mail.body if self.mail else self.payload.decode(errors="backslashreplace")
+
+
+async def find(link: Link, agents: list[str] | None) -> list[DeadMail]:
+    found = [
+        _open(stored)
+        for agent in agents or ["*"]
+        async for stored in jetstream.walk(link, agent_dead.STREAM, agent_dead.subject(agent))
+    ]
+    return sorted(found, key=lambda dead: dead.id)
+
+
+async def get(link: Link, number: int) -> DeadMail:
+    stored = (
+        await jetstream.get(link, agent_dead.STREAM, seq=number) if 0 < number < 2**63 else None
+    )
+    if stored is None:
+        raise SwarmError(f"there is no dead letter {number}; see `dead-letters list`")
+    return _open(stored)
+
+
+async def replay(link: Link, roster: Roster, events: EventLog, number: int) -> str:
+    dead = await get(link, number)
+    if dead.mail is None or not (is_name(dead.sender) or dead.sender == OPERATOR):
+        raise SwarmError(f"dead letter {number} is not valid mail; `show` it, then `drop` it")
+    # The recipient remembers the old id as done with. The new one is the same on a second try.
+    mail = msgspec.structs.replace(dead.mail, id=f"{dead.mail.id[:24]}-r{number}")
+
+    async def check_route(_: bool) -> None:
+        directory = await roster.directory()
+        selection.known(dead.agent, directory.agents)
+        if dead.sender != OPERATOR and not directory.agents[dead.agent].accepts(dead.sender):
+            raise SwarmError(f"{dead.agent} takes no mail from {dead.sender}; see its peers")
+
+    await post(link, dead.sender, dead.agent, mail, check_route)
+    events.add_mail(EventType.ACCEPTED, dead.sender, dead.agent, mail, code="replayed")
+    await jetstream.delete_message(link, agent_dead.STREAM, number)
+    return mail.id
+
+
+async def drop(link: Link, events: EventLog, number: int) -> None:
+    dead = await get(link, number)
+    await jetstream.delete_message(link, agent_dead.STREAM, number)
+    events.add(
+        EventType.DROPPED,
+        message_id=dead.message_id,
+        sender=dead.sender,
+        to=dead.agent,
+        code="by_operator",
+    )
+
+
+def _open(stored: Stored) -> DeadMail:
+    try:
+        letter = decode(stored.data, DeadLetter)
+    except Undecodable as error:
+        letter = DeadLetter("", stored.data, f"the dead letter itself does not decode: {error}")
+    sender, kind = agent_mail.sender_and_kind(letter.subject)
+    mail = None
+    with suppress(Undecodable):
+        content = agent_mail.decode_content(kind, letter.payload)
+        mail = content if isinstance(content, Mail) else None
+    agent = stored.subject.partition(".")[2]
+    return DeadMail(stored.seq, agent, stored.at, sender, letter.reason, letter.payload, mail)

@@ -1,0 +1,45 @@
+"""The keys in a swarm's directory."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from swarm_host.config_schema import SwarmConfig
+from swarm_host.files import write_text
+from swarm_host.layout import SwarmDir
+from swarm_wire import keys
+from swarm_wire.client.key_file import read_seed
+from swarm_wire.errors import SwarmError
+
+
+@dataclass(frozen=True)
+class PublicKeys:
+    controller: str
+    system: str
+    agents: dict[str, str]
+    observers: dict[str, str]
+
+
+def public_keys(swarm: SwarmDir, config: SwarmConfig) -> PublicKeys:
+    """Makes a key for each member that has neither a key file nor a `public_key`."""
+    holders: dict[str, str] = {}
+
+    def key_of(holder: str, path: Path, declared: str | None = None) -> str:
+        if declared is None and not path.exists():
+            write_text(path, keys.new_seed() + "\n")
+        key = declared or keys.public_key(read_seed(path))
+        if holders.setdefault(key, holder) != holder:
+            raise SwarmError(f"{holder} has the same key as {holders[key]}; give each its own")
+        return key
+
+    return PublicKeys(
+        key_of("the controller", swarm.controller_key),
+        key_of("the system account", swarm.system_key),
+        {
+            name: key_of(f"agent {name}", swarm.agent_key(name), agent.public_key)
+            for name, agent in config.agents.items()
+        },
+        {
+            name: key_of(f"observer {name}", swarm.observer_key(name), observer.public_key)
+            for name, observer in config.observers.items()
+        },
+    )

@@ -1,0 +1,86 @@
+"""The guards on mail. Senders check some, and the recipient's mailbox holds the others."""
+
+import asyncio
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import anyio
+import msgspec
+
+from swarm_controller import buckets, mailboxes
+from swarm_wire import agent_control
+from swarm_wire.agent_control import BUCKET, TEMPLATE_KEY, AgentControl
+from swarm_wire.client.link import Link
+from swarm_wire.client.roster import Roster
+from swarm_wire.errors import InvalidInput, SwarmError
+from swarm_wire.swarm_directory import Member
+
+if TYPE_CHECKING:
+    from nats.aio.msg import Msg
+
+_log = logging.getLogger(__name__)
+
+_SWARM_WIDE = ("max_body_bytes", "max_hops")
+
+
+@dataclass(frozen=True)
+class LimitsChange:
+    agent: str
+    limits: AgentControl
+    draining: bool
+    """Its mailbox holds more than a new cap. The cap follows the mail down as it is handled."""
+
+
+def check(fields: Mapping[str, object], *, whole_swarm: bool) -> None:
+    for name, value in fields.items():
+        if name in _SWARM_WIDE and not whole_swarm:
+            raise InvalidInput(f"{name} is the same for the whole swarm; name no agents")
+        try:
+            msgspec.convert({name: value}, AgentControl)
+        except msgspec.ValidationError:
+            raise InvalidInput(f"{name} must be from 0 (off) to {2**31 - 1}") from None
+
+
+async def write_template(link: Link, fields: Mapping[str, object]) -> None:
+    await buckets.set_fields(link, BUCKET, TEMPLATE_KEY, AgentControl, fields)
+
+
+async def write(
+    link: Link, agent: str, member: Member, fields: Mapping[str, object]
+) -> LimitsChange:
+    limits, revision = await buckets.set_fields(link, BUCKET, agent, AgentControl, fields)
+    await buckets.signal(link, BUCKET, agent, revision)
+    return LimitsChange(agent, limits, await mailboxes.shape(link, agent, member))
+
+
+async def inherit(link: Link, agent: str) -> None:
+    """Gives a new agent the limits that were set for the whole swarm."""
+    template = buckets.value_of(await buckets.read(link, BUCKET, TEMPLATE_KEY))
+    await buckets.rewrite(link, BUCKET, agent, lambda own: template if own == b"{}" else own)
+
+
+async def tighten_forever(link: Link, loose: Iterable[str]) -> None:
+    """Lowers the caps of loose mailboxes as they drain."""
+    todo, changed, roster = set(loose), asyncio.Event(), Roster(link)
+
+    async def on_write(message: "Msg") -> None:
+        todo.add(message.subject.rpartition(".")[2])
+        changed.set()
+
+    async with link.subscribed(agent_control.key_subject("*"), on_write):
+        while True:
+            if not todo:
+                changed.clear()
+                await changed.wait()
+            await anyio.sleep(0.25)
+            for agent in list(todo):
+                todo.discard(agent)
+                try:
+                    member = (await roster.directory()).agents.get(agent)
+                    if member is not None and await mailboxes.shape(link, agent, member):
+                        todo.add(agent)
+                except SwarmError as error:
+                    _log.debug("cannot tighten the mailbox of %s: %s", agent, error)
+                    todo.add(agent)

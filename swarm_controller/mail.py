@@ -1,0 +1,123 @@
+"""The operator's mail, and waiting for the answer to it."""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import anyio
+
+from swarm_controller import dead_letters, jetstream, mailboxes, selection
+from swarm_wire import agent_answer, agent_control, agent_mail, agent_state, guards
+from swarm_wire.agent_answer import Answer
+from swarm_wire.agent_events import EventType
+from swarm_wire.agent_mail import Mail, Mode, Origin, Receipt
+from swarm_wire.agent_state import Header
+from swarm_wire.client.event_log import EventLog
+from swarm_wire.client.link import Link
+from swarm_wire.client.posting import post
+from swarm_wire.client.roster import Roster
+from swarm_wire.codec import decode
+from swarm_wire.errors import BrokerAway, MailRefused, SwarmError, Undecodable
+from swarm_wire.names import OPERATOR
+
+if TYPE_CHECKING:
+    from nats.aio.msg import Msg
+
+_POLL_SECONDS = 0.5
+
+
+class NoAnswer(SwarmError):
+    """The mail was stored, but there is no answer to give."""
+
+
+@dataclass
+class OperatorMail:
+    link: Link
+    roster: Roster
+    events: EventLog
+    secret: str = field(repr=False)
+
+    async def send(
+        self, to: str, body: str, mode: Mode, origin: Origin, key: str | None
+    ) -> Receipt:
+        message_id = agent_mail.message_id(self.secret, to, key or secrets.token_hex(12))
+        mail = Mail(message_id, body, mode, 0, origin)
+
+        async def still_there(afresh: bool) -> None:
+            if afresh:
+                selection.known(to, (await self.roster.directory()).agents)
+
+        state = await self.roster.recipient_state(to)
+        try:
+            limits = await mailboxes.read_control(self.link, agent_control.TEMPLATE_KEY)
+            guards.check_body(body, limits)
+            # The broker forgets ids sooner than it forgets answers.
+            answered = key is not None and await self._kept_answer(to, message_id) is not None
+            duplicate = answered or await post(self.link, OPERATOR, to, mail, still_there)
+        except MailRefused as refusal:
+            self.events.add_mail(
+                EventType.REFUSED, OPERATOR, to, mail, code=refusal.code, text=refusal.advice
+            )
+            raise
+        if not duplicate:
+            self.events.add_mail(EventType.ACCEPTED, OPERATOR, to, mail)
+        return Receipt(message_id, mode, state, duplicate)
+
+    async def answer_to(
+        self, agent: str, receipt: Receipt, on_wait: Callable[[Header], None] | None
+    ) -> Answer:
+        heard: list[Answer] = []
+        arrived = asyncio.Event()
+
+        async def on_answer(message: "Msg") -> None:
+            if answer := _if_it_answers(message.data, receipt.message_id):
+                heard.append(answer)
+                arrived.set()
+
+        async with self.link.subscribed(agent_answer.subject(agent), on_answer):
+            waited = False
+            while not heard:
+                with suppress(BrokerAway):
+                    # An agent stores its answer or dead letter before it lets the mail go.
+                    if not await self._in_mailbox(agent, receipt):
+                        return heard[0] if heard else await self._outcome(agent, receipt)
+                    if on_wait and waited:
+                        await jetstream.stream_info(self.link, agent_state.STREAM)
+                        on_wait(await self.roster.header(agent))
+                with anyio.move_on_after(_POLL_SECONDS):
+                    await arrived.wait()
+                waited = True
+        return heard[0]
+
+    async def _in_mailbox(self, agent: str, receipt: Receipt) -> bool:
+        subject = agent_mail.operator_subject(agent, receipt.mode.kind, receipt.message_id)
+        return bool(await jetstream.get(self.link, agent_mail.stream(agent), last_by_subj=subject))
+
+    async def _outcome(self, agent: str, receipt: Receipt) -> Answer:
+        if answer := await self._kept_answer(agent, receipt.message_id):
+            return answer
+        for dead in await dead_letters.find(self.link, [agent]):
+            if dead.message_id == receipt.message_id:
+                raise NoAnswer(f"the message is dead letter {dead.id} of {agent}: {dead.reason}")
+        raise NoAnswer(
+            f"the message has left the mailbox of {agent} and no answer to it is kept; "
+            f"see `swarm-controller logs {agent}`"
+        )
+
+    async def _kept_answer(self, agent: str, message_id: str) -> Answer | None:
+        stream, subject = agent_answer.stream(agent), agent_answer.subject(agent)
+        async for stored in jetstream.walk(self.link, stream, subject):
+            if answer := _if_it_answers(stored.data, message_id):
+                return answer
+        return None
+
+
+def _if_it_answers(payload: bytes, message_id: str) -> Answer | None:
+    with suppress(Undecodable):
+        answer = decode(payload, Answer)
+        if message_id in answer.mail:
+            return answer
+    return None

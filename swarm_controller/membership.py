@@ -1,0 +1,196 @@
+"""Who is in the swarm: `swarm.toml`, the keys, and making the broker match them."""
+
+import os
+import time
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from swarm_controller import jetstream, mailboxes, provisioning, selection
+from swarm_controller.broker import config as broker_config
+from swarm_controller.broker.reload import reload_accounts
+from swarm_controller.config_edit import NEW_FILE, save, with_member, without_member
+from swarm_controller.connection import connected
+from swarm_controller.keyring import PublicKeys, public_keys
+from swarm_controller.provisioning import Applied
+from swarm_host.config import config_text, parse_config, validate
+from swarm_host.config_schema import AgentConfig, ObserverConfig, SwarmConfig
+from swarm_host.files import write_text
+from swarm_host.layout import SwarmDir
+from swarm_host.locks import Locked, locked
+from swarm_wire import agent_mail
+from swarm_wire.client.link import Link
+from swarm_wire.errors import SwarmError
+from swarm_wire.names import typed_name
+
+_LOCK_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    name: str
+    key_file: Path | None
+    """None if it was enrolled by its public key."""
+    applied: Applied | None
+    not_applied: str | None
+    """Why the broker does not know of it yet. The next `up` or `apply` tells it."""
+
+
+class UnreadMail(SwarmError):
+    def __init__(self, agent: str, count: int) -> None:
+        super().__init__(f"{agent} has {count} unread message(s); add --yes to drop them")
+        self.count = count
+
+
+class Membership:
+    """Arguments default as the command's flags do. Processes take turns, so no change is lost."""
+
+    def __init__(
+        self,
+        swarm_dir: str | os.PathLike[str] | None = None,
+        *,
+        url: str | None = None,
+        key_file: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self._swarm = SwarmDir.find(swarm_dir)
+        self._url = url or os.environ.get("SWARM_URL")
+        self._key_file = Path(key_file) if key_file else self._swarm.controller_key
+
+    async def apply(self) -> Applied:
+        """Makes the broker match `swarm.toml`. It drops no mail and no setting."""
+        if not self._swarm.config.exists():
+            raise SwarmError(f"there is no {self._swarm.config}; run `up` or `add-agent` first")
+        async with self._turn():
+            return await self._apply(self._text())
+
+    async def broker_config(self, *, port: int | None = None) -> str:
+        """A whole config for a nats-server that you run yourself. It holds no secret."""
+        async with self._turn():
+            text = self._text()
+            config = self._parse(text)
+            address = broker_config.Address.choose(config.broker, port)
+            accounts = broker_config.accounts(config.directory(), self._keys(config))
+            if not text:
+                save(self._swarm.config, NEW_FILE)
+            with suppress(Locked), locked(self._swarm.up_lock, "`up` has a broker of its own"):
+                write_text(self._swarm.url_file, address.url)
+            return broker_config.server(self._swarm, config.broker, address) + accounts
+
+    async def add_agent(
+        self,
+        name: str,
+        *,
+        external: bool = False,
+        peers: Iterable[str] | None = None,
+        tags: Iterable[str] = (),
+        public_key: str | None = None,
+        **settings: Any,
+    ) -> Enrolment:
+        """`settings` are any other keys of an agent's table in `swarm.toml`."""
+        name = typed_name(name)
+        given = settings | {
+            "external": external or public_key is not None,
+            "peers": None if peers is None else list(peers),
+            "tags": list(tags),
+            "public_key": public_key,
+        }
+        fields = validate(AgentConfig, given).model_dump(mode="json", exclude_defaults=True)
+        return await self._add("agents", name, fields, self._swarm.agent_key(name))
+
+    async def add_observer(self, name: str, *, public_key: str | None = None) -> Enrolment:
+        name = typed_name(name, "observer")
+        fields = validate(ObserverConfig, {"public_key": public_key}).model_dump(exclude_none=True)
+        return await self._add("observers", name, fields, self._swarm.observer_key(name))
+
+    async def remove_agent(self, name: str, *, drop_mail: bool = False) -> Applied:
+        """Revokes its key, and drops its settings and its mailbox. Its own files stay.
+
+        With unread mail and no `drop_mail`, it raises `UnreadMail` and changes nothing.
+        """
+        name = typed_name(name)
+        async with self._turn(), self._connect() as link:
+            text = self._text()
+            agents = self._parse(text).agents
+            if not await jetstream.stream_info(link, agent_mail.stream(name)):
+                selection.known(name, agents)
+            if not drop_mail and (unread := await mailboxes.pending(link, name)):
+                raise UnreadMail(name, unread)
+            applied = await self._remove(text, "agents", name, self._swarm.agent_key(name))
+            # Mail that came in after the count is not ours to drop.
+            if drop_mail or name not in applied.kept_mail:
+                await provisioning.erase(link, name)
+                if name in applied.kept_mail:
+                    return await provisioning.provision(link, self._parse(self._text()).directory())
+            return applied
+
+    async def remove_observer(self, name: str) -> Applied:
+        name = typed_name(name, "observer")
+        async with self._turn(), self._connect():
+            text = self._text()
+            selection.known(name, self._parse(text).observers, "observer")
+            return await self._remove(text, "observers", name, self._swarm.observer_key(name))
+
+    async def _add(self, group: str, name: str, fields: dict[str, Any], key: Path) -> Enrolment:
+        async with self._turn():
+            text = self._text()
+            if name in getattr(self._parse(text), group):
+                raise SwarmError(f"{name} is already in {self._swarm.config}; edit it there")
+            text = with_member(text, group, name, fields)
+            self._keys(self._parse(text))
+            save(self._swarm.config, text)
+            key_file = None if "public_key" in fields else key
+            try:
+                return Enrolment(name, key_file, await self._apply(text), None)
+            except SwarmError as error:
+                return Enrolment(name, key_file, None, str(error))
+
+    async def _remove(self, text: str, group: str, name: str, key: Path) -> Applied:
+        if name in getattr(self._parse(text), group):
+            text = without_member(text, group, name)
+            self._keys(self._parse(text))
+            save(self._swarm.config, text)
+        key.unlink(missing_ok=True)
+        return await self._apply(text)
+
+    async def _apply(self, text: str) -> Applied:
+        config = self._parse(text)
+        directory = config.directory()
+        async with self._connect() as link:
+            keys = self._keys(config)
+            write_text(self._swarm.broker_accounts, broker_config.accounts(directory, keys))
+            async with connected(self._swarm, self._url, self._swarm.system_key) as system:
+                await reload_accounts(system, broker_config.member_accounts(keys))
+            applied = await provisioning.provision(link, directory)
+        write_text(self._swarm.applied_config, text)
+        return applied
+
+    def _connect(self) -> AbstractAsyncContextManager[Link]:
+        return connected(self._swarm, self._url, self._key_file)
+
+    def _keys(self, config: SwarmConfig) -> PublicKeys:
+        return public_keys(self._swarm, config)
+
+    def _text(self) -> str:
+        return config_text(self._swarm.config)
+
+    def _parse(self, text: str) -> SwarmConfig:
+        return parse_config(text, self._swarm.config)
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        give_up = time.monotonic() + _LOCK_SECONDS
+        complaint = "another command is still changing the membership; try again"
+        with ExitStack() as stack:
+            while True:
+                try:
+                    stack.enter_context(locked(self._swarm.membership_lock, complaint))
+                    break
+                except Locked:
+                    if time.monotonic() > give_up:
+                        raise
+                    await anyio.sleep(0.02)
+            yield

@@ -1,0 +1,133 @@
+"""Makes the broker's streams and buckets match the directory."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from swarm_controller import buckets, jetstream, limits, mailboxes
+from swarm_wire import (
+    agent_answer,
+    agent_control,
+    agent_dead,
+    agent_events,
+    agent_inference,
+    agent_mail,
+    agent_state,
+    swarm_directory,
+)
+from swarm_wire.client.fan_out import fan_out
+from swarm_wire.client.link import Link
+from swarm_wire.codec import decode, encode
+from swarm_wire.swarm_directory import Directory
+
+_SHARED_STREAMS: list[dict[str, Any]] = [
+    {
+        "name": agent_state.STREAM,
+        "subjects": [agent_state.subject("*")],
+        "max_msgs_per_subject": 1,
+        "max_msg_size": 16 * 2**10,
+        "allow_direct": True,
+        "republish": {"src": agent_state.subject("*"), "dest": agent_state.stored_subject("*")},
+    },
+    {
+        "name": agent_events.STREAM,
+        "subjects": [agent_events.subject("*")],
+        "max_age": agent_events.MAX_AGE_SECONDS * 10**9,
+        "max_bytes": agent_events.MAX_BYTES,
+    },
+    {
+        "name": agent_dead.STREAM,
+        "subjects": [agent_dead.subject("*")],
+        "max_msgs_per_subject": agent_dead.MAX_PER_AGENT,
+        "max_msg_size": 2 * agent_mail.MAX_MESSAGE_BYTES,
+        "discard": "new",
+        "discard_new_per_subject": True,
+    },
+    buckets.bucket_config(agent_control.BUCKET),
+    buckets.bucket_config(swarm_directory.BUCKET, history=1),
+    mailboxes.LEASES,
+]
+
+
+@dataclass(frozen=True)
+class Applied:
+    agents: list[str]
+    added: list[str]
+    removed: list[str]
+    draining: list[str]
+    """Agents whose mailbox holds more than its cap."""
+    kept_mail: dict[str, int]
+    """Unread mail of agents that have left `swarm.toml`. `remove-agent` drops it."""
+    warnings: list[str]
+
+
+async def provision(link: Link, directory: Directory) -> Applied:
+    streams = await jetstream.all_streams(link)
+    for config in _SHARED_STREAMS:
+        await jetstream.put_stream(link, config, streams.get(config["name"]))
+    stored = await buckets.read(link, swarm_directory.BUCKET, swarm_directory.KEY)
+    before = decode(stored.data, Directory).agents if stored and not stored.deleted else {}
+
+    async def house(agent: str) -> bool:
+        if agent not in before:
+            await limits.inherit(link, agent)
+        answers = _answer_stream(agent)
+        await jetstream.put_stream(link, answers, streams.get(answers["name"]))
+        return await mailboxes.shape(link, agent, directory.agents[agent])
+
+    # Mailboxes first, so that nobody is listed who cannot take mail.
+    loose = await fan_out(house, directory.agents, at_once=8)
+    await buckets.rewrite(
+        link, swarm_directory.BUCKET, swarm_directory.KEY, lambda _: encode(directory)
+    )
+    owners = filter(None, map(mailboxes.owner, streams))
+    unread = {a: await mailboxes.close(link, a) for a in owners if a not in directory.agents}
+    kept_mail = {agent: count for agent, count in unread.items() if count}
+    warnings = [
+        f"{agent} has left swarm.toml with {count} unread message(s); "
+        f"put it back, or drop them with `remove-agent {agent}`"
+        for agent, count in kept_mail.items()
+    ]
+    return Applied(
+        agents=list(directory.agents),
+        added=[agent for agent in directory.agents if agent not in before],
+        removed=[agent for agent in before if agent not in directory.agents],
+        draining=[
+            agent for agent, is_loose in zip(directory.agents, loose, strict=True) if is_loose
+        ],
+        kept_mail=kept_mail,
+        warnings=warnings + _one_sided_links(directory),
+    )
+
+
+async def erase(link: Link, agent: str) -> None:
+    """Drops all that the broker has of an agent, but its dead letters and its events."""
+    for bucket in (agent_inference.BUCKET, agent_control.BUCKET):
+        await buckets.purge(link, bucket, agent)
+    last_header = {"filter": agent_state.subject(agent)}
+    await jetstream.change(link, f"STREAM.PURGE.{agent_state.STREAM}", last_header)
+    await jetstream.delete_stream(link, agent_answer.stream(agent))
+    await jetstream.delete_stream(link, agent_mail.stream(agent))
+
+
+def _answer_stream(agent: str) -> dict[str, Any]:
+    return {
+        "name": agent_answer.stream(agent),
+        "subjects": [agent_answer.subject(agent)],
+        "max_msgs": agent_answer.KEPT,
+        "max_msg_size": 2 * 2**20,
+        "allow_direct": True,
+    }
+
+
+def _one_sided_links(directory: Directory) -> list[str]:
+    return [
+        f"{agent} lists {peer} as a peer, but "
+        + (
+            f"{peer} does not list {agent}"
+            if peer in directory.agents
+            else "no agent has that name"
+        )
+        for agent, member in directory.agents.items()
+        for peer in member.peers or ()
+        if peer != agent and not directory.linked(agent, peer)
+    ]

@@ -1,0 +1,161 @@
+"""What agents run on: writing it, its history, and waiting for it to take effect."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import anyio
+
+from swarm_controller import buckets, jetstream
+from swarm_wire import agent_inference, agent_state
+from swarm_wire.agent_inference import BUCKET, AgentInference, Effective
+from swarm_wire.agent_state import Header, TurnState
+from swarm_wire.client.link import Link
+from swarm_wire.client.roster import Roster
+from swarm_wire.client.streams import Stored
+from swarm_wire.codec import decode
+from swarm_wire.errors import BrokerAway, InvalidInput, SwarmError, Undecodable
+from swarm_wire.names import suggest
+
+FIELDS = AgentInference.__struct_fields__
+
+_STARTING_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Change:
+    """What an agent's key holds after a write."""
+
+    agent: str
+    inference: AgentInference
+    revision: int
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What was requested of an agent, and what its last header said was in effect."""
+
+    agent: str
+    inference: AgentInference
+    revision: int
+    effective: Effective | None
+
+
+@dataclass(frozen=True)
+class Revision:
+    revision: int
+    at: datetime
+    inference: dict[str, Any] | None
+    """With any fields that this release does not know. None if it is no JSON object."""
+
+
+class NotInEffect(SwarmError):
+    """The setting is stored, but the agent's header does not show it yet."""
+
+
+def typed_field(text: str) -> str:
+    field = text.strip().lower().replace("-", "_")
+    if field not in FIELDS:
+        raise InvalidInput(f"{text[:80]!r} is not a setting; {suggest(field, FIELDS)}")
+    return field
+
+
+async def write(link: Link, agent: str, fields: Mapping[str, object]) -> Change:
+    inference, revision = await buckets.set_fields(link, BUCKET, agent, AgentInference, fields)
+    await buckets.signal(link, BUCKET, agent, revision)
+    return Change(agent, inference, revision)
+
+
+async def read(link: Link, agent: str) -> Change:
+    stored = await buckets.read(link, BUCKET, agent)
+    try:
+        inference = decode(buckets.value_of(stored), AgentInference)
+    except Undecodable as error:
+        raise Undecodable(f"the settings of {agent} do not decode ({error}); set them") from None
+    return Change(agent, inference, stored.seq if stored else 0)
+
+
+async def history(link: Link, agent: str) -> list[Revision]:
+    revisions = []
+    for stored in await _kept(link, agent):
+        inference = None
+        with suppress(Undecodable):
+            inference = decode(buckets.value_of(stored), dict[str, Any])
+        revisions.append(Revision(stored.seq, stored.at, inference))
+    return revisions
+
+
+async def rollback(link: Link, agent: str, revision: int | None) -> Change:
+    kept = {stored.seq: buckets.value_of(stored) for stored in await _kept(link, agent)}
+    if not kept:
+        raise SwarmError(f"nothing was ever set for {agent}, so there is nothing to roll back")
+    numbers = [0, *kept]  # Revision 0 is what came before the first: nothing set.
+    revision = numbers[-2] if revision is None else revision
+    if revision not in numbers:
+        raise SwarmError(f"{agent} has no revision {revision}; see `history {agent}`")
+    value = kept.get(revision, b"{}")
+    try:
+        inference = decode(value, AgentInference)
+    except Undecodable as error:
+        raise SwarmError(f"revision {revision} does not decode ({error}); name another") from None
+    _, written = await buckets.rewrite(link, BUCKET, agent, lambda _: value)
+    await buckets.signal(link, BUCKET, agent, written)
+    return Change(agent, inference, written)
+
+
+async def wait_in_effect(
+    link: Link,
+    roster: Roster,
+    change: Change,
+    timeout: float | None,
+    on_wait: Callable[[Header], None] | None,
+) -> Header:
+    published = asyncio.Event()
+
+    async def on_header(_: object) -> None:
+        published.set()
+
+    started = last_online = time.monotonic()
+    header = Header(change.agent, TurnState.OFFLINE)
+    await jetstream.stream_info(link, agent_state.STREAM)  # Sets the clock.
+    async with link.subscribed(agent_state.stored_subject(change.agent), on_header):
+        while True:
+            published.clear()
+            with suppress(BrokerAway):
+                header = await roster.header(change.agent)
+                if await _shows(link, header, change):
+                    return header
+                if on_wait:
+                    on_wait(header)
+            now = time.monotonic()
+            if header.turn_state != TurnState.OFFLINE:
+                last_online = now
+            if now >= (last_online + _STARTING_SECONDS if timeout is None else started + timeout):
+                raise NotInEffect(f"stored as revision {change.revision}, but {why_not(header)}")
+            with anyio.move_on_after(0.5):
+                await published.wait()
+
+
+def why_not(header: Header) -> str:
+    if header.turn_state == TurnState.OFFLINE:
+        return f"{header.agent} is offline; it applies when {header.agent} starts"
+    if header.in_turn:
+        return f"{header.agent} is mid-turn; it applies from the next turn"
+    return f"{header.agent} has not read it yet ({header.settings_stale or header.turn_state})"
+
+
+async def _shows(link: Link, header: Header, change: Change) -> bool:
+    shown = header.revision or 0
+    if header.turn_state == TurnState.OFFLINE or shown < change.revision:
+        return False
+    # A higher revision is a later change, unless it is from a bucket that has since been remade.
+    return shown == change.revision or shown <= (await read(link, change.agent)).revision
+
+
+async def _kept(link: Link, agent: str) -> list[Stored]:
+    subject = agent_inference.key_subject(agent)
+    return [stored async for stored in jetstream.walk(link, agent_inference.STREAM, subject)]

@@ -1,0 +1,49 @@
+"""The whole swarm at a glance: each header, beside what was requested and what is waiting."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from swarm_controller import jetstream, mailboxes, settings
+from swarm_wire import agent_dead
+from swarm_wire.agent_inference import AgentInference
+from swarm_wire.agent_state import Header
+from swarm_wire.client.fan_out import fan_out
+from swarm_wire.client.link import Link
+from swarm_wire.client.roster import Roster
+from swarm_wire.errors import Undecodable
+
+
+@dataclass(frozen=True)
+class AgentStatus:
+    header: Header
+    pending: int
+    """Mail in its mailbox, including what the running turn has taken."""
+    dead_letters: int
+    requested: AgentInference
+
+    def to_json(self) -> dict[str, Any]:
+        """The header's fields, with the others beside them."""
+        flat: dict[str, Any] = msgspec.to_builtins(self)
+        return {**flat.pop("header"), **flat}
+
+
+async def read(link: Link, roster: Roster, agents: list[str]) -> list[AgentStatus]:
+    # This also sets the link's clock, by which headers are judged.
+    info = await jetstream.stream_info(link, agent_dead.STREAM, by_subject=True)
+    dead = (info.state.subjects if info else None) or {}
+
+    async def one(agent: str) -> AgentStatus:
+        requested = AgentInference()
+        with suppress(Undecodable):  # The agent's header says so.
+            requested = (await settings.read(link, agent)).inference
+        return AgentStatus(
+            await roster.header(agent),
+            await mailboxes.pending(link, agent),
+            dead.get(agent_dead.subject(agent), 0),
+            requested,
+        )
+
+    return await fan_out(one, agents)

@@ -1,0 +1,94 @@
+"""Keeps one child process running."""
+
+import logging
+import signal
+import subprocess
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import anyio
+from anyio.abc import Process
+from anyio.streams.text import TextReceiveStream
+
+from swarm_host import tether
+from swarm_host.backoff import backoff
+
+_log = logging.getLogger(__name__)
+
+_HEALTHY_SECONDS = 30
+_STOP_SECONDS = 10
+_MAX_LINE_CHARS = 2000
+
+
+@dataclass
+class Child:
+    name: str
+    command: list[str]
+    environment: Mapping[str, str] | None = None
+    relay: Callable[[str], bool] | None = None
+    """Says which lines of its stderr to log. With None, it writes to ours itself."""
+    last_lines: deque[str] = field(default_factory=lambda: deque(maxlen=5))
+    exits: int = 0
+    _scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    _stopped: anyio.Event = field(default_factory=anyio.Event)
+
+    async def keep_running(self) -> None:
+        """Restarts it, more slowly each time, until `stop` or until it is cancelled."""
+        failures = 0
+        try:
+            with self._scope:
+                while True:
+                    started = time.monotonic()
+                    code = await self._run_once()
+                    self.exits += 1
+                    failures = 1 if time.monotonic() - started > _HEALTHY_SECONDS else failures + 1
+                    delay = backoff(failures, first=0.5, most=30)
+                    how = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
+                    _log.warning("%s %s; starting it again in %.1f s", self.name, how, delay)
+                    await anyio.sleep(delay)
+        finally:
+            self._stopped.set()
+
+    async def stop(self) -> None:
+        self._scope.cancel()
+        await self._stopped.wait()
+
+    async def _run_once(self) -> int:
+        # In a session of its own, so that Ctrl-C reaches only us and we stop things in order.
+        process = await anyio.open_process(
+            [*tether.exec_prefix(), *self.command],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE if self.relay else None,
+            env=self.environment,
+            start_new_session=True,
+        )
+        try:
+            await self._relay_stderr(process)
+            return await process.wait()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await _end(process)
+
+    async def _relay_stderr(self, process: Process) -> None:
+        if process.stderr is None or self.relay is None:
+            return
+        rest = ""
+        async for chunk in TextReceiveStream(process.stderr, errors="replace"):
+            *lines, rest = (rest[:_MAX_LINE_CHARS] + chunk).split("\n")
+            self.last_lines += lines
+            for line in filter(self.relay, lines):
+                _log.warning("%s: %s", self.name, line[:_MAX_LINE_CHARS])
+
+
+async def _end(process: Process) -> None:
+    for how in (signal.SIGTERM, signal.SIGKILL):
+        if process.returncode is None:
+            with suppress(ProcessLookupError):
+                process.send_signal(how)
+            with anyio.move_on_after(_STOP_SECONDS):
+                await process.wait()
+    await process.aclose()

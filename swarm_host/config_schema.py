@@ -1,0 +1,190 @@
+"""What `swarm.toml` may say. docs/configuration.md describes each key."""
+
+import ipaddress
+import re
+from functools import partial
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    model_validator,
+)
+
+from swarm_wire.agent_inference import Effort, typed_effort, typed_model
+from swarm_wire.keys import check_public_key
+from swarm_wire.names import check_name, typed_name
+from swarm_wire.swarm_directory import Directory, Member
+
+VERSION = 1
+DEFAULT_TOOLS = ["Read", "Edit", "Write", "Glob", "Grep"]
+OWN_MCP_SERVER = "swarm"
+
+_OWN_SWARM_TOOLS = re.compile(
+    "Agent|Task|Workflow|SendMessage|ListAgents|Monitor|ScheduleWakeup|Cron.*", re.IGNORECASE
+)
+
+
+def _word(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _matching(pattern: str, expected: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text.strip()):
+            raise ValueError(f"{text[:80]!r} is not {expected}")
+        return text.strip()
+
+    return AfterValidator(check)
+
+
+def _no_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("a NUL character cannot be passed to a program")
+    return text
+
+
+def _tool(entry: str) -> str:
+    name = entry.partition("(")[0]
+    if _OWN_SWARM_TOOLS.fullmatch(name) or name == "default":
+        raise ValueError(f"{name} would go around the swarm's guards; take it out")
+    return entry
+
+
+def _mcp_name(name: str) -> str:
+    if name == OWN_MCP_SERVER:
+        raise ValueError(f"the name {name!r} is taken by the swarm's own tools")
+    return name
+
+
+def _host(text: str) -> str:
+    return str(ipaddress.ip_address("127.0.0.1" if _word(text) == "localhost" else text.strip()))
+
+
+Text = Annotated[str, AfterValidator(_no_nul)]
+PathText = Annotated[str, _matching(r"[^\x00-\x1f]+", "a path")]
+PublicKey = Annotated[str, AfterValidator(check_public_key)]
+Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")]
+Tool = Annotated[
+    str,
+    _matching(r"[A-Za-z][\w-]*(\(.+\))?", "a tool, like Bash, or a rule, like Bash(git *)"),
+    AfterValidator(_tool),
+]
+McpName = Annotated[str, _matching(r"[\w-]{1,64}", "a server's name"), AfterValidator(_mcp_name)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+
+class BrokerConfig(_Table):
+    host: Annotated[str, AfterValidator(_host)] = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 4222
+    sync_interval: Annotated[
+        str, BeforeValidator(_word), _matching(r"always|[1-9]\d{0,5}(ms|s|m)", '"always" or "2m"')
+    ] = "always"
+    allow_plaintext: bool = False
+
+    @model_validator(mode="after")
+    def _loopback_unless_allowed(self) -> Self:
+        if not (ipaddress.ip_address(self.host).is_loopback or self.allow_plaintext):
+            raise ValueError(
+                f"on {self.host}, mail would cross the network unencrypted; "
+                "if you trust that network, set allow_plaintext = true"
+            )
+        return self
+
+
+class McpServer(_Table):
+    command: Text | None = None
+    args: list[Text] = []
+    env: dict[Variable, Text] = {}
+    url: Text | None = None
+    headers: dict[str, Text] = {}
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either command or url")
+        return self
+
+
+class RunConfig(_Table):
+    """How an agent runs. Under `up`, a change to any of this restarts it."""
+
+    harness: Annotated[Literal["claude", "command"] | None, BeforeValidator(_word)] = None
+    command: list[Text] = []
+    reply: bool = False
+    model: Annotated[str, AfterValidator(typed_model)] | None = None
+    effort: Annotated[Effort, BeforeValidator(lambda value: typed_effort(str(value)))] | None = None
+    workdir: PathText | None = None
+    harness_dir: PathText | None = None
+    prompt: Annotated[str, Field(max_length=30_000), AfterValidator(_no_nul)] = ""
+    tools: list[Tool] = DEFAULT_TOOLS
+    add_dirs: list[PathText] = []
+    mcp_servers: dict[McpName, McpServer] = {}
+    setting_sources: list[Literal["user", "project", "local"]] = []
+    claude_path: PathText | None = None
+    env: dict[Variable, Text] = {}
+    pass_env: list[Variable] = []
+
+    @property
+    def chosen_harness(self) -> str:
+        return self.harness or ("command" if self.command else "claude")
+
+    @model_validator(mode="after")
+    def _fits_its_harness(self) -> Self:
+        if self.chosen_harness == "command" and not (self.command and self.command[0].strip()):
+            raise ValueError("the command harness needs a command")
+        if self.chosen_harness != "command" and (self.command or self.reply):
+            raise ValueError("command and reply belong to the command harness")
+        return self
+
+
+class AgentConfig(RunConfig):
+    description: Annotated[str, Field(max_length=200)] | None = None
+    tags: Annotated[
+        list[Annotated[str, AfterValidator(partial(typed_name, what="tag"))]], Field(max_length=32)
+    ] = []
+    peers: list[Annotated[str, AfterValidator(typed_name)]] | None = None
+    external: bool = False
+    public_key: PublicKey | None = None
+
+    @property
+    def local(self) -> bool:
+        """Whether `up` runs it. It cannot run one whose secret key is elsewhere."""
+        return not self.external and self.public_key is None
+
+    @model_validator(mode="after")
+    def _no_tag_all(self) -> Self:
+        if "all" in self.tags:
+            raise ValueError("the tag 'all' is reserved, since @all means every agent")
+        return self
+
+
+class ObserverConfig(_Table):
+    public_key: PublicKey | None = None
+
+
+class SwarmConfig(_Table):
+    version: Literal[1] = 1
+    broker: BrokerConfig = BrokerConfig()
+    agents: dict[Annotated[str, AfterValidator(check_name)], AgentConfig] = {}
+    observers: dict[
+        Annotated[str, AfterValidator(partial(check_name, what="observer"))], ObserverConfig
+    ] = {}
+
+    def directory(self) -> Directory:
+        return Directory(
+            {
+                name: Member(
+                    agent.description,
+                    tuple(agent.tags),
+                    None if agent.peers is None else tuple(agent.peers),
+                )
+                for name, agent in sorted(self.agents.items())
+            }
+        )

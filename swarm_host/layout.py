@@ -1,0 +1,100 @@
+"""Where things are in a swarm's directory."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from swarm_wire.errors import BrokerAway
+
+
+@dataclass(frozen=True)
+class SwarmDir:
+    root: Path
+
+    @classmethod
+    def find(cls, given: str | os.PathLike[str] | None = None) -> Self:
+        state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+        chosen = given or os.environ.get("SWARM_DIR") or Path(state, "hive-swarm")
+        return cls(Path(chosen).expanduser().resolve())
+
+    @property
+    def config(self) -> Path:
+        return self.root / "swarm.toml"
+
+    @property
+    def keys(self) -> Path:
+        return self.root / "keys"
+
+    @property
+    def controller_key(self) -> Path:
+        return self.keys / "controller.key"
+
+    @property
+    def system_key(self) -> Path:
+        """Lets the controller tell the broker to read its config again."""
+        return self.keys / "system.key"
+
+    def agent_key(self, agent: str) -> Path:
+        return self.keys / "agents" / f"{agent}.key"
+
+    def observer_key(self, observer: str) -> Path:
+        return self.keys / "observers" / f"{observer}.key"
+
+    @property
+    def broker(self) -> Path:
+        return self.root / "broker"
+
+    @property
+    def broker_config(self) -> Path:
+        return self.broker / "nats.conf"
+
+    @property
+    def broker_accounts(self) -> Path:
+        return self.broker / "accounts.conf"
+
+    @property
+    def broker_data(self) -> Path:
+        return self.broker / "data"
+
+    @property
+    def url_file(self) -> Path:
+        return self.broker / "url"
+
+    @property
+    def applied_config(self) -> Path:
+        """`swarm.toml` as of the last `apply`. `up` runs this, so a half-made edit harms nobody."""
+        return self.broker / "applied.toml"
+
+    @property
+    def up_lock(self) -> Path:
+        return self.broker / "up.lock"
+
+    @property
+    def membership_lock(self) -> Path:
+        return self.broker / "membership.lock"
+
+    def harness_dir(self, agent: str) -> Path:
+        return self.root / "harness" / agent
+
+    def workdir(self, agent: str) -> Path:
+        return self.root / "work" / agent
+
+    @property
+    def private(self) -> list[Path]:
+        """What no model may touch, even if its workdir holds the whole swarm."""
+        return [self.config, self.keys, self.broker, self.root / "harness"]
+
+    def resolve(self, path: str) -> Path:
+        """A path as `swarm.toml` means it."""
+        return self.root / os.path.expanduser(path)  # noqa: PTH111 (it leaves `~nobody` alone)
+
+    def url(self) -> str:
+        """Where the broker last listened. No address is ever guessed."""
+        try:
+            return self.url_file.read_text().strip()
+        except OSError:
+            raise BrokerAway(
+                f"no broker was ever started for {self.root}; "
+                "run `swarm-controller up`, or give --dir or --url"
+            ) from None

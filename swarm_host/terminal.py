@@ -1,0 +1,89 @@
+"""What both commands owe a terminal: text that stays text, and a mistake in one line."""
+
+import logging
+import os
+import re
+import sys
+from typing import Any, NoReturn
+
+import msgspec
+import typer
+
+from swarm_wire.errors import InvalidInput, SwarmError
+
+# Control characters, and those that reorder or break a line.
+_UNSAFE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff"
+_UNSAFE_IN_TEXT = re.compile(f"[{_UNSAFE}]")
+_UNSAFE_IN_LINE = re.compile(rf"[\t\n{_UNSAFE}]")
+
+
+def printable(text: str) -> str:
+    return _UNSAFE_IN_TEXT.sub(_escape, text)
+
+
+def one_line(text: str) -> str:
+    return _UNSAFE_IN_LINE.sub(_escape, text)
+
+
+def say(line: str) -> None:
+    """A result."""
+    print(one_line(line), flush=True)
+
+
+def note(line: str) -> None:
+    """A diagnostic."""
+    print(one_line(line), file=sys.stderr, flush=True)
+
+
+def say_json(value: object) -> None:
+    text = msgspec.json.encode(value).decode()
+    print(_UNSAFE_IN_LINE.sub(lambda match: f"\\u{ord(match[0]):04x}", text), flush=True)
+
+
+def log_to_stderr(*, as_json: bool) -> None:
+    """For commands that run until they are stopped."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter(as_json))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    for package in ("hive_agent", "swarm_controller", "swarm_wire"):
+        logging.getLogger(package).setLevel(logging.INFO)
+
+
+def run_app(app: typer.Typer, **how: Any) -> NoReturn:
+    """Exits 0 (done), 1 (refused or failed) or 2 (wrong usage)."""
+    try:
+        sys.exit(app(standalone_mode=False, **how) or 0)
+    except typer.TyperException as error:
+        _fail(" ".join(error.format_message().split()), error.exit_code)
+    except typer.Abort:
+        sys.exit(1)
+    except SwarmError as error:
+        _fail(str(error), 2 if isinstance(error, InvalidInput) else 1)
+    except BrokenPipeError:
+        os._exit(1)  # The reader has left; a normal exit would try to flush to it again.
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    note(f"error: {message}")
+    sys.exit(code)
+
+
+def _escape(match: re.Match[str]) -> str:
+    return match[0].encode("unicode_escape").decode()
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        text = one_line(record.getMessage())
+        if record.exc_info:
+            text += "\n" + printable(self.formatException(record.exc_info))
+        if self._as_json:
+            line = {"at": record.created, "level": record.levelname.lower(), "text": text}
+            return msgspec.json.encode(line).decode()
+        return f"{self.formatTime(record, '%H:%M:%S')} {text}"

@@ -1,0 +1,10 @@
+"""The offline model: a scripted Messages API endpoint on loopback.
+
+Claude Code runs against it with no key and no network. Every text that it returns begins with
+`[scripted]`, so that its words are never taken for a model's.
+"""
+
+from swarm_offline.endpoint import OfflineModel
+from swarm_offline.script import MARK, ApiError, Reply, Request, Script, ToolCall, echo
+
+__all__ = ["MARK", "ApiError", "OfflineModel", "Reply", "Request", "Script", "ToolCall", "echo"]

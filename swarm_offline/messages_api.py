@@ -1,0 +1,59 @@
+"""A script's reply in the Messages API's two forms: one JSON message, or a stream of events."""
+
+import json
+import uuid
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from swarm_offline.script import MARK, ApiError, ToolCall
+
+_USAGE = {"input_tokens": 100, "output_tokens": 20}
+
+
+def error_body(error: ApiError) -> bytes:
+    detail = {"type": error.type, "message": f"{MARK} {error.message}"}
+    return json.dumps({"type": "error", "error": detail}).encode()
+
+
+def message(model: str, parts: Sequence[str | ToolCall]) -> dict[str, Any]:
+    calls_tools = any(isinstance(part, ToolCall) for part in parts)
+    return {
+        "id": f"msg_{uuid.uuid4().hex}",
+        "type": "message",
+        "role": "assistant",
+        "model": model,
+        "content": [_block(part) for part in parts],
+        "stop_reason": "tool_use" if calls_tools else "end_turn",
+        "stop_sequence": None,
+        "usage": _USAGE,
+    }
+
+
+def event_stream(whole: dict[str, Any]) -> bytes:
+    return "".join(
+        f"event: {name}\ndata: {json.dumps({'type': name, **fields})}\n\n"
+        for name, fields in _events(whole)
+    ).encode()
+
+
+def _block(part: str | ToolCall) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"type": "text", "text": f"{MARK} {part}"}
+    return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
+
+
+def _events(whole: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    yield "message_start", {"message": {**whole, "content": [], "stop_reason": None}}
+    for index, block in enumerate(whole["content"]):
+        if block["type"] == "text":
+            empty = {**block, "text": ""}
+            delta = {"type": "text_delta", "text": block["text"]}
+        else:
+            empty = {**block, "input": {}}
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+        yield "content_block_start", {"index": index, "content_block": empty}
+        yield "content_block_delta", {"index": index, "delta": delta}
+        yield "content_block_stop", {"index": index}
+    ending = {"stop_reason": whole["stop_reason"], "stop_sequence": None}
+    yield "message_delta", {"delta": ending, "usage": _USAGE}
+    yield "message_stop", {}

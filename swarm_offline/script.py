@@ -1,0 +1,106 @@
+"""What a script is given, and what it may answer."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+MARK = "[scripted]"
+
+
+@dataclass(frozen=True)
+class Request:
+    """One call of `POST /v1/messages`."""
+
+    body: dict[str, Any]
+
+    @property
+    def model(self) -> str:
+        return str(self.body.get("model", ""))
+
+    @property
+    def effort(self) -> str | None:
+        effort: str | None = (self.body.get("output_config") or {}).get("effort")
+        return effort
+
+    @property
+    def system(self) -> str:
+        return _text(self.body.get("system", ""))
+
+    @property
+    def tools(self) -> list[str]:
+        return [tool["name"] for tool in self.body.get("tools", [])]
+
+    @property
+    def conversation(self) -> str:
+        """The text of every message, tool results included."""
+        return "\n".join(_text(message["content"]) for message in self.body["messages"])
+
+    @property
+    def latest(self) -> str:
+        """The text of all that came after the model last spoke."""
+        return _text(self._unanswered())
+
+    @property
+    def prompt(self) -> str:
+        """What the user last wrote, without tool results or Claude Code's own reminders."""
+        for message in reversed(self.body["messages"]):
+            if message["role"] == "user":
+                for block in reversed(_blocks(message["content"])):
+                    text: str = block.get("text", "")
+                    if text and not text.startswith("<system-reminder>"):
+                        return text
+        return ""
+
+    @property
+    def tool_results(self) -> list[str]:
+        """The results of the tools that the model has just called; empty as a turn starts."""
+        return [_text([block]) for block in self._unanswered() if block["type"] == "tool_result"]
+
+    def _unanswered(self) -> list[dict[str, Any]]:
+        blocks: list[dict[str, Any]] = []
+        for message in reversed(self.body["messages"]):
+            if message["role"] == "assistant":
+                break
+            blocks[:0] = _blocks(message["content"])
+        return blocks
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A reply that calls a tool."""
+
+    name: str
+    arguments: dict[str, Any]
+    id: str = field(default_factory=lambda: f"toolu_{uuid.uuid4().hex}")
+
+
+@dataclass(frozen=True)
+class ApiError:
+    """A reply that fails as the real API would."""
+
+    status: int
+    message: str = "The request failed."
+    type: str = "api_error"
+
+
+Reply: TypeAlias = str | ToolCall | Sequence[str | ToolCall] | ApiError
+Script: TypeAlias = Callable[[Request], Reply]
+"""Runs in a thread of its own for each request, so it may block."""
+
+
+def echo(request: Request) -> Reply:
+    """The default script: name the model and the effort, and repeat the prompt."""
+    return f"{request.model}, effort {request.effort or 'unset'}, was told: {request.prompt}"
+
+
+def _blocks(content: str | list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _text(content: str | list[dict[str, Any]]) -> str:
+    return "\n".join(
+        _text(block.get("content", "")) if block["type"] == "tool_result" else block["text"]
+        for block in _blocks(content)
+        if block["type"] in ("text", "tool_result")
+    )

@@ -1,0 +1,59 @@
+"""History: `agent-events.<agent>`, in batches, in the stream `AGENT_EVENTS`.
+
+Each agent writes its own; the controller writes the operator's as `agent-events.operator`. Events
+are a record, never a source of truth: the oldest are evicted, and a crash loses the last few.
+"""
+
+from datetime import datetime
+from enum import StrEnum
+
+import msgspec
+
+from swarm_wire.codec import Payload
+
+__all__ = ["STREAM", "Batch", "Event", "EventType", "subject"]
+
+STREAM = "AGENT_EVENTS"
+MAX_AGE_SECONDS = 14 * 24 * 3600
+MAX_BYTES = 256 * 2**20
+MAX_TEXT_CHARS = 2000
+
+
+def subject(agent: str) -> str:
+    return f"agent-events.{agent}"
+
+
+class EventType(StrEnum):
+    ACCEPTED = "accepted"
+    REFUSED = "refused"
+    TAKEN = "taken"
+    HANDLED = "handled"
+    DEAD = "dead"
+    DROPPED = "dropped"
+    TURN_STARTED = "turn_started"
+    TOOL_CALL = "tool_call"
+    TURN_ENDED = "turn_ended"
+    EVENTS_LOST = "events_lost"
+
+
+class Event(Payload, frozen=True):
+    at: datetime
+    event: str
+    """An `EventType`, or a value from a newer agent."""
+    turn: str | None = None
+    message_id: str | None = None
+    sender: str | None = msgspec.field(default=None, name="from")
+    to: str | None = None
+    mode: str | None = None
+    """A `Mode`, or `ask` or `answer`."""
+    hop: int | None = None
+    code: str | None = None
+    """Why mail was refused or dropped, or how a turn ended."""
+    model: str | None = None
+    effort: str | None = None
+    tool: str | None = None
+    text: str | None = None
+
+
+class Batch(Payload, frozen=True):
+    events: list[Event]

@@ -1,0 +1,176 @@
+"""Mail: `agent-mail.<to>.<from>.<kind>`; work-queue stream `MAIL_<to>`, consumer `inbox`.
+
+The sender writes, and is whoever the subject says: nothing in a payload names one. Each kind has
+its own subject, and so its own window in the broker's per-subject cap. The operator adds the id to
+the subject, and so meets only the cap on the whole inbox.
+"""
+
+import hmac
+from enum import StrEnum
+from typing import Annotated, TypeAlias
+
+import msgspec
+
+from swarm_wire.codec import Payload, decode
+from swarm_wire.errors import Undecodable
+from swarm_wire.names import OPERATOR
+
+__all__ = [
+    "CONSUMER",
+    "Ask",
+    "AskAnswer",
+    "AskOutcome",
+    "Kind",
+    "Mail",
+    "Mode",
+    "Origin",
+    "Receipt",
+    "RecipientState",
+    "operator_subject",
+    "stream",
+    "subject",
+]
+
+CONSUMER = "inbox"
+
+MAX_MESSAGE_BYTES = 2**20
+"""What a mailbox stores at most, whatever `max_body_bytes` is."""
+MAX_HELD = 1000
+"""How much of its mail an agent holds in memory at once."""
+ACK_WAIT_SECONDS = 5
+"""How long after a crash the broker hands out the dead process's mail again."""
+DUPLICATE_WINDOW_SECONDS = 600
+MAX_QUESTION_CHARS = 4000
+MAX_ASK_ANSWER_CHARS = 65_536
+ASK_DEADLINE_SECONDS = 120
+
+MessageId = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_-]{1,64}\Z")]
+
+
+class Kind(StrEnum):
+    MAIL = "mail"
+    NOTE = "note"
+    ASK = "ask"
+    ANSWER = "answer"
+
+
+class Mode(StrEnum):
+    STEER = "steer"
+    QUEUE = "queue"
+    NOTE = "note"
+
+    @property
+    def kind(self) -> Kind:
+        return Kind.NOTE if self is Mode.NOTE else Kind.MAIL
+
+
+class Origin(StrEnum):
+    OWNER = "owner"
+    GUEST = "guest"
+
+
+class Mail(Payload, frozen=True):
+    """The payload of the kinds `mail` and `note`."""
+
+    id: MessageId
+    body: str
+    mode: Mode
+    hop: Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+    origin: Origin
+
+
+class Ask(Payload, frozen=True):
+    id: MessageId
+    question: Annotated[str, msgspec.Meta(max_length=MAX_QUESTION_CHARS)]
+    deadline_seconds: Annotated[float, msgspec.Meta(gt=0, le=ASK_DEADLINE_SECONDS)]
+    """Counted from when the broker stored the ask."""
+
+
+class AskOutcome(StrEnum):
+    COMPLETE = "complete"
+    INCOMPLETE = "incomplete"
+    REFUSED = "refused"
+
+
+class AskAnswer(Payload, frozen=True):
+    id: MessageId
+    ask: MessageId
+    outcome: AskOutcome
+    text: Annotated[str, msgspec.Meta(max_length=MAX_ASK_ANSWER_CHARS)]
+    reason: str | None = None
+
+
+Content: TypeAlias = Mail | Ask | AskAnswer
+
+
+class RecipientState(StrEnum):
+    RUNNING = "running"
+    WAKING_FINISHED = "waking_finished"
+    QUEUED = "queued"
+
+
+class Receipt(Payload, frozen=True):
+    """Says that the mail is stored, not that it was read."""
+
+    message_id: str
+    mode: Mode
+    recipient_state: RecipientState
+    duplicate: bool = False
+
+
+def stream(agent: str) -> str:
+    return f"MAIL_{agent}"
+
+
+def subject(to: str, sender: str, kind: str) -> str:
+    return f"agent-mail.{to}.{sender}.{kind}"
+
+
+def operator_subject(to: str, kind: str, message_id: str) -> str:
+    return f"{subject(to, OPERATOR, kind)}.{message_id}"
+
+
+def subject_for(to: str, sender: str, content: Content) -> str:
+    if isinstance(content, Mail):
+        kind = content.mode.kind
+    else:
+        kind = Kind.ASK if isinstance(content, Ask) else Kind.ANSWER
+    if sender == OPERATOR:
+        return operator_subject(to, kind, content.id)
+    return subject(to, sender, kind)
+
+
+def sender_and_kind(mail_subject: str) -> tuple[str, str]:
+    _, _, sender, kind, *_ = [*mail_subject.split("."), "", "", ""]
+    return sender, kind
+
+
+def next_subject(agent: str) -> str:
+    return f"$JS.API.CONSUMER.MSG.NEXT.{stream(agent)}.{CONSUMER}"
+
+
+def info_subject(agent: str) -> str:
+    return f"$JS.API.CONSUMER.INFO.{stream(agent)}.{CONSUMER}"
+
+
+def ack_subjects(agent: str) -> str:
+    # Any wider pattern overlaps other agents' acks, and leaks their mail.
+    return f"$JS.ACK.{stream(agent)}.{CONSUMER}.>"
+
+
+def message_id(secret: str, *key: str) -> str:
+    """All senders share a mailbox's ids: one who could guess ours could swallow our mail."""
+    return hmac.digest(secret.encode(), ascii(key).encode(), "sha256")[:12].hex()
+
+
+def decode_content(kind: str, payload: bytes) -> Content:
+    if kind == Kind.ASK:
+        return decode(payload, Ask)
+    if kind == Kind.ANSWER:
+        return decode(payload, AskAnswer)
+    mail = decode(payload, Mail)
+    if mail.mode.kind != kind:
+        raise Undecodable(f"mode {mail.mode} does not belong on a subject of kind {kind!r}")
+    if not mail.body.strip():
+        raise Undecodable("the body is blank")
+    return mail

@@ -1,0 +1,91 @@
+"""The turn-state header: `agent-state.<agent>`; the stream `AGENT_STATE` keeps the last.
+
+Only that agent writes, on every change and as a heartbeat. With no header it has never run. Trust
+the name in the subject, not the one in the payload.
+"""
+
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+import msgspec
+
+from swarm_wire import jetstream
+from swarm_wire.agent_inference import Effective, Source
+from swarm_wire.codec import Payload
+
+__all__ = ["HEARTBEAT_SECONDS", "STREAM", "Header", "TurnState", "direct_get_subject", "subject"]
+
+STREAM = "AGENT_STATE"
+HEARTBEAT_SECONDS = 10
+
+_SILENCE = timedelta(seconds=3 * HEARTBEAT_SECONDS)
+
+
+def subject(agent: str) -> str:
+    return f"agent-state.{agent}"
+
+
+def stored_subject(agent: str) -> str:
+    """Where the stream repeats what it has stored. Observers get this as `subject(agent)`."""
+    return f"stored-state.{agent}"
+
+
+def direct_get_subject(agent: str) -> str:
+    return jetstream.direct_get_subject(STREAM, subject(agent))
+
+
+class TurnState(StrEnum):
+    IDLE = "idle"
+    THINKING = "thinking"
+    COMPACTING = "compacting"
+    WAITING = "waiting"
+    DONE = "done"
+    PAUSED = "paused"
+    PARKED = "parked"
+    OFFLINE = "offline"
+
+
+class Header(Payload, frozen=True):
+    agent: str
+    turn_state: str
+    """A `TurnState`, or a value from a newer agent."""
+    model: str | None = None
+    effort: str | None = None
+    model_source: Source | None = None
+    effort_source: Source | None = None
+    revision: int | None = None
+    """Of the `agent-inference` key in effect; 0 if the agent has never seen one."""
+    hive: str | None = None
+    since: datetime | None = None
+    version: str | None = None
+    uptime_seconds: int | None = None
+    harness: str | None = None
+    pid: int | None = None
+    os: str | None = None
+    arch: str | None = None
+    cpus: int | None = None
+    memory_mb: int | None = None
+    reason: str | None = None
+    """Why it is parked or offline."""
+    settings_stale: str | None = None
+    """Why it runs on the last good settings and not on fresh ones."""
+    notice: str | None = None
+    """Anything else for the operator, such as a chain of mail that met `max_hops`."""
+
+    @property
+    def in_turn(self) -> bool:
+        return self.turn_state in (TurnState.THINKING, TurnState.COMPACTING, TurnState.WAITING)
+
+    @property
+    def effective(self) -> Effective | None:
+        if self.model and self.effort and self.model_source and self.effort_source:
+            return Effective(self.model, self.effort, self.model_source, self.effort_source)
+        return None
+
+    def as_of(self, now: datetime, stored_at: datetime) -> "Header":
+        """Offline after three missed heartbeats. Both times are by the broker's clock."""
+        if now - stored_at <= _SILENCE or self.turn_state == TurnState.OFFLINE:
+            return self
+        return msgspec.structs.replace(
+            self, turn_state=TurnState.OFFLINE, since=stored_at, reason="its heartbeat stopped"
+        )

@@ -1,0 +1,89 @@
+"""Collects events without ever making anyone wait, and stores them in batches."""
+
+import asyncio
+import secrets
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+import anyio
+
+from swarm_wire import agent_events
+from swarm_wire.agent_events import Batch, Event, EventType
+from swarm_wire.agent_mail import Ask, Content, Mail
+from swarm_wire.client.link import Link
+from swarm_wire.client.streams import store
+from swarm_wire.codec import encode
+from swarm_wire.errors import SwarmError
+
+_MAX_WAITING = 10_000
+_MAX_BATCH = 200
+_GATHER_SECONDS = 0.05
+
+
+class EventLog:
+    def __init__(self, link: Link, agent: str) -> None:
+        self._link = link
+        self._subject = agent_events.subject(agent)
+        self._waiting: deque[Event] = deque(maxlen=_MAX_WAITING)
+        self._lost = 0
+        self._unstored: tuple[str, bytes] | None = None
+        self._added = asyncio.Event()
+
+    def add(self, event: EventType, **fields: Any) -> None:
+        """`fields` are those of `Event`."""
+        self._lost += len(self._waiting) == _MAX_WAITING
+        for name, value in fields.items():
+            if isinstance(value, str):
+                fields[name] = _fit(value)
+        self._waiting.append(Event(self._link.now(), event, **fields))
+        self._added.set()
+
+    def add_mail(
+        self, event: EventType, sender: str, to: str, content: Content, **fields: Any
+    ) -> None:
+        if isinstance(content, Mail):
+            about = {"mode": content.mode, "hop": content.hop, "text": content.body}
+        elif isinstance(content, Ask):
+            about = {"mode": "ask", "text": content.question}
+        else:
+            about = {"mode": "answer", "text": content.text}
+        self.add(event, message_id=content.id, sender=sender, to=to, **(about | fields))
+
+    async def run(self) -> None:
+        while True:
+            await self._added.wait()
+            await anyio.sleep(_GATHER_SECONDS)
+            try:
+                await self._store_all()
+            except SwarmError:
+                await anyio.sleep(1)
+            else:
+                self._added.clear()
+
+    async def close(self) -> None:
+        """Stores what is left, if the broker takes it within a moment."""
+        with anyio.move_on_after(1, shield=True), suppress(SwarmError):
+            await self._store_all()
+
+    async def _store_all(self) -> None:
+        while self._unstored or self._waiting:
+            # A retry sends the same batch under the same id, so nothing is logged twice.
+            self._unstored = self._unstored or (secrets.token_hex(12), self._next_batch())
+            batch_id, payload = self._unstored
+            await store(self._link, self._subject, payload, {"Nats-Msg-Id": batch_id})
+            self._unstored = None
+
+    def _next_batch(self) -> bytes:
+        events = [self._waiting.popleft() for _ in range(min(len(self._waiting), _MAX_BATCH))]
+        if self._lost:
+            text = f"{self._lost} events were lost while the broker took none"
+            events.insert(0, Event(events[0].at, EventType.EVENTS_LOST, text=text))
+            self._lost = 0
+        return encode(Batch(events))
+
+
+def _fit(text: str) -> str:
+    if len(text) > agent_events.MAX_TEXT_CHARS:
+        text = text[: agent_events.MAX_TEXT_CHARS - 1] + "…"
+    return text if text.isascii() else text.encode(errors="replace").decode()

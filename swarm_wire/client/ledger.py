@@ -1,0 +1,43 @@
+"""What a sender remembers of the mail it has sent, so that a key is used for one message only."""
+
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import Protocol
+
+REMEMBERED = 10_000
+
+
+@dataclass(frozen=True)
+class Sent:
+    digest: str
+    to: str
+    excerpt: str
+    turn: str | None
+    accepted: bool
+    """False while it is unknown whether the broker stored it."""
+
+
+class Ledger(Protocol):
+    def recall(self, message_id: str) -> Sent | None: ...
+
+    def record(self, message_id: str, sent: Sent) -> None: ...
+
+    def forget(self, message_id: str) -> None: ...
+
+
+class MemoryLedger:
+    """Remembers the last 10,000 messages for as long as the process lives."""
+
+    def __init__(self) -> None:
+        self._sent: OrderedDict[str, Sent] = OrderedDict()
+
+    def recall(self, message_id: str) -> Sent | None:
+        return self._sent.get(message_id)
+
+    def record(self, message_id: str, sent: Sent) -> None:
+        self._sent[message_id] = sent
+        if len(self._sent) > REMEMBERED:
+            self._sent.popitem(last=False)
+
+    def forget(self, message_id: str) -> None:
+        self._sent.pop(message_id, None)

@@ -1,0 +1,208 @@
+"""Pulls an agent's mail, hands it over in the order it was stored, and holds it until it is acked.
+
+The broker keeps order only while nothing goes missing. What it gave to a process that has since
+died comes again after `ack_wait`, behind newer mail. So after each connection, and after any gap
+in the delivery numbers, the mailbox is *unsettled*: it hands over nothing until it has seen as many
+unacked messages as the broker counts.
+"""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import anyio
+from nats.aio.msg import Msg
+
+from swarm_wire import agent_dead, agent_mail, grants
+from swarm_wire.agent_dead import DeadLetter
+from swarm_wire.agent_mail import ACK_WAIT_SECONDS, Content
+from swarm_wire.client.link import Link
+from swarm_wire.client.streams import JetStreamError, Response, store
+from swarm_wire.codec import Payload, decode, encode
+from swarm_wire.errors import BrokerAway, SwarmError
+
+_log = logging.getLogger(__name__)
+
+_BATCH = 256
+_PULL_SECONDS = 10
+_HOLD_SECONDS = ACK_WAIT_SECONDS * 0.4
+
+
+@dataclass(eq=False)
+class Delivery:
+    position: tuple[int, int]
+    """Its sequence in the stream, and its time stamp in nanoseconds."""
+    subject: str
+    payload: bytes
+    ack_subject: str
+
+    @property
+    def sender(self) -> str:
+        return agent_mail.sender_and_kind(self.subject)[0]
+
+    @property
+    def stored_at(self) -> datetime:
+        return datetime.fromtimestamp(self.position[1] / 1e9, UTC)
+
+    def content(self) -> Content:
+        """Raises `Undecodable`."""
+        return agent_mail.decode_content(agent_mail.sender_and_kind(self.subject)[1], self.payload)
+
+
+class _Delivered(Payload, frozen=True):
+    consumer_seq: int = 0
+
+
+class _ConsumerInfo(Response, frozen=True):
+    delivered: _Delivered = _Delivered()
+    num_ack_pending: int = 0
+    ts: datetime | None = None
+
+
+class Mailbox:
+    def __init__(self, link: Link, agent: str, secret: str) -> None:
+        self._link = link
+        self._agent = agent
+        self._secret = secret
+        # Always the same, so that a pull left by an earlier connection delivers to this one.
+        self._reply = f"{grants.inbox_prefix(agent)}.mail"
+        self._held: dict[tuple[int, int], Delivery] = {}
+        self._new: list[Delivery] = []
+        self._seen_while_unsettled: set[tuple[int, int]] | None = set()
+        self._last_number = 0
+        self._pulled_at = 0.0
+        self._delivered_since_pull = 0
+        self._stirred = asyncio.Event()
+        self._ready = asyncio.Event()
+        link.follow(self._reply, self._on_delivery)
+        link.on_connect(self._unsettle)
+
+    @property
+    def settled(self) -> bool:
+        """Whether what it holds is known to be this process's to handle, with nothing before it."""
+        return self._seen_while_unsettled is None and self._link.connected
+
+    def holds(self, delivery: Delivery) -> bool:
+        """False once it is acked, or was handled on another hive while this one was cut off."""
+        return self._held.get(delivery.position) is delivery
+
+    async def receive(self) -> list[Delivery]:
+        """Waits for mail that was not handed over before. Returns also on settling, with none."""
+        while True:
+            await self._ready.wait()
+            self._ready.clear()
+            if self.settled:
+                new, self._new = self._new, []
+                return sorted(filter(self.holds, new), key=lambda delivery: delivery.position)
+
+    async def ack(self, delivery: Delivery) -> None:
+        """If the ack is lost the mail comes again, so the caller must remember its id."""
+        self._held.pop(delivery.position, None)
+        with suppress(BrokerAway):
+            await self._link.publish(delivery.ack_subject)
+
+    async def bury(self, delivery: Delivery, reason: str) -> None:
+        """Stores it as a dead letter, which must succeed before it is acked."""
+        letter = DeadLetter(delivery.subject, delivery.payload, reason[:2000])
+        once = agent_mail.message_id(self._secret, "dead", str(delivery.position))
+        subject = agent_dead.subject(self._agent)
+        await store(self._link, subject, encode(letter), {"Nats-Msg-Id": once})
+
+    async def release(self) -> None:
+        """Gives back all that it holds, so that the next process need not wait for it."""
+        with anyio.CancelScope(shield=True), suppress(SwarmError):
+            # With no one listening, the broker drops our open pulls and does not fill them again.
+            await self._link.unfollow(self._reply, self._on_delivery)
+            await self._tell_broker(b"-NAK")
+
+    async def run(self) -> None:
+        while True:
+            self._stirred.clear()
+            try:
+                if self._seen_while_unsettled is not None:
+                    await self._settle()
+                await self._pull_if_due()
+                await self._tell_broker(b"+WPI")
+                pause = _HOLD_SECONDS
+            except (BrokerAway, JetStreamError) as error:
+                _log.debug("%s: cannot reach the mailbox: %s", self._agent, error)
+                pause = 0.25 if self._link.connected else _PULL_SECONDS
+            with anyio.move_on_after(pause):
+                await self._stirred.wait()
+
+    def _unsettle(self) -> None:
+        self._seen_while_unsettled = set()
+        self._last_number = 0
+        self._stirred.set()
+
+    async def _settle(self) -> None:
+        self._pulled_at = 0.0
+        await self._tell_broker(b"-NAK")
+        # After its own crash the broker may count a message that it no longer has.
+        give_up, pause = time.monotonic() + 3 * ACK_WAIT_SECONDS, 0.005
+        seen = self._seen_while_unsettled
+        while seen is not None and seen is self._seen_while_unsettled:
+            await self._pull_if_due()
+            info = await self._consumer_info()
+            if seen is not self._seen_while_unsettled:
+                break
+            counted_all = self._last_number <= info.delivered.consumer_seq
+            here = seen & self._held.keys()
+            if (counted_all and len(here) >= info.num_ack_pending) or time.monotonic() > give_up:
+                self._held = {position: self._held[position] for position in here}
+                self._last_number = max(self._last_number, info.delivered.consumer_seq)
+                self._seen_while_unsettled = None
+                self._ready.set()
+                break
+            await anyio.sleep(pause)
+            pause = min(pause * 2, 0.2)
+
+    async def _consumer_info(self) -> _ConsumerInfo:
+        reply = await self._link.request(agent_mail.info_subject(self._agent))
+        info = decode(reply.data, _ConsumerInfo)
+        info.check()
+        if info.ts:
+            self._link.set_clock(info.ts)
+        return info
+
+    async def _pull_if_due(self) -> None:
+        if time.monotonic() - self._pulled_at >= _PULL_SECONDS:
+            self._pulled_at = time.monotonic()
+            await self._pull(_BATCH)
+
+    async def _pull(self, batch: int) -> None:
+        # A pull outlives the wait for the next, so that one is always open.
+        expires = (_PULL_SECONDS + ACK_WAIT_SECONDS) * 10**9
+        request = encode({"batch": batch, "expires": expires})
+        await self._link.publish(agent_mail.next_subject(self._agent), request, reply=self._reply)
+
+    async def _tell_broker(self, word: bytes) -> None:
+        for _, delivery in sorted(self._held.items()):
+            await self._link.publish(delivery.ack_subject, word)
+
+    async def _on_delivery(self, message: Msg) -> None:
+        if not message.reply:  # Only a status has no ack subject; a sender can forge its headers.
+            if (message.headers or {}).get("Status") != "408":
+                self._pulled_at = 0.0
+            return
+        seq, number, stamp = map(int, message.reply.split(".")[-4:-1])
+        if number > self._last_number + 1 and self._seen_while_unsettled is None:
+            self._unsettle()
+        self._last_number = max(self._last_number, number)
+        position = (seq, stamp)
+        if self._seen_while_unsettled is not None:
+            self._seen_while_unsettled.add(position)
+        if known := self._held.get(position):
+            known.ack_subject = message.reply
+        else:
+            self._held[position] = Delivery(position, message.subject, message.data, message.reply)
+            self._new.append(self._held[position])
+            self._ready.set()
+        self._delivered_since_pull += 1
+        if self._delivered_since_pull >= _BATCH // 2:
+            self._delivered_since_pull = 0
+            with suppress(BrokerAway):
+                await self._pull(_BATCH // 2)

@@ -1,0 +1,68 @@
+"""An agent's own key in a settings bucket, and the rule that a hiccup never changes a setting."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Generic, TypeVar
+
+from swarm_wire.client.link import Link, NoResponders
+from swarm_wire.client.streams import Stored, direct_get
+from swarm_wire.codec import Payload
+from swarm_wire.errors import BrokerAway
+
+T = TypeVar("T")
+
+
+class Seen(Payload, frozen=True):
+    """The last good value. A deleted key is an empty object."""
+
+    at: datetime
+    revision: int
+    json: str
+
+
+def judge(
+    seen: Seen | None, fetched: Stored | None, parse: Callable[[str], object]
+) -> tuple[Seen | None, str | None]:
+    """What is in force after a read, and why it is stale if it is."""
+    if fetched is None:
+        return seen, "the broker no longer has the key" if seen else None
+    # By time first, since revisions start again when a bucket is made anew.
+    if seen and (fetched.at, fetched.seq) < (seen.at, seen.revision):
+        return seen, "the broker returned an older value"
+    try:
+        json = "{}" if fetched.deleted else fetched.data.decode()
+        parse(json)
+    except ValueError as error:
+        return seen, f"revision {fetched.seq} does not decode: {error}"
+    return Seen(fetched.at, fetched.seq, json), None
+
+
+class OwnKey(Generic[T]):
+    def __init__(
+        self, link: Link, subject: str, parse: Callable[[str], T], seen: Seen | None = None
+    ) -> None:
+        self._link = link
+        self._subject = subject
+        self._parse = parse
+        self.seen = seen
+        self.value = parse(seen.json if seen else "{}")
+        self.stale: str | None = None
+
+    @property
+    def revision(self) -> int:
+        return self.seen.revision if self.seen else 0
+
+    async def read(self) -> bool:
+        """One DIRECT.GET. Returns whether it brought a new value."""
+        try:
+            fetched = await direct_get(self._link, self._subject)
+        except NoResponders:  # The controller makes the bucket on its first write.
+            fetched = None
+        except BrokerAway:
+            self.stale = "the broker did not answer"
+            return False
+        seen, self.stale = judge(self.seen, fetched, self._parse)
+        if seen is None or seen == self.seen:
+            return False
+        self.seen, self.value = seen, self._parse(seen.json)
+        return True

@@ -1,0 +1,67 @@
+"""Puts one message in a mailbox, through a broker restart if need be."""
+
+import time
+from collections.abc import Awaitable, Callable
+
+import anyio
+
+from swarm_wire import agent_mail
+from swarm_wire.agent_mail import Content
+from swarm_wire.client.link import Link
+from swarm_wire.client.streams import JetStreamError, store
+from swarm_wire.codec import encode
+from swarm_wire.errors import BrokerAway, KeyRefused, MailCode, MailRefused
+
+PATIENCE_SECONDS = 10.0
+
+_ROOM_FOR_HEADERS = 256
+_CAP_MET = 10077
+# The size was checked here, so 10054 means that the controller has shut the mailbox for a moment
+# to lower a cap. The others are a cluster that is starting, or still storing this very id.
+_PASSING = (10054, 10005, 10008, 10158)
+
+
+async def post(
+    link: Link,
+    sender: str,
+    to: str,
+    content: Content,
+    check_route: Callable[[bool], Awaitable[None]],
+) -> bool:
+    """Returns whether the broker already had it. Raises `MailRefused`.
+
+    `check_route` is called before each try, and told whether to read the directory afresh: a
+    removed recipient and a cut link look, from here, just like a broker that is away.
+    """
+    payload = encode(content)
+    if len(payload) + _ROOM_FOR_HEADERS > agent_mail.MAX_MESSAGE_BYTES:
+        advice = "No mailbox takes a message of more than 1 MiB. Send it in parts."
+        raise MailRefused(MailCode.INVALID_BODY, advice)
+    give_up, delay, retrying = time.monotonic() + PATIENCE_SECONDS, 0.02, False
+    while True:
+        try:
+            await check_route(retrying)
+            subject = agent_mail.subject_for(to, sender, content)
+            return (await store(link, subject, payload, {"Nats-Msg-Id": content.id})).duplicate
+        except KeyRefused as error:
+            raise MailRefused(MailCode.FORBIDDEN, f"Mail cannot be sent: {error}.") from None
+        except (BrokerAway, JetStreamError) as error:
+            if isinstance(error, JetStreamError) and error.code not in _PASSING:
+                raise _refusal(to, error) from None
+            if time.monotonic() >= give_up:
+                advice = f"The message may not have been stored ({error}). Try again later."
+                raise MailRefused(MailCode.UNAVAILABLE, advice) from None
+        await anyio.sleep(delay)
+        delay, retrying = min(delay * 2, 0.5), True
+
+
+def _refusal(to: str, error: JetStreamError) -> MailRefused:
+    # The two caps share a code, and differ only in their text.
+    if error.code == _CAP_MET and "per subject" in error.description:
+        return MailRefused(
+            MailCode.INFLIGHT_FULL,
+            f"{to} has not yet handled your earlier messages. Send this one after it has.",
+        )
+    if error.code == _CAP_MET and "maximum messages" in error.description:
+        return MailRefused(MailCode.INBOX_FULL, f"The inbox of {to} is full. Try again later.")
+    return MailRefused(MailCode.UNAVAILABLE, f"Nothing was stored: {error}. Try again later.")

@@ -1,0 +1,66 @@
+"""Who else is there, and in what state."""
+
+import time
+
+import msgspec
+
+from swarm_wire import agent_state, swarm_directory
+from swarm_wire.agent_mail import RecipientState
+from swarm_wire.agent_state import Header, TurnState
+from swarm_wire.client.link import Link, NoResponders
+from swarm_wire.client.streams import direct_get
+from swarm_wire.codec import decode
+from swarm_wire.errors import BrokerAway, SwarmError, Undecodable
+from swarm_wire.swarm_directory import Directory
+
+_STATE_SECONDS = 1.0
+
+
+class NotSetUp(BrokerAway):
+    def __init__(self) -> None:
+        super().__init__("the broker holds no swarm yet; run `swarm-controller apply`")
+
+
+class Roster:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._states: dict[str, tuple[float, RecipientState]] = {}
+        self.last_directory: Directory | None = None
+
+    async def directory(self) -> Directory:
+        try:
+            stored = await direct_get(self._link, swarm_directory.direct_get_subject())
+        except NoResponders:
+            stored = None
+        if stored is None or stored.deleted:
+            raise NotSetUp
+        self.last_directory = decode(stored.data, Directory)
+        self._states.clear()
+        return self.last_directory
+
+    async def header(self, agent: str) -> Header:
+        """An agent with no header, or none lately, is offline."""
+        try:
+            stored = await direct_get(self._link, agent_state.direct_get_subject(agent))
+            if stored is None:
+                return Header(agent, TurnState.OFFLINE, reason="it has not run yet")
+            header = msgspec.structs.replace(decode(stored.data, Header), agent=agent)
+        except (NoResponders, Undecodable):
+            return Header(agent, TurnState.OFFLINE, reason="its header cannot be read")
+        return header.as_of(self._link.now(), stored.at)
+
+    async def recipient_state(self, agent: str) -> RecipientState:
+        """Rests on a header up to a second old, and never stands in the way of mail."""
+        until, state = self._states.get(agent, (0.0, RecipientState.QUEUED))
+        if time.monotonic() < until:
+            return state
+        try:
+            header = await self.header(agent)
+        except SwarmError:
+            return RecipientState.QUEUED
+        if header.turn_state == TurnState.DONE:
+            state = RecipientState.WAKING_FINISHED
+        else:
+            state = RecipientState.RUNNING if header.in_turn else RecipientState.QUEUED
+        self._states[agent] = (time.monotonic() + _STATE_SECONDS, state)
+        return state

@@ -1,0 +1,100 @@
+"""An agent's way of sending: the guards, then the ledger, then the broker."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+
+from swarm_wire import agent_mail, guards
+from swarm_wire.agent_control import AgentControl
+from swarm_wire.agent_events import EventType
+from swarm_wire.agent_mail import Content, Mail, Mode, Origin, Receipt
+from swarm_wire.client.event_log import EventLog
+from swarm_wire.client.ledger import Ledger, Sent
+from swarm_wire.client.link import Link
+from swarm_wire.client.own_key import OwnKey
+from swarm_wire.client.posting import post
+from swarm_wire.client.roster import Roster
+from swarm_wire.errors import MailCode, MailRefused
+
+_EXCERPT_CHARS = 200
+
+
+@dataclass
+class Chain:
+    """What led to a message: the mail that its sender had taken in."""
+
+    hop: int = 0
+    origin: Origin = Origin.OWNER
+    turn: str | None = None
+
+
+@dataclass
+class Sender:
+    name: str
+    link: Link
+    roster: Roster
+    events: EventLog
+    control: OwnKey[AgentControl]
+    ledger: Ledger
+    secret: str = field(repr=False)
+    closed: bool = False
+
+    def message_id(self, *key: str) -> str:
+        return agent_mail.message_id(self.secret, self.name, *key)
+
+    def compose(self, body: str, mode: Mode, chain: Chain, *key: str) -> Mail:
+        return Mail(self.message_id(*key), body, mode, chain.hop + 1, chain.origin)
+
+    async def send(self, to: str, mail: Mail, turn: str | None = None) -> Receipt:
+        """Raises `MailRefused`, after which the same mail may be sent again."""
+        try:
+            return await self._send(to, mail, turn)
+        except MailRefused as refusal:
+            self.events.add_mail(
+                EventType.REFUSED,
+                self.name,
+                to,
+                mail,
+                turn=turn,
+                code=refusal.code,
+                text=refusal.advice,
+            )
+            raise
+
+    async def post(self, to: str, content: Content, turn: str | None = None) -> bool:
+        """Past the ledger and every guard but the route. Returns whether it was a duplicate."""
+        duplicate = await post(
+            self.link, self.name, to, content, lambda afresh: self._check_route(to, afresh)
+        )
+        if not duplicate:
+            self.events.add_mail(EventType.ACCEPTED, self.name, to, content, turn=turn)
+        return duplicate
+
+    async def _send(self, to: str, mail: Mail, turn: str | None) -> Receipt:
+        if self.closed:
+            raise MailRefused(MailCode.ENGINE_SHUTDOWN, "This agent is stopping. Send nothing.")
+        whole = f"{to}\n{mail.mode}\n{mail.body}".encode(errors="surrogatepass")
+        digest = hashlib.blake2b(whole, digest_size=16).hexdigest()
+        earlier = self.ledger.recall(mail.id)
+        if earlier and earlier.digest != digest:
+            advice = "This key was already used for another message. Send it as a new one."
+            raise MailRefused(MailCode.IDEMPOTENCY_CONFLICT, advice)
+        if earlier and earlier.accepted:
+            duplicate = True
+        else:
+            guards.check_mail(mail, self.control.value)
+            sent = Sent(digest, to[:63], mail.body[:_EXCERPT_CHARS], turn, accepted=False)
+            # Written first, so that a crash in mid-send leaves a trace.
+            self.ledger.record(mail.id, sent)
+            try:
+                duplicate = await self.post(to, mail, turn)
+            except MailRefused as refusal:
+                if earlier is None and refusal.code is not MailCode.UNAVAILABLE:
+                    self.ledger.forget(mail.id)
+                raise
+            self.ledger.record(mail.id, replace(sent, accepted=True))
+        return Receipt(mail.id, mail.mode, await self.roster.recipient_state(to), duplicate)
+
+    async def _check_route(self, to: str, afresh: bool) -> None:
+        directory = self.roster.last_directory
+        if afresh or directory is None or not directory.linked(self.name, to):
+            guards.check_route(self.name, to, await self.roster.directory())

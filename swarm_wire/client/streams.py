@@ -1,0 +1,73 @@
+"""The two things that any key does with a stream: store a message, and get the last one."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from swarm_wire.client.link import Link
+from swarm_wire.codec import Payload, decode
+from swarm_wire.errors import BrokerAway, SwarmError
+
+
+class JetStreamError(SwarmError):
+    """JetStream said no."""
+
+    def __init__(self, code: int, description: str) -> None:
+        super().__init__(f"the broker refused: {description} ({code})")
+        self.code = code
+        self.description = description
+
+
+class _Failure(Payload, frozen=True):
+    err_code: int = 0
+    description: str = ""
+
+
+class Response(Payload, frozen=True):
+    """What every answer of JetStream's may hold."""
+
+    error: _Failure | None = None
+
+    def check(self) -> None:
+        if self.error:
+            raise JetStreamError(self.error.err_code, self.error.description)
+
+
+class Ack(Response, frozen=True):
+    seq: int = 0
+    duplicate: bool = False
+
+
+@dataclass(frozen=True)
+class Stored:
+    subject: str
+    seq: int
+    at: datetime
+    data: bytes
+    deleted: bool = False
+    """It marks a deleted key."""
+
+
+async def store(link: Link, subject: str, payload: bytes, headers: dict[str, str]) -> Ack:
+    """Returns once the broker has the message."""
+    ack = decode((await link.request(subject, payload, headers=headers or None)).data, Ack)
+    ack.check()
+    if ack.seq == 0:  # A 2.10 cluster calls a message that it once refused a duplicate.
+        raise BrokerAway("the broker stored nothing")
+    return ack
+
+
+async def direct_get(link: Link, subject: str) -> Stored | None:
+    """Raises `NoResponders` if the stream is not there."""
+    reply = await link.request(subject)
+    headers = reply.headers or {}
+    if "Nats-Sequence" not in headers:
+        if headers.get("Status") == "404":
+            return None
+        raise BrokerAway(f"the broker answered {headers.get('Description', 'nothing')!r}")
+    return Stored(
+        subject=headers["Nats-Subject"],
+        seq=int(headers["Nats-Sequence"]),
+        at=datetime.fromisoformat(headers["Nats-Time-Stamp"]),
+        data=reply.data,
+        deleted="KV-Operation" in headers,
+    )

@@ -1,0 +1,104 @@
+"""What each key may do, derived from the subject builders.
+
+A reply subject is never checked against publish permissions, so inside one account any client can
+make the broker write to any subject. Hence every agent and every observer has an account of its
+own, and reaches JetStream, which lives in `HUB`, only through the imports given here.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from swarm_wire import (
+    agent_answer,
+    agent_control,
+    agent_dead,
+    agent_events,
+    agent_inference,
+    agent_mail,
+    agent_signal,
+    agent_state,
+    swarm_directory,
+)
+from swarm_wire.names import OPERATOR
+from swarm_wire.swarm_directory import Directory, Member
+
+__all__ = ["HUB", "Grant", "agent_grants", "inbox_prefix", "observer_grant"]
+
+HUB = "HUB"
+
+PULLS = "$JS.API.CONSUMER.MSG.NEXT.*.inbox"
+"""The one service that answers a request more than once."""
+SERVICES = (
+    "$JS.API.DIRECT.GET.>",
+    "$JS.API.CONSUMER.INFO.*.inbox",
+    "$JS.ACK.>",
+    agent_mail.subject("*", "*", "*"),
+    agent_state.subject("*"),
+    agent_answer.subject("*"),
+    agent_dead.subject("*"),
+    agent_events.subject("*"),
+)
+STREAMS = (agent_signal.subject("*"), agent_state.stored_subject("*"))
+
+_PUBLIC = [swarm_directory.direct_get_subject(), agent_state.direct_get_subject("*")]
+
+
+@dataclass(frozen=True)
+class Grant:
+    publish: list[str]
+    """Each is also imported from `HUB` as a service."""
+    follow: dict[str, str]
+    """Subjects that it may subscribe to, each with the subject in `HUB` that feeds it."""
+    replies: str
+    deny: list[str] = field(default_factory=list)
+
+
+def inbox_prefix(agent: str) -> str:
+    return f"_INBOX.{agent}"
+
+
+def agent_grants(directory: Directory) -> Iterator[tuple[str, Grant]]:
+    """An agent with no `peers` list gets wildcards, so that grants grow with links, not pairs."""
+    choosy = {name: member for name, member in directory.agents.items() if member.peers is not None}
+    for agent in directory.agents:
+        if agent in choosy:
+            reach, closed = directory.neighbors(agent), []
+        else:
+            reach = ["*"]
+            closed = [name for name, member in choosy.items() if not member.accepts(agent)]
+        deny = [agent_mail.subject(to, agent, "*") for to in (agent, *closed)]
+        deny += [f"$JS.API.DIRECT.GET.{agent_answer.stream(other)}.>" for other in closed]
+        signals = agent_signal.subject(agent)
+        publish = _own_subjects(agent) + _peer_subjects(agent, reach) + _PUBLIC
+        yield agent, Grant(publish, {signals: signals}, f"{inbox_prefix(agent)}.>", deny)
+
+
+def observer_grant() -> Grant:
+    return Grant(_PUBLIC, {agent_state.subject("*"): agent_state.stored_subject("*")}, "_INBOX.>")
+
+
+def mailbox_subjects(agent: str, member: Member) -> list[str]:
+    """Whose mail the mailbox takes. It holds a `peers` list even against a wildcard import."""
+    if member.peers is None:
+        return [agent_mail.subject(agent, "*", ">")]
+    return [agent_mail.subject(agent, sender, ">") for sender in sorted({OPERATOR, *member.peers})]
+
+
+def _own_subjects(agent: str) -> list[str]:
+    return [
+        agent_inference.direct_get_subject(agent),
+        agent_control.direct_get_subject(agent),
+        agent_mail.next_subject(agent),
+        agent_mail.info_subject(agent),
+        agent_mail.ack_subjects(agent),
+        agent_state.subject(agent),
+        agent_answer.subject(agent),
+        agent_dead.subject(agent),
+        agent_events.subject(agent),
+    ]
+
+
+def _peer_subjects(agent: str, reach: list[str]) -> list[str]:
+    # One subject per kind: a wildcard there would open any number of pair windows.
+    mail = [agent_mail.subject(to, agent, kind) for to in reach for kind in agent_mail.Kind]
+    return mail + [agent_answer.direct_get_subject(other) for other in reach]
