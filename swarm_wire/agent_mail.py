@@ -150,6 +150,12 @@ def next_subject(agent: str) -> str:
 
 
 def info_subject(agent: str) -> str:
+    """What an agent calls `consumer_info_subject`. Under that name the broker would answer twice,
+    once to say that the agent's own account has no JetStream."""
+    return f"mailbox-info.{agent}"
+
+
+def consumer_info_subject(agent: str) -> str:
     return f"$JS.API.CONSUMER.INFO.{stream(agent)}.{CONSUMER}"
 
 

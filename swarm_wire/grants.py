@@ -45,8 +45,8 @@ _PUBLIC = [swarm_directory.direct_get_subject(), agent_state.direct_get_subject(
 
 @dataclass(frozen=True)
 class Grant:
-    publish: list[str]
-    """Each is also imported from `HUB` as a service."""
+    publish: dict[str, str]
+    """Subjects that it may publish to, each with the service in `HUB` that it leads to."""
     follow: dict[str, str]
     """Subjects that it may subscribe to, each with the subject in `HUB` that feeds it."""
     replies: str
@@ -69,12 +69,14 @@ def agent_grants(directory: Directory) -> Iterator[tuple[str, Grant]]:
         deny = [agent_mail.subject(to, agent, "*") for to in (agent, *closed)]
         deny += [f"$JS.API.DIRECT.GET.{agent_answer.stream(other)}.>" for other in closed]
         signals = agent_signal.subject(agent)
-        publish = _own_subjects(agent) + _peer_subjects(agent, reach) + _PUBLIC
+        publish = _same_in_hub(_own_subjects(agent) + _peer_subjects(agent, reach) + _PUBLIC)
+        publish[agent_mail.info_subject(agent)] = agent_mail.consumer_info_subject(agent)
         yield agent, Grant(publish, {signals: signals}, f"{inbox_prefix(agent)}.>", deny)
 
 
 def observer_grant() -> Grant:
-    return Grant(_PUBLIC, {agent_state.subject("*"): agent_state.stored_subject("*")}, "_INBOX.>")
+    headers = {agent_state.subject("*"): agent_state.stored_subject("*")}
+    return Grant(_same_in_hub(_PUBLIC), headers, "_INBOX.>")
 
 
 def mailbox_subjects(agent: str, member: Member) -> list[str]:
@@ -84,12 +86,15 @@ def mailbox_subjects(agent: str, member: Member) -> list[str]:
     return [agent_mail.subject(agent, sender, ">") for sender in sorted({OPERATOR, *member.peers})]
 
 
+def _same_in_hub(subjects: list[str]) -> dict[str, str]:
+    return {subject: subject for subject in subjects}
+
+
 def _own_subjects(agent: str) -> list[str]:
     return [
         agent_inference.direct_get_subject(agent),
         agent_control.direct_get_subject(agent),
         agent_mail.next_subject(agent),
-        agent_mail.info_subject(agent),
         agent_mail.ack_subjects(agent),
         agent_state.subject(agent),
         agent_answer.subject(agent),

@@ -89,15 +89,13 @@ def member_accounts(keys: PublicKeys) -> set[str]:
 
 def _account(key: str, grant: Grant) -> dict[str, Any]:
     permissions = {
-        "publish": {"allow": grant.publish} | ({"deny": grant.deny} if grant.deny else {}),
+        "publish": {"allow": list(grant.publish)} | ({"deny": grant.deny} if grant.deny else {}),
         "subscribe": {"allow": [grant.replies, *grant.follow]},
     }
-    imports: list[dict[str, Any]] = [
-        {"service": {"account": HUB, "subject": subject}} for subject in grant.publish
-    ]
-    imports += [
-        {"stream": {"account": HUB, "subject": theirs}, "to": ours}
-        for ours, theirs in grant.follow.items()
+    imports = [
+        {kind: {"account": HUB, "subject": theirs}} | ({"to": ours} if ours != theirs else {})
+        for kind, subjects in (("service", grant.publish), ("stream", grant.follow))
+        for ours, theirs in subjects.items()
     ]
     return {"users": [{"nkey": key, "permissions": permissions}], "imports": imports}
 
