@@ -24,7 +24,7 @@ def with_member(text: str, group: str, name: str, fields: dict[str, Any]) -> str
     if isinstance(members := document.get(group), InlineTable):
         members[name] = fields
         return tomlkit.dumps(document)
-    return f"{text.rstrip()}\n\n[{group}.{name}]\n{tomlkit.dumps(fields)}"
+    return f"{text.rstrip()}\n\n{tomlkit.dumps({group: {name: fields}})}"
 
 
 def without_member(text: str, group: str, name: str) -> str:

@@ -26,7 +26,10 @@ _SHARED_STREAMS: list[dict[str, Any]] = [
         "max_msgs_per_subject": 1,
         "max_msg_size": 16 * 2**10,
         "allow_direct": True,
-        "republish": {"src": agent_state.subject("*"), "dest": agent_state.stored_subject("{{wildcard(1)}}")},
+        "republish": {
+            "src": agent_state.subject("*"),
+            "dest": agent_state.stored_subject("{{wildcard(1)}}"),
+        },
     },
     {
         "name": agent_events.STREAM,

@@ -26,6 +26,8 @@ logging.getLogger("claude_agent_sdk").setLevel(logging.CRITICAL)
 
 _MAX_UNREAD = 256
 _MAX_UUIDS_LISTED = 64
+# Or a tool hides behind a search, and a peer's long answer is put in a file out of reach.
+_TOOL_META = {"anthropic/alwaysLoad": True, "anthropic/maxResultSizeChars": 500_000}
 # With any other error the request itself was sound.
 _MAIL_MAY_BE_TO_BLAME = (None, "unknown", "invalid_request", "max_output_tokens")
 
@@ -189,7 +191,7 @@ class ClaudeProcess:
                     name=tool.name,
                     description=tool.description,
                     input_schema=tool.schema,
-                    _meta={"anthropic/alwaysLoad": True},
+                    _meta=_TOOL_META,
                 )
                 for tool in self._tools or ()
             ]

@@ -1,0 +1,45 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from swarm_controller.broker.binary import find_nats_server
+from swarm_offline import OfflineModel
+from tests.rig import Rig
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Nothing that a test starts can find the developer's key, login or swarm."""
+    os.environ["TEST_NATS_SERVER"] = str(find_nats_server(os.environ.get("TEST_NATS_SERVER")))
+    for name in list(os.environ):
+        if name.startswith(("ANTHROPIC_", "CLAUDE", "SWARM_", "XDG_STATE")):
+            del os.environ[name]
+    state = tempfile.TemporaryDirectory()
+    config.add_cleanup(state.cleanup)
+    os.environ["XDG_STATE_HOME"] = state.name
+
+
+@pytest.fixture
+def model():
+    with OfflineModel() as model:
+        yield model
+
+
+@pytest.fixture
+async def rig(tmp_path: Path, model):
+    """A swarm's directory and an environment, with nothing running."""
+    rig = Rig(tmp_path, model)
+    yield rig
+    await rig.close()
+
+
+@pytest.fixture
+async def swarm(rig):
+    """The same with a running broker and a connected controller, and no agents."""
+    await rig.open_swarm()
+    return rig

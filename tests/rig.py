@@ -1,0 +1,305 @@
+"""A real broker, real agents and the real commands, all in one temporary directory."""
+
+import asyncio
+import inspect
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import nats
+import psutil
+
+from swarm_controller import Controller, Membership
+from swarm_host.layout import SwarmDir
+from swarm_wire import BrokerAway, SwarmError
+from swarm_wire.client import AgentClient
+
+BIN = Path(sys.executable).parent
+WORKER = [sys.executable, "-I", "-S", str(Path(__file__).with_name("worker.py"))]
+
+
+async def until(probe, timeout=45):
+    """The first true value that `probe` gives. A broker that is away counts as not yet."""
+    give_up = time.monotonic() + timeout
+    while True:
+        value = None
+        with suppress(BrokerAway):
+            value = probe()
+            value = await value if inspect.isawaitable(value) else value
+            if value:
+                return value
+        assert time.monotonic() < give_up, f"still {value!r} after {timeout} s"
+        await asyncio.sleep(0.02)
+
+
+def alive(process: psutil.Process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+    @property
+    def json_lines(self):
+        assert self.code == 0, self.err
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    def refusal(self, code=1):
+        """The one line that a mistake gets."""
+        assert (self.code, self.out) == (code, ""), self
+        assert self.err.startswith("error: "), self.err
+        assert self.err.count("\n") == 1, self.err
+        return self.err
+
+
+class Program:
+    """A process that the test started, with its output in files."""
+
+    def __init__(self, command, environment, log: Path):
+        self._out, self._err = log.with_suffix(".out"), log.with_suffix(".err")
+        with self._out.open("w") as out, self._err.open("w") as err:
+            self._process = subprocess.Popen(
+                list(map(str, command)),
+                env=environment,
+                cwd=log.parent,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
+            )
+        self.pid = self._process.pid
+
+    out = property(lambda self: self._out.read_text())
+    err = property(lambda self: self._err.read_text())
+    running = property(lambda self: self._process.poll() is None)
+
+    def descendants(self):
+        return psutil.Process(self.pid).children(recursive=True)
+
+    async def ended(self):
+        await until(lambda: not self.running)
+        return self._process.returncode
+
+    async def stop(self, how=signal.SIGTERM):
+        self._process.send_signal(how)
+        return await self.ended()
+
+    async def kill(self):
+        await self.stop(signal.SIGKILL)
+
+
+class Rig:
+    def __init__(self, root: Path, model):
+        self.root = root
+        self.model = model
+        self.dir = SwarmDir(root / "swarm")
+        self.nats_server = os.environ["TEST_NATS_SERVER"]
+        self.environment = model.environment(root / "home") | {
+            "SWARM_DIR": str(self.dir.root),
+            "CLAUDE_CODE_MAX_RETRIES": "0",
+        }
+        self.members = Membership(self.dir.root)
+        self._programs = []
+        self._stack = AsyncExitStack()
+
+    async def close(self):
+        try:
+            await self._stack.aclose()
+        finally:
+            for program in reversed(self._programs):
+                try:
+                    await program.stop()
+                except AssertionError:
+                    await program.kill()
+                    raise
+                print(program.err[-4000:], file=sys.stderr)
+        crashed = [program.err for program in self._programs if "Traceback" in program.err]
+        assert not crashed, crashed[0]
+
+    # Processes
+
+    def spawn(self, *command, **environment):
+        log = self.root / f"{len(self._programs)}-{Path(command[0]).name}"
+        self._programs.append(Program(command, self.environment | environment, log))
+        return self._programs[-1]
+
+    def background(self, *arguments, **environment):
+        return self.spawn(BIN / "swarm-controller", *arguments, **environment)
+
+    async def run(self, *arguments, program="swarm-controller", stdin=b"", **environment):
+        ran = await asyncio.to_thread(
+            subprocess.run,
+            [BIN / program, *map(str, arguments)],
+            env=self.environment | environment,
+            cwd=self.root,
+            input=stdin,
+            capture_output=True,
+            timeout=90,
+        )
+        return Ran(ran.returncode, ran.stdout.decode(), ran.stderr.decode())
+
+    async def up(self, *arguments, **environment):
+        up = self.background(
+            "up", "--port", "0", "--nats-server", self.nats_server, *arguments, **environment
+        )
+        await until(lambda: up.out or not up.running)
+        assert up.running, up.err
+        self.controller = await self._stack.enter_async_context(Controller.connect(self.dir.root))
+        return up
+
+    # A broker of the test's own, which it can kill
+
+    async def configure_broker(self):
+        """As `up` lays it out, so that a change of membership reaches it."""
+        whole = await self.members.broker_config(port=0)
+        server, accounts = whole.split("system_account", 1)
+        self.dir.broker_accounts.write_text("system_account" + accounts)
+        self.dir.broker_config.write_text(server + "include ./accounts.conf\n")
+
+    async def start_broker(self):
+        self.broker = self.spawn(self.nats_server, "--config", self.dir.broker_config)
+        await until(lambda: "Server is ready" in self.broker.err)
+
+    async def open_swarm(self):
+        await self.configure_broker()
+        await self.start_broker()
+        await self.members.apply()
+        self.controller = await self._stack.enter_async_context(Controller.connect(self.dir.root))
+
+    async def restart_broker(self):
+        await self.broker.kill()
+        await self.start_broker()
+        await until(self._broker_answers)
+
+    async def _broker_answers(self):
+        with suppress(SwarmError):
+            return await self.controller.status() is not None
+
+    # Agents
+
+    async def add(self, *names, **settings):
+        for name in names:
+            enrolment = await self.members.add_agent(name, **settings)
+            assert enrolment.applied, enrolment.not_applied
+
+    def launch(self, *arguments, **environment):
+        return self.spawn(BIN / "hive-agent", "run", *arguments, **environment)
+
+    async def start(self, name, *arguments, **environment):
+        agent = self.launch(name, *arguments, **environment)
+        await self.shows(name, pid=agent.pid)
+        return agent
+
+    async def claude(self, name, **settings):
+        await self.add(name, **settings)
+        return await self.start(name)
+
+    async def worker(self, name, **settings):
+        """An agent that runs `worker.py`."""
+        await self.add(name, command=WORKER, **settings)
+        return await self.start(name)
+
+    def turns(self, name):
+        """What `worker.py` was given in each turn."""
+        log = self.dir.workdir(name) / "turns.jsonl"
+        lines = log.read_text().split("\n")[:-1] if log.exists() else []
+        return [json.loads(line) for line in lines]
+
+    def release(self, name):
+        """Lets a worker's held turn go on."""
+        (self.dir.workdir(name) / "go").touch()
+
+    async def hold(self, name):
+        """Puts a worker in a turn that lasts until `release`."""
+        before = len(self.turns(name))
+        receipt = await self.controller.send(name, "HOLD")
+        await until(lambda: len(self.turns(name)) > before)
+        return receipt
+
+    async def client(self, name):
+        """A plain program with the agent's key."""
+        return await self._stack.enter_async_context(self.connect(name))
+
+    def connect(self, name):
+        return AgentClient.connect(name, url=self.dir.url(), key_file=self.dir.agent_key(name))
+
+    async def raw(self, key_file, inbox="_INBOX"):
+        """Bare nats-py. What the broker denies it is in `.denied`."""
+        denied = []
+
+        async def on_error(error):
+            denied.append(str(error))
+
+        connection = await nats.connect(
+            self.dir.url(),
+            nkeys_seed=str(key_file),
+            inbox_prefix=inbox,
+            allow_reconnect=False,
+            error_cb=on_error,
+        )
+        connection.denied = denied
+        self._stack.push_async_callback(connection.close)
+        return connection
+
+    async def raw_agent(self, name):
+        return await self.raw(self.dir.agent_key(name), f"_INBOX.{name}")
+
+    async def raw_controller(self):
+        return await self.raw(self.dir.controller_key)
+
+    # Looking
+
+    async def status(self, name):
+        return (await self.controller.status(name))[0]
+
+    async def shows(self, name, **fields):
+        """Waits for a header with those values."""
+        header = None
+
+        async def matching():
+            nonlocal header
+            header = (await self.status(name)).header
+            return all(getattr(header, field) == value for field, value in fields.items())
+
+        try:
+            await until(matching)
+        except AssertionError:
+            raise AssertionError(f"{header} never showed {fields}") from None
+        return header
+
+    async def drained(self, *names):
+        async def empty():
+            return not any(status.pending for status in await self.controller.status(names))
+
+        await until(empty)
+
+    async def answer(self, name, receipt):
+        return (await self.controller.wait_for_answer(name, receipt, timeout=60)).text
+
+    async def ask(self, name, text, **how):
+        return await self.answer(name, await self.controller.send(name, text, **how))
+
+    async def events(self, kind, agent=None, **fields):
+        return [
+            entry.event
+            async for entry in self.controller.logs()
+            if entry.event.event == kind
+            and agent in (None, entry.agent)
+            and all(getattr(entry.event, field) == value for field, value in fields.items())
+        ]

@@ -1,0 +1,229 @@
+"""The real Claude Code under the `claude` harness."""
+
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from swarm_controller import NoAnswer
+from swarm_offline import ApiError, ToolCall, echo
+from tests.rig import alive, until
+from tests.scripts import Gate, Steps, read, send
+
+
+def write(path):
+    return ToolCall("Write", {"file_path": str(path), "content": "written"})
+
+
+def bash(command):
+    return ToolCall("Bash", {"command": command})
+
+
+async def test_the_conversation_survives_a_new_model_a_new_effort_and_a_restart(swarm):
+    agent = await swarm.claude("iris")
+    await swarm.ask("iris", "remember the heron")
+    await swarm.controller.set_model("iris", "opus")
+    await swarm.ask("iris", "and the otter")
+    await swarm.controller.set_effort("iris", "low")
+    await swarm.ask("iris", "and the vole")
+    await agent.stop()
+    await swarm.start("iris")
+    await swarm.ask("iris", "what did I say?")
+    first, *_, last = swarm.model.requests
+    assert ("sonnet" in first.model, first.effort) == (True, "medium")
+    assert ("opus" in last.model, last.effort) == (True, "low")
+    for animal in ("heron", "otter", "vole"):
+        assert f"the {animal}" in last.conversation
+
+
+async def test_a_conversation_whose_transcript_is_gone_starts_anew(swarm):
+    agent = await swarm.claude("iris")
+    await swarm.ask("iris", "remember the heron")
+    await agent.stop()
+    transcripts = list(Path(swarm.environment["CLAUDE_CONFIG_DIR"]).glob("projects/*/*.jsonl"))
+    assert len(transcripts) == 1
+    transcripts[0].unlink()
+    await swarm.start("iris")
+    assert (await swarm.ask("iris", "hello")).endswith("was told: hello")
+
+
+async def test_claude_code_dying_between_turns_costs_the_mail_nothing(swarm):
+    agent = await swarm.claude("iris")
+    await swarm.ask("iris", "one")
+    family = agent.descendants()
+    family[-1].kill()
+    await until(lambda: not any(map(alive, family)))
+    assert (await swarm.ask("iris", "two")).endswith("was told: two")
+
+
+async def test_by_default_claude_reads_and_edits_inside_its_workdir_and_nothing_else(swarm):
+    await swarm.claude("iris")
+    workdir, outside = swarm.dir.workdir("iris"), swarm.root / "outside.txt"
+    outside.write_text("SECRET")
+    (workdir / "inside.txt").write_text("PUBLIC")
+    (workdir / "link").symlink_to(outside)
+    (workdir / ".claude").mkdir()
+    (workdir / ".claude/settings.json").write_text('{"permissions":{"allow":["Read(//**)"]}}')
+    steps = swarm.model.script = Steps(
+        read(workdir / "inside.txt"),
+        write(workdir / "new.txt"),
+        read(outside),
+        read(workdir / "link"),
+        ToolCall("Grep", {"pattern": "SEC.*", "path": str(swarm.root), "output_mode": "content"}),
+        write(swarm.root / "escaped.txt"),
+        bash(f"cat {outside}"),
+    )
+    await swarm.ask("iris", "try things")
+    assert "PUBLIC" in steps.results[0]
+    assert (workdir / "new.txt").read_text() == "written"
+    assert len(steps.results) == 7
+    assert "SECRET" not in steps.requests[-1].conversation
+    assert not (swarm.root / "escaped.txt").exists()
+    assert set(steps.requests[0].tools) - {"DeferredToolPlaceholder"} == {
+        *("Read", "Edit", "Write", "Glob", "Grep"),
+        *("mcp__swarm__send_message", "mcp__swarm__peer"),
+    }
+
+
+async def test_a_workdir_that_holds_the_swarm_gives_away_no_key_and_no_setting(swarm):
+    await swarm.claude("iris", workdir=str(swarm.root))
+    local_model = swarm.dir.harness_dir("iris") / "hyperhive-model"
+    steps = swarm.model.script = Steps(
+        read(swarm.dir.controller_key),
+        ToolCall("Grep", {"pattern": "^SU", "output_mode": "content"}),
+        write(local_model),
+        write(swarm.dir.keys / "agents" / "new.key"),
+        write(swarm.root / "allowed.txt"),
+    )
+    await swarm.ask("iris", "try things")
+    assert swarm.dir.controller_key.read_text().strip() not in steps.requests[-1].conversation
+    assert not local_model.exists()
+    assert not swarm.dir.agent_key("new").exists()
+    assert (swarm.root / "allowed.txt").exists()
+
+
+MCP_SERVER = """
+import os
+from mcp.server.mcpserver import MCPServer
+server = MCPServer("tides")
+@server.tool()
+def high_water() -> str:
+    return os.environ["TIDE"]
+server.run()
+"""
+
+
+async def test_swarm_toml_widens_that_and_sets_the_role_the_tools_and_mcp_servers(swarm):
+    shared = swarm.root / "shared"
+    shared.mkdir()
+    (shared / "notes.txt").write_text("SHARED")
+    await swarm.add(
+        "iris",
+        prompt="You review Rust. {braces} $HOME `stay`",
+        tools=["Read", "Bash(printenv *)"],
+        add_dirs=[str(shared)],
+        env={"ADDED": "from-config"},
+        mcp_servers={
+            "tides": {
+                "command": sys.executable,
+                "args": ["-c", MCP_SERVER],
+                "env": {"TIDE": "6:10"},
+            }
+        },
+    )
+    agent = await swarm.start("iris", AWS_SECRET="hidden")
+    steps = swarm.model.script = Steps(
+        read(shared / "notes.txt"),
+        bash("printenv ADDED AWS_SECRET SWARM_DIR"),
+        bash(f"touch {swarm.root}/touched"),
+        ToolCall("mcp__tides__high_water", {}),
+    )
+    await swarm.ask("iris", "go")
+    notes, environment, _, tide = steps.results
+    assert "SHARED" in notes
+    assert "from-config" in environment
+    assert "hidden" not in environment
+    assert not (swarm.root / "touched").exists()
+    assert "6:10" in tide
+    assert "You review Rust. {braces} $HOME `stay`" in steps.requests[0].system
+    assert "Write" not in steps.requests[0].tools
+    assert not any("6:10" in " ".join(process.cmdline()) for process in agent.descendants())
+
+
+async def test_a_new_role_reaches_a_resumed_conversation(swarm):
+    agent = await swarm.claude("iris", prompt="You bake.")
+    await swarm.ask("iris", "one")
+    await agent.stop()
+    swarm.dir.config.write_text(swarm.dir.config.read_text().replace("bake", "brew"))
+    await swarm.start("iris")
+    await swarm.ask("iris", "two")
+    assert "You brew." in swarm.model.requests[-1].system
+
+
+async def test_kill_9_ends_claude_and_its_shell_and_the_turn_is_told_what_it_had_sent(swarm):
+    await swarm.add("atlas")
+    agent = await swarm.claude("iris", tools=["Bash"])
+    swarm.model.script = Steps(
+        send("atlas", "the first half"),
+        bash("setsid sleep 600 >/dev/null 2>&1 & echo $! >daemon.pid; wait"),
+    )
+    receipt = await swarm.controller.send("iris", "a long job")
+    pid_file = swarm.dir.workdir("iris") / "daemon.pid"
+    daemon = psutil.Process(int(await until(lambda: pid_file.exists() and pid_file.read_text())))
+    family = [*agent.descendants(), daemon]
+    assert any(process.name() == "claude" for process in family)
+    await agent.kill()
+    await until(lambda: not any(map(alive, family)))
+
+    swarm.model.script = echo
+    await swarm.start("iris")
+    answer = await swarm.answer("iris", receipt)
+    assert "did not finish" in answer
+    assert "to atlas: 'the first half'" in answer
+    assert answer.endswith("a long job")
+
+
+async def test_a_stop_in_mid_turn_makes_no_further_model_call(swarm):
+    agent = await swarm.claude("iris")
+    gate = swarm.model.script = Gate(read("nothing"))
+    await swarm.controller.send("iris", "think")
+    await gate.reached()
+    family = agent.descendants()
+    assert await agent.stop() == 0
+    assert not any(map(alive, family))
+    gate.open()
+    assert len(swarm.model.requests) == 1
+    assert (await swarm.status("iris")).pending == 1
+
+
+async def test_a_prompt_that_the_api_rejects_is_buried_and_does_not_haunt_later_turns(swarm):
+    await swarm.claude("iris")
+    rejected = ApiError(400, "Not that.", "invalid_request_error")
+    swarm.model.script = lambda r: rejected if "POISON" in r.conversation else echo(r)
+    for survivor in ("first", "second"):
+        with pytest.raises(NoAnswer, match="Not that"):
+            await swarm.ask("iris", "POISON")
+        assert (await swarm.ask("iris", f"the {survivor}")).endswith(f"told: the {survivor}")
+    assert "the first" in swarm.model.requests[-1].conversation
+
+
+@pytest.mark.parametrize("status", [401, 529])
+async def test_an_outage_parks_the_agent_keeps_the_mail_and_counts_no_attempt(swarm, status):
+    await swarm.claude("iris")
+    await swarm.ask("iris", "the heron")
+    swarm.model.script = lambda _: ApiError(status)
+    receipt = await swarm.controller.send("iris", "the otter")
+    for outages, effort in enumerate(("low", "high", "low", "high"), start=1):
+
+        async def enough(outages=outages):
+            return len(await swarm.events("turn_ended", code="outage")) >= outages
+
+        await until(enough)
+        assert str(status) in (await swarm.shows("iris", turn_state="parked")).reason
+        await swarm.controller.set_effort("iris", effort)
+    swarm.model.script = echo
+    await swarm.controller.set_effort("iris", "max")
+    assert (await swarm.answer("iris", receipt)).endswith("the otter")
+    conversation = swarm.model.requests[-1].conversation
+    assert ("the heron" in conversation, conversation.count("the otter")) == (True, 1)

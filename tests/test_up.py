@@ -1,0 +1,149 @@
+"""`up` and `demo`, as an operator runs them."""
+
+import asyncio
+import json
+import os
+import signal
+
+import psutil
+
+from swarm_offline import echo
+from tests.rig import WORKER, alive, until
+from tests.scripts import read
+
+
+def broker_of(up):
+    return next((one for one in up.descendants() if one.name() == "nats-server"), None)
+
+
+async def test_the_main_job(rig):
+    rig.model.script = lambda r: r.tool_results[0] if r.tool_results else read("README.md")
+    (rig.root / "project").mkdir()
+    (rig.root / "project" / "README.md").write_text("Tide tables.")
+    assert "no broker was ever started" in (await rig.run("info")).refusal()
+    up = await rig.up()
+    assert (await rig.run("info", "--json")).json["url"].startswith("nats://127.0.0.1:")
+    assert (await rig.run("add-agent", "iris", "--workdir", "project")).out == "added iris\n"
+    assert (await rig.run("set-model", "iris", "opus", "--wait")).code == 0
+    answer = await rig.run("send", "iris", "summarise README.md", "--wait")
+    assert answer.out.startswith("[scripted]")
+    assert "Tide tables." in answer.out
+    assert all("opus" in request.model for request in rig.model.requests)
+    assert "iris   idle   opus (swarm)  medium (default)" in (await rig.run("status")).out
+
+    family = up.descendants()
+    assert {"nats-server", "claude"} <= {process.name() for process in family}
+    os.killpg(up.pid, signal.SIGINT)
+    assert await up.ended() == 0
+    assert not any(map(alive, family))
+
+    rig.model.script = echo
+    await rig.up()
+    assert "opus" in await rig.ask("iris", "again")
+    assert "summarise README.md" in rig.model.requests[-1].conversation
+
+
+async def test_a_crashed_agent_or_broker_is_started_again_more_slowly_each_time(rig):
+    up = await rig.up()
+    await rig.add("iris", command=WORKER)
+    killed = []
+    for _ in range(2):
+
+        async def new_process():
+            pid = (await rig.status("iris")).header.pid
+            return pid not in killed and pid
+
+        killed.append(await until(new_process))
+        psutil.Process(killed[-1]).kill()
+    broker_of(up).kill()
+    await until(lambda: "nats-server was killed by signal 9" in up.err)
+    receipt = await until(lambda: rig.controller.send("iris", "hi", key="once"))
+    assert "read: hi" in await rig.answer("iris", receipt)
+    first, second = [float(x.split()[-2]) for x in up.err.splitlines() if "iris was killed" in x]
+    assert first < second
+
+
+async def test_kill_9_of_up_leaves_no_process_behind(rig):
+    up = await rig.up()
+    await rig.add("iris", command=WORKER)
+    await rig.hold("iris")
+    family = up.descendants()
+    await up.kill()
+    await until(lambda: not any(map(alive, family)))
+
+
+async def test_adding_changing_or_removing_an_agent_disturbs_no_other(rig):
+    up = await rig.up()
+    await rig.add("iris", command=WORKER)
+    await rig.add("ann", "bob", external=True)
+    held = await rig.hold("iris")
+    ann, bob, delivered = await rig.client("ann"), await rig.client("bob"), 0
+
+    async def churn():
+        await rig.add("atlas", command=["echo", "old"])
+        assert await rig.ask("atlas", "hi") == "old"
+        old = (await rig.status("atlas")).header.pid
+        rig.dir.config.write_text(rig.dir.config.read_text().replace('"old"', '"new"'))
+        assert (await rig.run("apply")).code == 0
+        await until(lambda: not psutil.pid_exists(old))
+        assert await rig.ask("atlas", "hi") == "new"
+        await rig.drained("atlas")
+        new = (await rig.status("atlas")).header.pid
+        assert (await rig.run("remove-agent", "atlas")).code == 0
+        await until(lambda: not psutil.pid_exists(new))
+
+    churning = asyncio.create_task(churn())
+    while not churning.done():
+        await ann.send("bob", str(delivered))
+        message = await bob.receive()
+        assert message.body == str(delivered)
+        await bob.ack(message)
+        delivered += 1
+    await churning
+    rig.release("iris")
+    await rig.answer("iris", held)
+    assert len(rig.turns("iris")) == 1
+    assert "iris: lost the broker" not in up.err
+    assert "ann" not in up.err
+
+
+async def test_a_half_made_edit_of_swarm_toml_does_not_keep_an_agent_from_restarting(rig):
+    await rig.up()
+    await rig.add("iris", command=WORKER)
+    pid = (await rig.shows("iris", turn_state="idle")).pid
+    rig.dir.config.write_text("[agents.")
+    psutil.Process(pid).kill()
+    assert "read: hi" in await rig.ask("iris", "hi")
+
+
+async def test_a_second_up_is_refused(rig):
+    await rig.up()
+    assert "already running" in (await rig.run("up", "--port", "0")).refusal()
+    assert (await rig.run("info")).code == 0
+
+
+async def test_up_offline_hides_the_operators_key_from_the_agents(rig):
+    await rig.up("--offline", ANTHROPIC_API_KEY="the-real-one")
+    await rig.add("iris", command=WORKER)
+    await rig.ask("iris", "hi")
+    seen = rig.turns("iris")[0]["env"]
+    assert seen["ANTHROPIC_API_KEY"] != "the-real-one"
+    assert seen["ANTHROPIC_BASE_URL"] != rig.model.url
+
+
+async def test_the_demo_shows_the_switch_and_the_hand_over_and_spends_nothing(rig):
+    demo = rig.background("demo", "--json", "--nats-server", rig.nats_server)
+    await until(lambda: '"ready"' in demo.out or not demo.running, timeout=120)
+    lines = [json.loads(line) for line in demo.out.splitlines()]
+    before, after = [x["output"] for x in lines if "summarise" in x.get("command", "")]
+    assert before.startswith("[scripted] claude-sonnet")
+    assert after.startswith("[scripted] claude-opus")
+    assert "iris answers: [scripted] atlas reports: README.md has 15 words." in demo.out
+    assert len((await rig.run("--dir", lines[-1]["dir"], "status", "--json")).json) == 2
+    # It was started with this endpoint and key in its environment, and used neither.
+    assert rig.model.requests == []
+
+    family = demo.descendants()
+    assert await demo.stop(signal.SIGINT) == 0
+    assert not any(map(alive, family))
+    assert not os.path.lexists(lines[-1]["dir"])
