@@ -2,8 +2,8 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncGenerator
-from contextlib import suppress
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
@@ -16,7 +16,7 @@ from swarm_wire.agent_events import Batch, Event
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import Response
 from swarm_wire.codec import decode, encode
-from swarm_wire.errors import BrokerAway, Undecodable
+from swarm_wire.errors import BrokerAway, SwarmError, Undecodable
 from swarm_wire.names import OPERATOR
 
 if TYPE_CHECKING:
@@ -46,15 +46,18 @@ async def read(
     start: dict[str, Any] = {"deliver_policy": "by_start_time", "opt_start_time": cutoff}
     while True:
         try:
-            async for seq, message in _pull(link, start | {"filter_subjects": subjects}, follow):
-                start = {"deliver_policy": "by_start_sequence", "opt_start_seq": seq + 1}
-                agent = message.subject.partition(".")[2]
-                for event in _events(message.data):
-                    if agent != OPERATOR or not agents or event.to in agents:
-                        yield LogEntry(agent, event)
+            async with aclosing(
+                _pull(link, start | {"filter_subjects": subjects}, follow)
+            ) as pulled:
+                async for seq, message in pulled:
+                    start = {"deliver_policy": "by_start_sequence", "opt_start_seq": seq + 1}
+                    agent = message.subject.partition(".")[2]
+                    for event in _events(message.data):
+                        if agent != OPERATOR or not agents or event.to in agents:
+                            yield LogEntry(agent, event)
             return
         except BrokerAway:
-            if not (follow or link.connected):
+            if not follow:
                 raise
             await anyio.sleep(0.25)
 
@@ -65,36 +68,46 @@ def _events(payload: bytes) -> list[Event]:
     return []
 
 
+@asynccontextmanager
+async def _consumer(link: Link, config: dict[str, Any]) -> AsyncIterator[tuple[str, int]]:
+    """Gives its name, and how many batches wait for it."""
+    name = secrets.token_hex(8)
+    where = f"{agent_events.STREAM}.{name}"
+    # If we die, the broker removes it once nobody has pulled from it for an hour.
+    ours = {"name": name, "ack_policy": "none", "inactive_threshold": 3600 * 10**9}
+    request = {"stream_name": agent_events.STREAM, "config": config | ours | {"mem_storage": True}}
+    created = await jetstream.ask(link, f"CONSUMER.CREATE.{where}", request, _Consumer)
+    try:
+        yield name, created.num_pending
+    finally:
+        with anyio.move_on_after(1, shield=True), suppress(SwarmError):
+            await link.request(f"$JS.API.CONSUMER.DELETE.{where}")
+
+
 async def _pull(
     link: Link, config: dict[str, Any], follow: bool
 ) -> AsyncGenerator[tuple[int, "Msg"], None]:
     """Raises `BrokerAway` as soon as a message may have gone missing."""
-    name = secrets.token_hex(8)
-    where, inbox = f"{agent_events.STREAM}.{name}", f"_INBOX.{name}"
-    # The broker removes the consumer once nobody has pulled from it for a while.
-    config |= {"name": name, "ack_policy": "none", "inactive_threshold": 30 * 10**9}
-    request = {"stream_name": agent_events.STREAM, "config": config | {"mem_storage": True}}
-    left = (await jetstream.ask(link, f"CONSUMER.CREATE.{where}", request, _Consumer)).num_pending
     arrived: asyncio.Queue[Msg] = asyncio.Queue(_BATCH + 1)
     pull = encode({"batch": _BATCH, "expires": _PULL_SECONDS * 10**9})
-    expected = 1
-    async with link.subscribed(inbox, arrived.put):
-        while follow or expected <= left:
-            await link.publish(f"$JS.API.CONSUMER.MSG.NEXT.{where}", pull, reply=inbox)
-            for _ in range(_BATCH):
-                with anyio.move_on_after(_PULL_SECONDS + 2) as silence:
-                    message = await arrived.get()
-                if silence.cancelled_caught:
-                    raise BrokerAway("the broker stopped sending events")
-                if not message.reply:
-                    if (message.headers or {}).get("Status") != "408":
-                        raise BrokerAway("the broker stopped sending events")
-                    if not follow:  # The rest was evicted meanwhile.
-                        return
-                    break
-                if message.metadata.sequence.consumer != expected:
-                    raise BrokerAway("an event went missing")
+    received = asked_for = 0
+    async with (
+        _consumer(link, config) as (name, waiting),
+        link.subscribed(inbox := f"_INBOX.{name}", arrived.put),
+    ):
+        while follow or received < waiting:
+            if received == asked_for:
+                api = f"$JS.API.CONSUMER.MSG.NEXT.{agent_events.STREAM}.{name}"
+                await link.publish(api, pull, reply=inbox)
+                asked_for += _BATCH
+            message = None
+            with anyio.move_on_after(_PULL_SECONDS + 2):
+                message = await arrived.get()
+            if message and message.reply and message.metadata.sequence.consumer == received + 1:
+                received += 1
                 yield message.metadata.sequence.stream, message
-                expected += 1
-                if not follow and expected > left:
-                    return
+            elif message and not message.reply and (message.headers or {}).get("Status") == "408":
+                # The pull has expired, so whatever else was waiting has been evicted.
+                asked_for = waiting = received
+            else:
+                raise BrokerAway("the broker stopped sending events")

@@ -128,7 +128,8 @@ class Rig:
                 except AssertionError:
                     await program.kill()
                     raise
-                print(program.err[-4000:], file=sys.stderr)
+                news = [line for line in program.err.splitlines() if "[INF]" not in line]
+                sys.stderr.writelines(f"{line}\n" for line in news[-30:])
         crashed = [program.err for program in self._programs if "Traceback" in program.err]
         assert not crashed, crashed[0]
 
