@@ -216,6 +216,18 @@ async def test_mail_that_went_to_a_dead_process_still_comes_before_newer_mail(sw
     assert await take(await swarm.client("atlas"), 2) == ["older", "newer"]
 
 
+async def test_no_mail_goes_to_the_pulls_of_an_earlier_connection(swarm):
+    await swarm.add("iris", "atlas")
+    iris = await swarm.client("iris")
+    for _ in range(3):
+        async with swarm.connect("atlas") as atlas:
+            for body in ("one", "two"):
+                await iris.send("atlas", body)
+                assert await take(atlas, 1) == [body]
+    info = await (await swarm.raw_controller()).jetstream().consumer_info("MAIL_atlas", "inbox")
+    assert info.delivered.consumer_seq == 6
+
+
 async def test_notes_that_fill_half_the_inbox_start_a_turn(swarm):
     await swarm.add("iris", command=WORKER)
     await swarm.controller.set_limits(max_pending=6)

@@ -72,8 +72,15 @@ class Link:
         """Subscribes on every connection from the next one on."""
         self._subscriptions[subject, handler] = None
 
-    async def unfollow(self, subject: str, handler: Handler) -> None:
-        if subscription := self._subscriptions.pop((subject, handler), None):
+    async def subscribe(self, subject: str, handler: Handler) -> Subscription:
+        """Subscribes on this connection only."""
+        try:
+            return await self._live().subscribe(subject, cb=handler)
+        except _LOST as error:
+            raise BrokerAway(f"lost the broker ({error})") from None
+
+    async def unsubscribe(self, subscription: Subscription | None) -> None:
+        if subscription:
             with suppress(*_LOST):
                 await subscription.unsubscribe()
 
@@ -82,12 +89,11 @@ class Link:
         """Subscribes now and after each reconnection, until the block ends."""
         self.follow(subject, handler)
         try:
-            with suppress(BrokerAway, *_LOST):
-                subscription = await self._live().subscribe(subject, cb=handler)
-                self._subscriptions[subject, handler] = subscription
+            with suppress(BrokerAway):
+                self._subscriptions[subject, handler] = await self.subscribe(subject, handler)
             yield
         finally:
-            await self.unfollow(subject, handler)
+            await self.unsubscribe(self._subscriptions.pop((subject, handler)))
 
     async def connect(self) -> None:
         """One try. Raises `BrokerAway` or `KeyRefused`."""

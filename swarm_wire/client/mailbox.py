@@ -8,6 +8,7 @@ unacked messages as the broker counts.
 
 import asyncio
 import logging
+import secrets
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from datetime import UTC, datetime
 
 import anyio
 from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
 
 from swarm_wire import agent_dead, agent_mail, grants
 from swarm_wire.agent_dead import DeadLetter
@@ -67,8 +69,7 @@ class Mailbox:
         self._link = link
         self._agent = agent
         self._secret = secret
-        # Always the same, so that a pull left by an earlier connection delivers to this one.
-        self._reply = f"{grants.inbox_prefix(agent)}.mail"
+        self._deliveries: Subscription | None = None
         self._held: dict[tuple[int, int], Delivery] = {}
         self._new: list[Delivery] = []
         self._seen_while_unsettled: set[tuple[int, int]] | None = set()
@@ -77,8 +78,7 @@ class Mailbox:
         self._delivered_since_pull = 0
         self._stirred = asyncio.Event()
         self._ready = asyncio.Event()
-        link.follow(self._reply, self._on_delivery)
-        link.on_connect(self._unsettle)
+        link.on_connect(self._on_connect)
 
     @property
     def settled(self) -> bool:
@@ -115,7 +115,7 @@ class Mailbox:
         """Gives back all that it holds, so that the next process need not wait for it."""
         with anyio.CancelScope(shield=True), suppress(SwarmError):
             # With no one listening, the broker drops our open pulls and does not fill them again.
-            await self._link.unfollow(self._reply, self._on_delivery)
+            await self._link.unsubscribe(self._deliveries)
             await self._tell_broker(b"-NAK")
 
     async def run(self) -> None:
@@ -132,6 +132,10 @@ class Mailbox:
                 pause = 0.25 if self._link.connected else _PULL_SECONDS
             with anyio.move_on_after(pause):
                 await self._stirred.wait()
+
+    def _on_connect(self) -> None:
+        self._deliveries = None
+        self._unsettle()
 
     def _unsettle(self) -> None:
         self._seen_while_unsettled = set()
@@ -174,10 +178,16 @@ class Mailbox:
             await self._pull(_BATCH)
 
     async def _pull(self, batch: int) -> None:
+        if self._deliveries is None:
+            # A new subject for each connection. On an old one the broker would see a listener, and
+            # go on filling the pulls of the last connection, which lead nowhere.
+            inbox = f"{grants.inbox_prefix(self._agent)}.{secrets.token_hex(8)}"
+            self._deliveries = await self._link.subscribe(inbox, self._on_delivery)
         # A pull outlives the wait for the next, so that one is always open.
         expires = (_PULL_SECONDS + ACK_WAIT_SECONDS) * 10**9
         request = encode({"batch": batch, "expires": expires})
-        await self._link.publish(agent_mail.next_subject(self._agent), request, reply=self._reply)
+        subject = agent_mail.next_subject(self._agent)
+        await self._link.publish(subject, request, reply=self._deliveries.subject)
 
     async def _tell_broker(self, word: bytes) -> None:
         for _, delivery in sorted(self._held.items()):
