@@ -5,6 +5,7 @@ reaches other agents. So a busy agent answers, no ask leads to another, and none
 """
 
 import asyncio
+import itertools
 import secrets
 
 import anyio
@@ -13,14 +14,14 @@ from anyio.abc import TaskGroup
 from hive_agent import prompts
 from hive_agent.harness import Ending, Harness
 from hive_agent.parts import Parts
+from swarm_host.backoff import backoff
 from swarm_wire import agent_mail, envelope
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import Ask, AskAnswer, AskOutcome
 from swarm_wire.client.mailbox import Delivery
-from swarm_wire.errors import MailRefused
+from swarm_wire.errors import MailCode, MailRefused
 
 _AT_ONCE = 2
-_RETRY_SECONDS = 0.5
 
 
 class Asks:
@@ -29,7 +30,6 @@ class Asks:
         self._harness = harness
         self._tasks = tasks
         self._open: dict[tuple[str, str], asyncio.Future[AskAnswer]] = {}
-        self._answering: set[tuple[str, str]] = set()
         self._slots = anyio.Semaphore(_AT_ONCE)
 
     async def ask(self, peer: str, question: str, turn: str | None) -> AskAnswer | None:
@@ -38,11 +38,20 @@ class Asks:
         answered = self._open[peer, ask.id] = asyncio.Future[AskAnswer]()
         try:
             with anyio.move_on_after(ask.deadline_seconds):
+                self._check_room_for_the_answer()
                 await self._parts.sender.post(peer, ask, turn)
-                return await answered
+                while not (await asyncio.wait([answered], timeout=1))[0]:
+                    self._check_room_for_the_answer()
+                return answered.result()
             return None
         finally:
             del self._open[peer, ask.id]
+
+    def _check_room_for_the_answer(self) -> None:
+        """The inbox cannot drain while this turn waits."""
+        if 0 < self._parts.settings.control.value.max_pending <= self._parts.mailbox.held:
+            advice = "Your own inbox is full, so no answer can reach you. End your turn first."
+            raise MailRefused(MailCode.INBOX_FULL, advice)
 
     async def on_answer(self, delivery: Delivery, answer: AskAnswer) -> None:
         waiter = self._open.get((delivery.sender, answer.ask))
@@ -53,12 +62,8 @@ class Asks:
             self._log(EventType.DROPPED, delivery, answer, code="late")
         await self._parts.mailbox.ack(delivery)
 
-    async def on_ask(self, delivery: Delivery, ask: Ask) -> None:
-        if (delivery.sender, ask.id) in self._answering:
-            await self._parts.mailbox.ack(delivery)
-        else:
-            self._answering.add((delivery.sender, ask.id))
-            self._tasks.start_soon(self._answer_in_time, delivery, ask)
+    def on_ask(self, delivery: Delivery, ask: Ask) -> None:
+        self._tasks.start_soon(self._answer_in_time, delivery, ask)
 
     async def _answer_in_time(self, delivery: Delivery, ask: Ask) -> None:
         waited = (self._parts.link.now() - delivery.stored_at).total_seconds()
@@ -70,8 +75,7 @@ class Asks:
             self._log(EventType.HANDLED, delivery, ask, code=answer.outcome, text=None)
         if deadline.cancelled_caught:
             self._log(EventType.DROPPED, delivery, ask, code="late")
-        self._parts.journal.mark_done((delivery.sender, ask.id))
-        self._answering.remove((delivery.sender, ask.id))
+        self._parts.journal.mark_done(delivery.key)
         await self._parts.mailbox.ack(delivery)
 
     async def _think(self, asker: str, ask: Ask) -> AskAnswer:
@@ -96,14 +100,14 @@ class Asks:
         return AskAnswer(answer_id, ask.id, AskOutcome.COMPLETE, text)
 
     async def _deliver(self, asker: str, answer: AskAnswer) -> None:
-        while True:
+        for refusals in itertools.count(1):
             try:
                 await self._parts.sender.post(asker, answer)
                 return
             except MailRefused as refusal:
                 if not refusal.retryable:
                     return
-            await anyio.sleep(_RETRY_SECONDS)
+            await anyio.sleep(backoff(refusals, first=0.25, most=10))
 
     def _log(
         self, event: EventType, delivery: Delivery, content: Ask | AskAnswer, **fields: str | None

@@ -23,7 +23,7 @@ W = TypeVar("W", bound=Waiting)
 def next_turn(waiting: Sequence[W], max_pending: int) -> list[W]:
     """Empty if nothing there starts a turn."""
     for letter in waiting:
-        if letter.attempts:  # Alone, so that it takes no other mail down with it.
+        if on_trial(letter):
             return [letter]
     starter = next((letter for letter in waiting if letter.mail.mode is not Mode.NOTE), None)
     inbox_size = min(max_pending or MAX_HELD, MAX_HELD)
@@ -32,15 +32,26 @@ def next_turn(waiting: Sequence[W], max_pending: int) -> list[W]:
     return _gather(waiting, starter.mail.origin, tuple(Mode), starter) if starter else []
 
 
+def on_trial(letter: Waiting) -> bool:
+    """Mail from a failed turn goes alone, so that it takes no other down with it.
+
+    A note first gets one more ride: a single crash should not buy each note a turn.
+    """
+    return letter.attempts > (1 if letter.mail.mode is Mode.NOTE else 0)
+
+
+def causes(taken: Sequence[W]) -> Sequence[W]:
+    """What a turn is for. That is its notes only if it took nothing else."""
+    return [letter for letter in taken if letter.mail.mode is not Mode.NOTE] or taken
+
+
 def steering(waiting: Sequence[W], origin: Origin) -> list[W]:
     """What joins a running turn at a tool boundary."""
     return _gather(waiting, origin, (Mode.STEER,), None)
 
 
 def hop(taken: Sequence[Waiting]) -> int:
-    """Notes count only in a turn that took nothing else, so that they cannot loop either."""
-    hops = [letter.mail.hop for letter in taken if letter.mail.mode is not Mode.NOTE]
-    return max(hops or [letter.mail.hop for letter in taken])
+    return max(letter.mail.hop for letter in causes(taken))
 
 
 def _gather(

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 import anyio
 
 from hive_agent.asks import Asks
-from hive_agent.journal import MailKey
 from hive_agent.parts import Parts
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import Ask, AskAnswer, Mail
-from swarm_wire.client.mailbox import Delivery
+from swarm_wire.client.mailbox import Delivery, MailKey
 from swarm_wire.errors import SwarmError, Undecodable
 
 _log = logging.getLogger(__name__)
@@ -26,15 +25,18 @@ class Letter:
     """Mail that is waiting for a turn, or is in one."""
 
     delivery: Delivery
-    sender: str
     mail: Mail
     attempts: int = 0
     earlier_turn: str | None = None
     taken: bool = False
 
     @property
+    def sender(self) -> str:
+        return self.delivery.sender
+
+    @property
     def key(self) -> MailKey:
-        return self.sender, self.mail.id
+        return self.delivery.key
 
 
 class Inbox:
@@ -43,7 +45,7 @@ class Inbox:
         self._mailbox = parts.mailbox
         self._asks = asks
         self._letters: dict[MailKey, Letter] = {}
-        self._doomed: dict[Delivery, tuple[MailKey | None, str]] = {}
+        self._doomed: dict[Delivery, str] = {}
         self._any_doomed = asyncio.Event()
         self.changed = asyncio.Event()
 
@@ -52,7 +54,7 @@ class Inbox:
         if not self._mailbox.settled:
             return []
         for letter in list(self._letters.values()):
-            if not (letter.taken or self._mailbox.holds(letter.delivery)):
+            if not (letter.taken or self._mailbox.claim(letter.delivery)):
                 del self._letters[letter.key]
         letters = (letter for letter in self._letters.values() if not letter.taken)
         return sorted(letters, key=lambda letter: letter.delivery.position)
@@ -67,9 +69,7 @@ class Inbox:
             else:
                 self._letters.pop(letter.key, None)
                 why = past.failure or "the agent died in mid-turn"
-                self._doom(
-                    letter.delivery, letter.key, f"{past.attempts} turns failed; last: {why}"
-                )
+                self._doom(letter.delivery, f"{past.attempts} turns failed; last: {why}")
 
     async def let_go(self, letters: Iterable[Letter]) -> None:
         for letter in letters:
@@ -98,40 +98,34 @@ class Inbox:
                 await self._parts.presence.notice("dead letters", None)
 
     async def _sort(self, delivery: Delivery) -> None:
-        try:
-            content = delivery.content()
-        except Undecodable as error:
-            return self._doom(delivery, None, f"not valid mail: {error}")
-        key = (delivery.sender, content.id)
-        if self._parts.journal.past(key).done:
+        content, name = delivery.content, self._parts.spec.name
+        if isinstance(content, Undecodable):
+            self._doom(delivery, str(content))
+        elif self._parts.journal.past(delivery.key).done:
+            self._parts.events.add_mail(
+                EventType.DROPPED, delivery.sender, name, content, code="duplicate"
+            )
             await self._mailbox.ack(delivery)
         elif isinstance(content, Ask):
-            await self._asks.on_ask(delivery, content)
+            self._asks.on_ask(delivery, content)
         elif isinstance(content, AskAnswer):
             await self._asks.on_answer(delivery, content)
-        elif (twin := self._letters.get(key)) is None:
-            self.put_back([Letter(delivery, delivery.sender, content)])
-        elif self._mailbox.holds(twin.delivery):  # A retry that the broker stored twice.
-            await self._mailbox.ack(delivery)
         else:
-            twin.delivery = delivery
-        return None
+            self.put_back([Letter(delivery, content)])
 
-    def _doom(self, delivery: Delivery, key: MailKey | None, reason: str) -> None:
-        self._doomed[delivery] = (key, reason)
+    def _doom(self, delivery: Delivery, reason: str) -> None:
+        self._doomed[delivery] = reason
         self._any_doomed.set()
 
     async def _bury(self, delivery: Delivery) -> None:
-        key, reason = self._doomed[delivery]
-        name = self._parts.spec.name
-        if self._mailbox.holds(delivery):
+        reason, name = self._doomed[delivery], self._parts.spec.name
+        if self._mailbox.claim(delivery):
             await self._mailbox.bury(delivery, reason)
-            if key:
-                self._parts.journal.mark_done(key)
+            self._parts.journal.mark_done(delivery.key)
             await self._mailbox.ack(delivery)
             self._parts.events.add(
                 EventType.DEAD,
-                message_id=key[1] if key else None,
+                message_id=getattr(delivery.content, "id", None),
                 sender=delivery.sender,
                 to=name,
                 text=reason,

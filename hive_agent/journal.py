@@ -5,22 +5,21 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
 from swarm_wire.agent_answer import Answer
 from swarm_wire.agent_mail import Mail
 from swarm_wire.client.ledger import Sent
+from swarm_wire.client.mailbox import MailKey
 from swarm_wire.codec import decode, encode
 from swarm_wire.errors import SwarmError
 
 T = TypeVar("T")
-MailKey: TypeAlias = tuple[str, str]
-"""The sender and the id. With the sender in it, nobody can swallow another's mail."""
 
 VERSION = 1
 REMEMBER_SECONDS = 7 * 24 * 3600
 REMEMBER_ROWS = 100_000
-MAX_REPLIES = 1000
+MAX_REPLIES_PER_RECIPIENT = 1000
 
 _PRUNE_EVERY = 500
 _UNSTORED_ANSWER = "unstored-answer"
@@ -119,7 +118,7 @@ class Journal:
             self._upsert([key], "done = 1")
 
     def finish(self, keys: Iterable[MailKey], answer: Answer, replies: Iterable[Reply]) -> None:
-        """The mail is handled if and only if its answer and its replies are sure to go out."""
+        """In one step, so that no crash leaves mail handled and its answer forgotten."""
         with self._db:
             self._upsert(keys, "done = 1")
             self._save(_UNSTORED_ANSWER, answer)
@@ -143,8 +142,9 @@ class Journal:
         )
         return {row: Reply(to, turn, decode(mail, Mail)) for row, to, turn, mail in rows}
 
-    def room_for_replies(self) -> int:
-        return MAX_REPLIES - int(self._db.execute("SELECT count(*) FROM replies").fetchone()[0])
+    def has_room_for_reply(self, to: str) -> bool:
+        query = "SELECT count(*) FROM replies WHERE recipient = ?"
+        return int(self._db.execute(query, (to,)).fetchone()[0]) < MAX_REPLIES_PER_RECIPIENT
 
     def reply_settled(self, row: int) -> None:
         with self._db:
@@ -167,6 +167,12 @@ class Journal:
     def forget(self, message_id: str) -> None:
         with self._db:
             self._db.execute("DELETE FROM sent WHERE id = ?", (message_id,))
+
+    def in_doubt(self, turn: str | None, digest: str) -> str | None:
+        """The id under which this turn already tried to send the same, with no word of the end."""
+        query = "SELECT id FROM sent WHERE turn = ? AND digest = ? AND NOT accepted"
+        row = self._db.execute(query, (turn, digest)).fetchone()
+        return str(row[0]) if row else None
 
     def sent_in(self, turn: str) -> list[Sent]:
         rows = self._db.execute(f"{_SENT} WHERE turn = ? ORDER BY rowid", (turn,))

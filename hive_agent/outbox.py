@@ -60,12 +60,7 @@ class Outbox:
             Reply(to, turn, sender.compose(body, Mode.STEER, chain, "reply", to, answered))
             for to, answered in askers.items()
         ]
-        room = self._journal.room_for_replies()
-        for reply in replies[room:]:
-            self._parts.events.add_mail(
-                EventType.DROPPED, sender.name, reply.to, reply.mail, code="too_many_replies"
-            )
-        return replies[:room]
+        return [reply for reply in replies if self._has_room(reply)]
 
     async def flush(self) -> None:
         """Returns once the broker has the answer of the last turn that the journal has."""
@@ -99,6 +94,16 @@ class Outbox:
             failures += 1
             with anyio.move_on_after(backoff(failures, first=0.2, most=10) if replies else None):
                 await self._replies_waiting.wait()
+
+    def _has_room(self, reply: Reply) -> bool:
+        if self._journal.has_room_for_reply(reply.to):
+            return True
+        name = self._parts.spec.name
+        _log.warning("%s: dropped a reply, since %s reads none", name, reply.to)
+        self._parts.events.add_mail(
+            EventType.DROPPED, name, reply.to, reply.mail, code="too_many_replies"
+        )
+        return False
 
     async def _settle(self, row: int, reply: Reply) -> bool:
         try:

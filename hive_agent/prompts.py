@@ -44,5 +44,5 @@ def retry_notice(sent: Sequence[Sent]) -> str:
 def side_notice() -> str:
     return envelope.swarm_notice(
         "This is a side conversation, and your main work goes on without it. Answer the question "
-        "below and do nothing else. You have only a few steps, and can change nothing."
+        "below and do nothing else. Change nothing, and take only a few steps."
     )

@@ -41,12 +41,14 @@ class RunningTurn:
         self._parts = parts
         self._inbox = inbox
         self._toolbox = toolbox
-        earlier = list(dict.fromkeys(filter(None, (letter.earlier_turn for letter in batch))))
+        earlier = list(
+            dict.fromkeys(filter(None, (x.earlier_turn for x in batching.causes(batch))))
+        )
         # A turn that runs again keeps its id, and so do the messages that it sends again.
         self.id = earlier[0] if earlier else secrets.token_hex(6)
         self.chain = Chain(origin=batch[0].mail.origin, turn=self.id)
         self.letters: list[Letter] = []
-        self._on_trial = batch[0].attempts > 0
+        self._on_trial = batching.on_trial(batch[0])
         sent = [one for turn in earlier for one in parts.journal.sent_in(turn)]
         notice = f"{prompts.retry_notice(sent)}\n\n" if earlier else ""
         self.prompt = notice + self._take(batch)

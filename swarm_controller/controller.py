@@ -189,11 +189,8 @@ class Controller:
         if whole_swarm:
             await self._roster.directory()
             await limits.write_template(self._link, fields)
-        directory = await self._roster.directory()
-        names = directory.agents if whole_swarm else selection.select(terms, directory)
-        return await fan_out(
-            lambda name: limits.write(self._link, name, directory.agents[name], fields), names, 8
-        )
+        names = await self.agents(None if whole_swarm else terms)
+        return await fan_out(lambda name: limits.write(self._link, name, fields), names, at_once=8)
 
     # History
 

@@ -67,10 +67,7 @@ async def replay(link: Link, roster: Roster, events: EventLog, number: int) -> s
     mail = msgspec.structs.replace(dead.mail, id=f"{dead.mail.id[:24]}-r{number}")
 
     async def check_route(_: bool) -> None:
-        directory = await roster.directory()
-        selection.known(dead.agent, directory.agents)
-        if dead.sender != OPERATOR and not directory.agents[dead.agent].accepts(dead.sender):
-            raise SwarmError(f"{dead.agent} takes no mail from {dead.sender}; see its peers")
+        selection.known(dead.agent, (await roster.directory()).agents)
 
     await post(link, dead.sender, dead.agent, mail, check_route)
     events.add_mail(EventType.ACCEPTED, dead.sender, dead.agent, mail, code="replayed")

@@ -15,13 +15,13 @@ from swarm_wire.agent_control import BUCKET, TEMPLATE_KEY, AgentControl
 from swarm_wire.client.link import Link
 from swarm_wire.client.roster import Roster
 from swarm_wire.errors import InvalidInput, SwarmError
-from swarm_wire.swarm_directory import Member
 
 if TYPE_CHECKING:
     from nats.aio.msg import Msg
 
 _log = logging.getLogger(__name__)
 
+_TIGHTEN_SECONDS = 0.5
 _SWARM_WIDE = ("max_body_bytes", "max_hops")
 
 
@@ -47,12 +47,10 @@ async def write_template(link: Link, fields: Mapping[str, object]) -> None:
     await buckets.set_fields(link, BUCKET, TEMPLATE_KEY, AgentControl, fields)
 
 
-async def write(
-    link: Link, agent: str, member: Member, fields: Mapping[str, object]
-) -> LimitsChange:
+async def write(link: Link, agent: str, fields: Mapping[str, object]) -> LimitsChange:
     limits, revision = await buckets.set_fields(link, BUCKET, agent, AgentControl, fields)
     await buckets.signal(link, BUCKET, agent, revision)
-    return LimitsChange(agent, limits, await mailboxes.shape(link, agent, member))
+    return LimitsChange(agent, limits, await mailboxes.shape(link, agent))
 
 
 async def inherit(link: Link, agent: str) -> None:
@@ -74,13 +72,13 @@ async def tighten_forever(link: Link, loose: Iterable[str]) -> None:
             if not todo:
                 changed.clear()
                 await changed.wait()
-            await anyio.sleep(0.25)
-            for agent in list(todo):
-                todo.discard(agent)
-                try:
-                    member = (await roster.directory()).agents.get(agent)
-                    if member is not None and await mailboxes.shape(link, agent, member):
+            await anyio.sleep(_TIGHTEN_SECONDS)
+            batch = set(todo)
+            todo -= batch
+            try:
+                for agent in batch & (await roster.directory()).agents.keys():
+                    if await mailboxes.shape(link, agent):
                         todo.add(agent)
-                except SwarmError as error:
-                    _log.debug("cannot tighten the mailbox of %s: %s", agent, error)
-                    todo.add(agent)
+            except SwarmError as error:
+                _log.debug("cannot tighten the mailboxes: %s", error)
+                todo |= batch

@@ -1,4 +1,4 @@
-"""Makes each agent's mailbox match its limits and its peers, and never drops mail in doing so.
+"""Makes each agent's mailbox match its limits, and never drops mail in doing so.
 
 The broker applies a lower cap by deleting what is over it. So to lower one, the controller shuts
 the mailbox for a moment, counts what it holds, and lowers the cap no further than that. The mailbox
@@ -13,16 +13,17 @@ import anyio
 
 from swarm_controller import buckets, jetstream
 from swarm_controller.jetstream import StreamInfo
-from swarm_wire import agent_control, agent_mail, grants
+from swarm_wire import agent_control, agent_mail
 from swarm_wire.agent_control import AgentControl
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import JetStreamError, store
 from swarm_wire.codec import decode
-from swarm_wire.errors import SwarmError
-from swarm_wire.swarm_directory import Member
+from swarm_wire.errors import BrokerAway, SwarmError
 
 _CAPS = ("max_msgs", "max_msgs_per_subject")
 _OFF = -1
+_SHUT = 1
+"""A `max_msg_size` that no mail fits."""
 _LEASE_SECONDS = 30
 _LEASE_TAKEN = 10077
 
@@ -43,21 +44,24 @@ def owner(stream: str) -> str | None:
     return stream.removeprefix(prefix) if stream.startswith(prefix) else None
 
 
+def is_shut(info: StreamInfo) -> bool:
+    return bool(info.config.get("max_msg_size") == _SHUT)
+
+
 async def read_control(link: Link, key: str) -> AgentControl:
     stored = await buckets.read(link, agent_control.BUCKET, key)
     return decode(buckets.value_of(stored), AgentControl)
 
 
-async def shape(link: Link, agent: str, member: Member) -> bool:
+async def shape(link: Link, agent: str) -> bool:
     """Makes the mailbox, or mends it. Returns whether it is still loose."""
     stream = agent_mail.stream(agent)
-    wanted, info = await _wanted(link, agent, member), await _count(link, stream)
+    wanted, info = await _wanted(link, agent), await _count(link, stream)
     if info is None:
         await jetstream.put_stream(link, wanted, None)
     elif not info.matches(_no_lower_than_its_fill(wanted, info)):
         async with _lease(link, agent):
-            wanted = await _wanted(link, agent, member)
-            info = await _update(link, wanted)
+            wanted, info = await _update(link, agent)
     if info is None or info.state.consumer_count == 0:
         await _add_consumer(link, stream)
     return info is not None and _no_lower_than_its_fill(wanted, info) != wanted
@@ -78,11 +82,11 @@ async def pending(link: Link, agent: str) -> int:
     return info.state.messages if info else 0
 
 
-async def _wanted(link: Link, agent: str, member: Member) -> dict[str, Any]:
+async def _wanted(link: Link, agent: str) -> dict[str, Any]:
     control = await read_control(link, agent)
     return {
         "name": agent_mail.stream(agent),
-        "subjects": grants.mailbox_subjects(agent, member),
+        "subjects": [agent_mail.subject(agent, "*", ">")],
         "retention": "workqueue",
         "discard": "new",
         "max_msgs": control.max_pending or _OFF,
@@ -97,14 +101,19 @@ async def _count(link: Link, stream: str) -> StreamInfo | None:
     return await jetstream.stream_info(link, stream, by_subject=True)
 
 
-async def _update(link: Link, wanted: dict[str, Any]) -> StreamInfo | None:
-    stream = wanted["name"]
-    info = await _count(link, stream)
-    if info and any(_lower(wanted[cap], info.config[cap]) for cap in _CAPS):
-        await jetstream.put_stream(link, {"name": stream, "max_msg_size": 1}, info)
-        info = await _count(link, stream)
-    await jetstream.put_stream(link, _no_lower_than_its_fill(wanted, info), info)
-    return info
+async def _update(link: Link, agent: str) -> tuple[dict[str, Any], StreamInfo | None]:
+    """Tries through a restart of the broker, so as not to leave the mailbox shut."""
+    stream = agent_mail.stream(agent)
+    while True:
+        try:
+            wanted, info = await _wanted(link, agent), await _count(link, stream)
+            if info and any(_lower(wanted[cap], info.config[cap]) for cap in _CAPS):
+                await jetstream.put_stream(link, {"name": stream, "max_msg_size": _SHUT}, info)
+                info = await _count(link, stream)
+            await jetstream.put_stream(link, _no_lower_than_its_fill(wanted, info), info)
+            return wanted, info
+        except BrokerAway:
+            await anyio.sleep(0.1)
 
 
 def _lower(wanted: int, current: int) -> bool:
@@ -149,7 +158,9 @@ async def _lease(link: Link, agent: str) -> AsyncIterator[None]:
         with anyio.move_on_after(_LEASE_SECONDS / 2, shield=True) as work:
             yield
         if work.cancelled_caught:
-            raise SwarmError(f"the broker was slow to change the mailbox of {agent}; run `apply`")
+            raise SwarmError(
+                f"lost the broker, and the mailbox of {agent} may be shut; run `apply`"
+            )
     finally:
         with anyio.CancelScope(shield=True), suppress(SwarmError):
             await jetstream.delete_message(link, str(LEASES["name"]), lease.seq)

@@ -75,7 +75,7 @@ async def provision(link: Link, directory: Directory) -> Applied:
             await limits.inherit(link, agent)
         answers = _answer_stream(agent)
         await jetstream.put_stream(link, answers, streams.get(answers["name"]))
-        return await mailboxes.shape(link, agent, directory.agents[agent])
+        return await mailboxes.shape(link, agent)
 
     # Mailboxes first, so that nobody is listed who cannot take mail.
     loose = await fan_out(house, directory.agents, at_once=8)

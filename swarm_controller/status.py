@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 
 from swarm_controller import jetstream, mailboxes, settings
-from swarm_wire import agent_dead
+from swarm_controller.jetstream import StreamInfo
+from swarm_wire import agent_dead, agent_mail
 from swarm_wire.agent_inference import AgentInference
 from swarm_wire.agent_state import Header
 from swarm_wire.client.fan_out import fan_out
@@ -23,6 +24,8 @@ class AgentStatus:
     """Mail in its mailbox, including what the running turn has taken."""
     dead_letters: int
     requested: AgentInference
+    mailbox_shut: bool
+    """A change of its caps is under way, or was cut short. `apply` finishes it."""
 
     def to_json(self) -> dict[str, Any]:
         """The header's fields, with the others beside them."""
@@ -39,11 +42,13 @@ async def read(link: Link, roster: Roster, agents: list[str]) -> list[AgentStatu
         requested = AgentInference()
         with suppress(Undecodable):  # The agent's header says so.
             requested = (await settings.read(link, agent)).inference
+        mailbox = await jetstream.stream_info(link, agent_mail.stream(agent)) or StreamInfo()
         return AgentStatus(
             await roster.header(agent),
-            await mailboxes.pending(link, agent),
+            mailbox.state.messages,
             dead.get(agent_dead.subject(agent), 0),
             requested,
+            mailboxes.is_shut(mailbox),
         )
 
     return await fan_out(one, agents)

@@ -9,10 +9,15 @@ __all__ = ["agent_message"]
 
 # Our own tags, and the one in which Claude Code speaks to the model.
 _TAGS = ("agent_message", "agent_question", "guest_message", "swarm_notice", "system-reminder")
-# A model reads through blanks and invisible characters, so the pattern must too.
-_GAP = r"[\s\x00-\x1f\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff/_-]*+"
-_SPELLINGS = "|".join(_GAP.join(re.sub("[_-]", "", tag)) for tag in _TAGS)
-_TAG_START = re.compile(f"[<\ufe64\uff1c](?={_GAP}(?:{_SPELLINGS}))", re.IGNORECASE)
+# A model reads through control characters and Unicode's default-ignorable ones, so we must too.
+_INVISIBLE = (
+    r"\x00-\x08\x0e-\x1f\x7f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f"
+    r"\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e0fff"
+)
+_SPELLINGS = "|".join(f"[{_INVISIBLE}]*+".join(tag) for tag in _TAGS)
+_TAG_START = re.compile(
+    rf"[<\ufe64\uff1c](?=[\s/{_INVISIBLE}]*+(?:{_SPELLINGS})(?![a-z0-9_-]))", re.IGNORECASE
+)
 
 
 def agent_message(sender: str, body: str, *, reply_hint: bool) -> str:

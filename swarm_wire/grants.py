@@ -19,8 +19,7 @@ from swarm_wire import (
     agent_state,
     swarm_directory,
 )
-from swarm_wire.names import OPERATOR
-from swarm_wire.swarm_directory import Directory, Member
+from swarm_wire.swarm_directory import Directory
 
 __all__ = ["HUB", "Grant", "agent_grants", "inbox_prefix", "observer_grant"]
 
@@ -77,13 +76,6 @@ def agent_grants(directory: Directory) -> Iterator[tuple[str, Grant]]:
 def observer_grant() -> Grant:
     headers = {agent_state.subject("*"): agent_state.stored_subject("*")}
     return Grant(_same_in_hub(_PUBLIC), headers, "_INBOX.>")
-
-
-def mailbox_subjects(agent: str, member: Member) -> list[str]:
-    """Whose mail the mailbox takes. It holds a `peers` list even against a wildcard import."""
-    if member.peers is None:
-        return [agent_mail.subject(agent, "*", ">")]
-    return [agent_mail.subject(agent, sender, ">") for sender in sorted({OPERATOR, *member.peers})]
 
 
 def _same_in_hub(subjects: list[str]) -> dict[str, str]:

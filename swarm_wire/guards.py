@@ -30,12 +30,15 @@ def check_body(body: str, control: AgentControl) -> None:
         )
 
 
-def check_allowed(origin: Origin, control: AgentControl) -> None:
+def check_origin(origin: Origin) -> None:
     if origin is Origin.GUEST:
         raise MailRefused(
             MailCode.FORBIDDEN,
             "Work for a guest cannot reach other agents. Answer with what you have.",
         )
+
+
+def check_mail_is_on(control: AgentControl) -> None:
     if not control.mail:
         raise MailRefused(
             MailCode.DISABLED, "The operator has turned your mail off. Go on without it."
@@ -44,7 +47,8 @@ def check_allowed(origin: Origin, control: AgentControl) -> None:
 
 def check_mail(mail: Mail, control: AgentControl) -> None:
     """Everything about an agent's mail but where it goes."""
-    check_allowed(mail.origin, control)
+    check_origin(mail.origin)
+    check_mail_is_on(control)
     check_body(mail.body, control)
     if 0 < control.max_hops < mail.hop:
         raise MailRefused(

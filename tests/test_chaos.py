@@ -6,10 +6,11 @@ import random
 import re
 import sqlite3
 import time
+from collections import Counter
 from contextlib import closing
 
 from swarm_wire import MailRefused
-from tests.rig import WORKER
+from tests.rig import WORKER, until
 
 SECONDS = float(os.environ.get("CHAOS_SECONDS", 25))
 SEED = int(os.environ.get("CHAOS_SEED", 1))
@@ -19,12 +20,13 @@ TAG = re.compile(r"#(\w+)-(\d+)#")
 
 async def test_through_random_kills_accepted_mail_is_handled_in_order_and_never_again(swarm):
     print(f"seed {SEED}, {SECONDS:g} s")
-    await swarm.add(*WORKERS, command=WORKER)
+    await swarm.controller.set_limits(max_hops=0)
+    await swarm.add(*WORKERS, command=WORKER, reply=True)
     await swarm.add(*SENDERS)
     agents = {name: await swarm.start(name) for name in WORKERS}
     clients = {name: await swarm.client(name) for name in SENDERS}
     accepted = {name: {} for name in WORKERS}  # The id of each message, and its tag.
-    checkpoints = []
+    checkpoints, answered = [], Counter()
     end = time.monotonic() + SECONDS
 
     async def send(sender, to):
@@ -42,6 +44,13 @@ async def test_through_random_kills_accepted_mail_is_handled_in_order_and_never_
                     await asyncio.sleep(0.05)
             accepted[to][receipt.message_id] = (sender, number)
             await asyncio.sleep(dice.uniform(0, 0.1))
+
+    async def read_replies(sender):
+        while True:
+            reply = await clients[sender].receive()
+            tags = TAG.findall(reply.body)
+            answered.update((reply.sender, who, int(n)) for who, n in tags if who == sender)
+            await clients[sender].ack(reply)
 
     def journaled(name):
         path = swarm.dir.harness_dir(name) / "state" / "journal.sqlite"
@@ -62,10 +71,12 @@ async def test_through_random_kills_accepted_mail_is_handled_in_order_and_never_
             checkpoints.extend((name, journaled(name), len(swarm.turns(name))) for name in WORKERS)
         return kills
 
+    readers = [asyncio.create_task(read_replies(sender)) for sender in SENDERS]
     kills, *_ = await asyncio.gather(kill(), *(send(s, to) for s in SENDERS for to in WORKERS))
     await swarm.drained(*WORKERS)
     dead = await swarm.controller.dead_letters()
     print(f"{kills} kills, {sum(map(len, accepted.values()))} accepted, {len(dead)} dead")
+    assert kills > 3
 
     for name in WORKERS:
         turns = [turn["text"] for turn in swarm.turns(name)]
@@ -73,7 +84,10 @@ async def test_through_random_kills_accepted_mail_is_handled_in_order_and_never_
         last_turn = {tag: index for index, turn in enumerate(tags) for tag in turn}
         buried = {one.message_id for one in dead if one.agent == name}
         handled = [tag for id_, tag in accepted[name].items() if id_ not in buried]
-        assert len(handled) > 10
+        assert len(handled) > 5 * len(buried)
+        replies = {(name, *tag) for tag in handled}
+        await until(lambda replies=replies: answered.keys() >= replies)
+        assert {answered[reply] for reply in replies} == {1}
         assert journaled(name) == accepted[name].keys()
         assert all("POISON" not in turns[last_turn[tag]] for tag in handled)
         for sender in SENDERS:
@@ -86,3 +100,5 @@ async def test_through_random_kills_accepted_mail_is_handled_in_order_and_never_
         for agent, done, turns_by_then in checkpoints:
             if agent == name:
                 assert all(last_turn.get(accepted[name][id_], -1) < turns_by_then for id_ in done)
+    for reader in readers:
+        reader.cancel()

@@ -208,11 +208,19 @@ async def test_a_prompt_that_the_api_rejects_is_buried_and_does_not_haunt_later_
     assert "the first" in swarm.model.requests[-1].conversation
 
 
-@pytest.mark.parametrize("status", [401, 529])
-async def test_an_outage_parks_the_agent_keeps_the_mail_and_counts_no_attempt(swarm, status):
+@pytest.mark.parametrize(
+    ("error", "work"),
+    [
+        (ApiError(401), []),
+        (ApiError(529), [read("half-way")]),
+        (ApiError(400, "You have reached your API usage limits.", "invalid_request_error"), []),
+    ],
+    ids=["key", "mid-turn", "money"],
+)
+async def test_an_outage_parks_the_agent_keeps_the_mail_and_counts_no_attempt(swarm, error, work):
     await swarm.claude("iris")
     await swarm.ask("iris", "the heron")
-    swarm.model.script = lambda _: ApiError(status)
+    swarm.model.script = Steps(*work, *[error] * 99)
     receipt = await swarm.controller.send("iris", "the otter")
     for outages, effort in enumerate(("low", "high", "low", "high"), start=1):
 
@@ -220,10 +228,12 @@ async def test_an_outage_parks_the_agent_keeps_the_mail_and_counts_no_attempt(sw
             return len(await swarm.events("turn_ended", code="outage")) >= outages
 
         await until(enough)
-        assert str(status) in (await swarm.shows("iris", turn_state="parked")).reason
+        assert str(error.status) in (await swarm.shows("iris", turn_state="parked")).reason
         await swarm.controller.set_effort("iris", effort)
     swarm.model.script = echo
     await swarm.controller.set_effort("iris", "max")
     assert (await swarm.answer("iris", receipt)).endswith("the otter")
-    conversation = swarm.model.requests[-1].conversation
-    assert ("the heron" in conversation, conversation.count("the otter")) == (True, 1)
+    last = swarm.model.requests[-1]
+    assert "the heron" in last.conversation
+    assert last.conversation.count("the otter") == 1 + len(work)
+    assert ("half-way" in str(last.body)) == bool(work)

@@ -150,6 +150,11 @@ def test_turns_keep_each_senders_order_never_mix_origins_and_leave_only_notes(wa
         assert len({one.mail.origin for one in turn}) == 1
         handled += turn
     assert all(one.mail.mode == "note" for one in waiting)
+    for lane in {(one.sender, one.mail.origin) for one in stored_order}:
+        notes = [
+            x for x in stored_order if (x.sender, x.mail.origin, x.mail.mode) == (*lane, "note")
+        ]
+        assert [one for one in handled + waiting if one in notes] == notes
     for lane in {(one.sender, one.mail.mode) for one in stored_order if one.mail.mode != "note"}:
         assert [one for one in handled if (one.sender, one.mail.mode) == lane] == [
             one for one in stored_order if (one.sender, one.mail.mode) == lane
@@ -161,6 +166,16 @@ def test_notes_start_a_turn_only_when_they_fill_half_the_inbox():
     assert batching.next_turn(notes[:3], 8) == []
     assert batching.next_turn(notes, 8) == notes
     assert batching.next_turn(notes, 0) == []
+
+
+def test_after_one_failure_mail_goes_alone_and_a_note_only_after_two():
+    note, first, second = letter(mode=Mode.NOTE), letter(), letter()
+    note.attempts = first.attempts = 1
+    assert batching.next_turn([note, first, second], 128) == [first]
+    assert batching.next_turn([note], 128) == []
+    assert batching.next_turn([note, second], 128) == [note, second]
+    note.attempts = 2
+    assert batching.next_turn([note, second], 128) == [note]
 
 
 def test_notes_count_towards_the_hop_only_in_a_turn_of_their_own():

@@ -9,6 +9,7 @@ from hive_agent import journal
 from hive_agent.journal import Journal
 from swarm_wire import SwarmError
 from swarm_wire.agent_answer import Answer
+from swarm_wire.agent_mail import Mail, Mode, Origin
 
 
 def test_the_oldest_ids_are_forgotten_by_number_and_by_age(tmp_path, monkeypatch):
@@ -20,6 +21,13 @@ def test_the_oldest_ids_are_forgotten_by_number_and_by_age(tmp_path, monkeypatch
     monkeypatch.setattr(journal, "REMEMBER_SECONDS", -1)
     with closing(Journal(tmp_path / "journal")) as one:
         assert not one.past(keys[-1]).done
+
+
+def test_replies_for_one_who_reads_none_leave_room_for_the_others(tmp_path):
+    reply = journal.Reply("deaf", "t", Mail("m", "hi", Mode.STEER, 1, Origin.OWNER))
+    with closing(Journal(tmp_path / "journal")) as one:
+        one.finish([], Answer("t", [], ""), [reply] * journal.MAX_REPLIES_PER_RECIPIENT)
+        assert (one.has_room_for_reply("deaf"), one.has_room_for_reply("other")) == (False, True)
 
 
 def test_a_newer_format_is_refused_and_left_alone(tmp_path):

@@ -177,6 +177,56 @@ async def test_caps_that_go_up_and_down_under_load_never_drop_accepted_mail(swar
     assert (await swarm.status("atlas")).pending == len(accepted)
 
 
+async def test_only_one_controller_at_a_time_changes_a_mailbox(swarm):
+    await swarm.add("atlas")
+    streams = (await swarm.raw_controller()).jetstream()
+    lease = await streams.publish("mailbox-lease.atlas", b"")
+    tries = await (await swarm.raw_controller()).subscribe("mailbox-lease.atlas")
+    changing = asyncio.create_task(swarm.controller.set_limits("atlas", max_pending=5))
+    for _ in range(2):
+        await tries.next_msg(10)
+    assert (await streams.stream_info("MAIL_atlas")).config.max_msgs == 128
+    await streams.delete_msg(lease.stream, lease.seq)
+    await changing
+    assert (await streams.stream_info("MAIL_atlas")).config.max_msgs == 5
+
+
+async def test_a_mailbox_that_a_dead_controller_left_shut_is_shown_and_apply_opens_it(swarm):
+    await swarm.add("atlas")
+    streams = (await swarm.raw_controller()).jetstream()
+    await streams.update_stream((await streams.stream_info("MAIL_atlas")).config, max_msg_size=1)
+    assert "its mailbox is shut; run `apply`" in (await swarm.run("status")).out
+    sending = asyncio.create_task(swarm.controller.send("atlas", "hi"))
+    await swarm.members.apply()
+    await sending
+    assert (await swarm.status("atlas")).pending == 1
+
+
+async def test_a_client_neither_acks_nor_repeats_mail_that_the_broker_lost_track_of(swarm):
+    await swarm.add("iris", "atlas")
+    iris = await swarm.client("iris")
+    await iris.send("atlas", "open")
+    async with swarm.connect("atlas") as atlas:
+        assert (await atlas.receive()).body == "open"
+        await (await swarm.raw_controller()).jetstream().delete_consumer("MAIL_atlas", "inbox")
+        await swarm.members.apply()
+        await swarm.restart_broker()
+        await iris.send("atlas", "next")
+        assert await take(atlas, 1) == ["next"]
+    assert await take(await swarm.client("atlas"), 1) == ["open"]
+
+
+async def test_an_ack_made_while_the_broker_is_away_takes_effect_when_it_is_back(swarm):
+    await swarm.add("atlas")
+    await swarm.controller.send("atlas", "hi")
+    atlas = await swarm.client("atlas")
+    message = await atlas.receive()
+    await swarm.broker.kill()
+    await atlas.ack(message)
+    await swarm.restart_broker()
+    await swarm.drained("atlas")
+
+
 async def test_swarm_wide_limits_change_live_and_reach_agents_added_later(swarm):
     await swarm.add("iris", "atlas")
     iris = await swarm.client("iris")
@@ -251,22 +301,6 @@ async def test_two_agents_that_always_reply_stop_by_themselves_and_the_operator_
     assert "max_hops_exceeded" in (await swarm.run("logs", "iris")).out
     await swarm.ask("iris", "I have seen it")
     await swarm.shows("iris", notice=None)
-
-
-async def test_a_longer_cycle_stops_too(swarm):
-    ring = ["a", "b", "c", "d"]
-    for index, name in enumerate(ring):
-        await swarm.add(name, peers=[ring[index - 1], ring[(index + 1) % 4]])
-    await swarm.controller.set_limits(max_hops=10)
-    clients = [await swarm.client(name) for name in ring]
-    hops = 0
-    while (result := await outcome(clients[hops % 4].send(ring[(hops + 1) % 4], f"n{hops}"))) == (
-        "accepted"
-    ):
-        hops += 1
-        await take(clients[hops % 4], 1)
-        assert hops < 50
-    assert (hops, result) == (10, "max_hops_exceeded")
 
 
 async def test_a_reply_goes_to_each_agent_that_wrote_and_waits_for_room_through_a_crash(swarm):

@@ -2,6 +2,10 @@
 
 import json
 import threading
+import uuid
+
+import psutil
+import pytest
 
 from swarm_wire import encode
 from swarm_wire.agent_mail import Ask
@@ -101,23 +105,45 @@ async def test_a_send_waits_out_a_broker_restart(swarm):
     assert len(swarm.turns("atlas")) == 1
 
 
-async def test_two_models_that_always_reply_stop_at_the_hop_limit(swarm):
+async def test_a_model_that_sends_again_after_unavailable_delivers_once(swarm):
+    await swarm.add("atlas")
     await swarm.claude("iris")
-    await swarm.claude("atlas")
+    first_try, second_try = Gate(send("atlas", "pay")), Gate(send("atlas", "pay"))
+    steps = swarm.model.script = Steps(send("atlas", "hello"), first_try, second_try)
+    receipt = await swarm.controller.send("iris", "go")
+    await first_try.reached()
+    broker = psutil.Process(swarm.broker.pid)
+    broker.suspend()  # It stores the message when it wakes, long after the sender gave up.
+    try:
+        first_try.open()
+        await second_try.reached()
+    finally:
+        broker.resume()
+    second_try.open()
+    await swarm.answer("iris", receipt)
+    assert steps.results[1].startswith("send_message:unavailable")
+    assert "message_id" in steps.results[2]
+    assert (await swarm.status("atlas")).pending == 2
+
+
+@pytest.mark.parametrize("ring", [["iris", "atlas"], ["iris", "atlas", "echo"]], ids=len)
+async def test_models_that_always_pass_it_on_stop_at_the_hop_limit(swarm, ring):
+    await swarm.add(*ring)
     await swarm.controller.set_limits(max_hops=4)
+    swarm.launch(*ring)
 
     def polite(request):
-        other = "atlas" if speaker(request) == "iris" else "iris"
         if request.tool_results and "<agent_message" not in request.latest:
             return "done"
-        return send(other, f"thanks, {len(request.conversation)} times")
+        return send(ring[ring.index(speaker(request)) - 1], f"thanks, {uuid.uuid4()}")
 
     swarm.model.script = polite
     await swarm.controller.send("iris", "say thanks")
     (refusal,) = await until(lambda: swarm.events("refused"))
-    await swarm.drained("iris", "atlas")
+    await swarm.drained(*ring)
     assert (refusal.code, refusal.hop) == ("max_hops_exceeded", 5)
     assert sorted(event.hop for event in await swarm.events("accepted")) == [0, 1, 2, 3, 4]
+    assert "met max_hops (4)" in (await swarm.status(refusal.sender)).header.notice
 
 
 async def test_peer_lists_describes_and_reads_answers_without_waking_anyone(swarm):
@@ -176,6 +202,12 @@ async def test_peer_fails_with_a_code(swarm):
     for expected, result in zip(cases, steps.results, strict=True):
         assert result.startswith(f"peer:{expected}")
     assert (await swarm.status("asleep")).pending == 0
+
+    await swarm.drained("iris")
+    await swarm.controller.set_limits("iris", max_pending=1)
+    steps = swarm.model.script = Steps(peer("ask", peer="broken", question="so?"))
+    await swarm.ask("iris", "ask with a full inbox")
+    assert steps.results[0].startswith("peer:peer_unreachable: Your own inbox is full")
 
 
 async def test_two_busy_agents_that_ask_each_other_at_once_both_get_one_answer(swarm):

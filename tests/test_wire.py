@@ -221,17 +221,25 @@ def test_a_mistyped_or_secret_key_is_not_taken_for_a_public_one():
         assert seed not in str(refusal.value)
 
 
-PIECES = ["<", "/", " ", "\n", "\u200b", "agent_message", "AGENT_MESSAGE", "agent", "_message", ">"]
+HIDDEN = "\u200b\u034f\ufe0f\U000e0020"
+TAGS = ["agent_message", "AGENT_MESSAGE", "guest_message", "swarm_notice"]
 
 
-@given(st.lists(st.sampled_from([*PIECES, "guest_message", "swarm_notice"])).map("".join))
+@st.composite
+def disguised_tags(draw):
+    gaps = st.text(HIDDEN, max_size=1)
+    name = "".join(letter + draw(gaps) for letter in draw(st.sampled_from(TAGS)))
+    return "<" + draw(st.text(HIDDEN + "/ \n", max_size=3)) + name + draw(st.sampled_from("> \n"))
+
+
+@given(st.lists(disguised_tags() | st.text("<>/ a\n")).map("".join))
 def test_no_body_opens_or_closes_an_envelope(body):
     inner = envelope.agent_message("iris", body, reply_hint=False).split("\n", 1)[1]
-    squeezed = re.sub(r"[\s\u200b]", "", inner.removesuffix("</agent_message>")).lower()
-    assert not re.search("</?(agent_message|guest_message|swarm_notice)", squeezed)
+    squeezed = re.sub(rf"[\s/{HIDDEN}]", "", inner.removesuffix("</agent_message>")).lower()
+    assert not any(f"<{tag}" in squeezed for tag in TAGS)
     assert inner.replace("&lt;", "<") == f"{body}\n</agent_message>"
 
 
 def test_code_in_a_body_is_left_alone():
-    code = "if a < b && c: print('<div>', List<int>)"
+    code = "if a < agent_message_count && c: print('<div>', Vec<AgentMessage>, <GuestMessage />)"
     assert code in envelope.agent_message("iris", code, reply_hint=True)

@@ -24,7 +24,8 @@ class Conversation(Payload, frozen=True):
     last_answered: str | None = None
     """The transcript entry that ended the last good turn."""
     rewind: bool = False
-    """Whether the next process must forget what came after that entry."""
+    """Whether the next process must forget what came after `rewind_to`; with None, everything."""
+    rewind_to: str | None = None
 
 
 class ClaudeHarness:
@@ -37,23 +38,26 @@ class ClaudeHarness:
         self._conversation = journal.load(_JOURNAL_NAME, Conversation) or Conversation()
         self._process: ClaudeProcess | None = None
         self._runs_on: tuple[str, str] | None = None
-        self._unfinished_work = False
 
     async def run_turn(self, turn: Turn, on: Effective) -> Outcome:
         process = await self._warm_process(on)
         if isinstance(process, Outcome):
             return process
+        before = process.last_entry
         outcome = await process.run(turn.prompt, turn, self._on_progress)
         if outcome.ending is Ending.ANSWERED:
-            self._unfinished_work = False
             self._remember(Conversation(process.session, process.last_entry))
             return outcome
         await self.close()
         # Claude Code keeps a prompt that failed. It would fail every later turn too, or pile up
         # through a long outage. Only work that an outage cut short is worth keeping.
-        if outcome.ending is Ending.FAILED or not self._unfinished_work:
-            self._unfinished_work = False
-            self._remember(msgspec.structs.replace(self._conversation, rewind=True))
+        now = self._conversation
+        entry = now.last_answered
+        if outcome.ending is Ending.OUTAGE and process.last_entry != before:
+            entry = process.last_entry
+        elif outcome.ending is Ending.OUTAGE and now.rewind:
+            entry = now.rewind_to
+        self._remember(msgspec.structs.replace(now, rewind=True, rewind_to=entry))
         return outcome
 
     async def answer(self, prompt: str, on: Effective) -> Outcome:
@@ -99,7 +103,7 @@ class ClaudeHarness:
 
     def _ways_to_resume(self) -> list[tuple[str | None, str | None]]:
         """The best first. After a kill, the transcript may lack the entry or not exist."""
-        session, entry, rewind = msgspec.structs.astuple(self._conversation)
+        session, _, rewind, entry = msgspec.structs.astuple(self._conversation)
         ways: list[tuple[str | None, str | None]] = []
         if session and rewind and entry:
             ways.append((session, entry))
@@ -109,7 +113,6 @@ class ClaudeHarness:
 
     def _on_progress(self, session: str) -> None:
         """The model has spoken, so from now on a crash leaves something to resume."""
-        self._unfinished_work = True
         same = session == self._conversation.session
         self._remember(Conversation(session, self._conversation.last_answered if same else None))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import uuid
 from collections import deque
 from collections.abc import AsyncIterator, Callable
@@ -30,6 +31,8 @@ _MAX_UUIDS_LISTED = 64
 _TOOL_META = {"anthropic/alwaysLoad": True, "anthropic/maxResultSizeChars": 500_000}
 # With any other error the request itself was sound.
 _MAIL_MAY_BE_TO_BLAME = (None, "unknown", "invalid_request", "max_output_tokens")
+# The API calls an account's spending limit a bad request.
+_OUT_OF_MONEY = re.compile("usage limit|spend(ing)? limit|credit balance|quota", re.IGNORECASE)
 
 
 class CannotStart(Exception):
@@ -138,6 +141,8 @@ class ClaudeProcess:
         while message := await self._unread.get():
             if isinstance(message, sdk.SystemMessage):
                 await self._on_system(message)
+            elif isinstance(message, sdk.UserMessage):  # A tool's result.
+                self.last_entry = message.uuid or self.last_entry
             elif isinstance(message, sdk.AssistantMessage):
                 api_error = message.error
                 if api_error is None:
@@ -214,5 +219,10 @@ def _failure(result: sdk.ResultMessage, api_error: str | None, said: str) -> Out
         return Outcome(Ending.TURN_LIMIT, said)
     text = result.result or "; ".join(result.errors or ()) or result.subtype
     status = result.api_error_status or 0
-    outage = api_error not in _MAIL_MAY_BE_TO_BLAME or status in (401, 402, 403, 404, 408, 429)
-    return Outcome(Ending.OUTAGE if outage or status >= 500 else Ending.FAILED, text[:2000])
+    outage = (
+        api_error not in _MAIL_MAY_BE_TO_BLAME
+        or status in (401, 402, 403, 404, 408, 429)
+        or status >= 500
+        or _OUT_OF_MONEY.search(text)
+    )
+    return Outcome(Ending.OUTAGE if outage else Ending.FAILED, text[:2000])

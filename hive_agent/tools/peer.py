@@ -7,7 +7,7 @@ from hive_agent.parts import Parts
 from hive_agent.tools import Arguments, Definition, ToolError
 from swarm_wire import agent_answer, agent_mail, guards
 from swarm_wire.agent_answer import Answer
-from swarm_wire.agent_mail import AskOutcome, Origin
+from swarm_wire.agent_mail import AskOutcome
 from swarm_wire.agent_state import Header, TurnState
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.sender import Chain
@@ -41,10 +41,8 @@ class Peer:
         self._last_list: dict[str, Any] | None = None
 
     async def call(self, arguments: PeerArguments, call_id: str, chain: Chain) -> object:
-        if chain.origin is Origin.GUEST:
-            advice = "Work for a guest cannot reach other agents. Answer with what you have."
-            raise ToolError(PeerCode.PEER_REFUSED, advice)
         try:
+            guards.check_origin(chain.origin)
             if arguments.action == "list":
                 return await self._list()
             header = await self._find(arguments)
@@ -118,7 +116,7 @@ class Peer:
             raise ToolError(
                 PeerCode.BAD_PARAMS, f"ask needs a `question` of 1 to {most} characters."
             )
-        guards.check_allowed(chain.origin, self._parts.settings.control.value)
+        guards.check_mail_is_on(self._parts.settings.control.value)
         if header.turn_state == TurnState.OFFLINE:
             advice = f"{peer} is offline. Mail sent with send_message will wait for it."
             raise ToolError(PeerCode.PEER_UNREACHABLE, advice)

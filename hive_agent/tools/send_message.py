@@ -2,10 +2,13 @@
 
 from typing import ClassVar, Literal
 
+import msgspec
+
 from hive_agent.outbox import Outbox
 from hive_agent.parts import Parts
 from hive_agent.tools import Arguments, Definition, ToolError
 from swarm_wire.agent_mail import Mode, Receipt
+from swarm_wire.client.ledger import digest_of
 from swarm_wire.client.sender import Chain
 from swarm_wire.errors import MailCode, MailRefused
 
@@ -29,11 +32,15 @@ class SendMessage:
 
     def __init__(self, parts: Parts, outbox: Outbox) -> None:
         self._sender = parts.sender
+        self._journal = parts.journal
         self._outbox = outbox
 
     async def call(self, arguments: SendArguments, call_id: str, chain: Chain) -> Receipt:
         mode = Mode(arguments.mode or Mode.STEER)
         mail = self._sender.compose(arguments.message, mode, chain, str(chain.turn), call_id)
+        # A model's own retry is a new tool call, and must not deliver what the last one may have.
+        if earlier := self._journal.in_doubt(chain.turn, digest_of(arguments.to, mail)):
+            mail = msgspec.structs.replace(mail, id=earlier)
         try:
             return await self._outbox.send(arguments.to, mail, chain.turn)
         except MailRefused as refusal:

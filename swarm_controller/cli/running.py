@@ -106,6 +106,7 @@ def _row(status: AgentStatus) -> tuple[object, ...]:
         header.reason,
         header.notice,
         header.settings_stale and f"on its last good settings: {header.settings_stale}",
+        status.mailbox_shut and "its mailbox is shut; run `apply`",
         status.dead_letters and f"{status.dead_letters} dead letter(s)",
     ]
     return (

@@ -23,7 +23,7 @@ from swarm_wire.client.event_log import EventLog
 from swarm_wire.client.key_file import read_seed
 from swarm_wire.client.ledger import REMEMBERED, MemoryLedger
 from swarm_wire.client.link import Link
-from swarm_wire.client.mailbox import Delivery, Mailbox
+from swarm_wire.client.mailbox import Delivery, Mailbox, MailKey
 from swarm_wire.client.own_key import OwnKey
 from swarm_wire.client.roster import Roster
 from swarm_wire.client.sender import Chain, Sender
@@ -61,7 +61,7 @@ class AgentClient:
         )
         self._chain = Chain()
         self._arrived: deque[Delivery] = deque()
-        self._received: OrderedDict[tuple[str, str], None] = OrderedDict()
+        self._done: OrderedDict[MailKey, None] = OrderedDict()
         self._receiving = asyncio.Lock()
         self._signalled = asyncio.Event()
         self._link.follow(agent_signal.subject(name), self._on_signal)
@@ -118,7 +118,7 @@ class AgentClient:
 
     async def ack(self, message: Message) -> None:
         """Says that it is handled. Without this it comes again, to the next client."""
-        await self._mailbox.ack(message._delivery)
+        await self._finish(message._delivery)
         self._log(EventType.HANDLED, message._delivery, message_id=message.id)
 
     async def reject(self, message: Message, reason: str) -> None:
@@ -130,23 +130,16 @@ class AgentClient:
         self._chain = Chain()
 
     async def _open(self, delivery: Delivery) -> Message | None:
-        if not self._mailbox.holds(delivery):
+        if not self._mailbox.claim(delivery):
             return None
-        try:
-            mail = delivery.content()
-        except Undecodable as error:
+        if isinstance(mail := delivery.content, Undecodable):
             with suppress(SwarmError):  # It then stays in the mailbox for the next client.
-                await self._bury(delivery, f"not valid mail: {error}", None)
+                await self._bury(delivery, str(mail), None)
             return None
-        if not isinstance(mail, Mail):  # A client neither asks nor answers.
+        # A client neither asks nor answers.
+        if delivery.key in self._done or not isinstance(mail, Mail):
             await self._mailbox.ack(delivery)
             return None
-        if (delivery.sender, mail.id) in self._received:
-            await self._mailbox.ack(delivery)
-            return None
-        self._received[delivery.sender, mail.id] = None
-        if len(self._received) > REMEMBERED:
-            self._received.popitem(last=False)
         self._events.add_mail(EventType.TAKEN, delivery.sender, self.name, mail)
         return Message(
             mail.id, delivery.sender, mail.body, mail.mode, mail.hop, mail.origin, delivery
@@ -154,8 +147,14 @@ class AgentClient:
 
     async def _bury(self, delivery: Delivery, reason: str, message_id: str | None) -> None:
         await self._mailbox.bury(delivery, reason)
-        await self._mailbox.ack(delivery)
+        await self._finish(delivery)
         self._log(EventType.DEAD, delivery, message_id=message_id, text=reason)
+
+    async def _finish(self, delivery: Delivery) -> None:
+        self._done[delivery.key] = None
+        if len(self._done) > REMEMBERED:
+            self._done.popitem(last=False)
+        await self._mailbox.ack(delivery)
 
     def _log(self, event: EventType, delivery: Delivery, **fields: str | None) -> None:
         self._events.add(event, sender=delivery.sender, to=self.name, **fields)

@@ -1,10 +1,18 @@
 """What a sender remembers of the mail it has sent, so that a key is used for one message only."""
 
+import hashlib
 from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Protocol
 
+from swarm_wire.agent_mail import Mail
+
 REMEMBERED = 10_000
+
+
+def digest_of(to: str, mail: Mail) -> str:
+    whole = f"{to}\n{mail.mode}\n{mail.body}".encode(errors="surrogatepass")
+    return hashlib.blake2b(whole, digest_size=16).hexdigest()
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,12 @@ import asyncio
 import logging
 import secrets
 import time
+from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
+from typing import TypeAlias
 
 import anyio
 from nats.aio.msg import Msg
@@ -24,9 +27,12 @@ from swarm_wire.agent_mail import ACK_WAIT_SECONDS, Content
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import JetStreamError, Response, store
 from swarm_wire.codec import Payload, decode, encode
-from swarm_wire.errors import BrokerAway, SwarmError
+from swarm_wire.errors import BrokerAway, SwarmError, Undecodable
 
 _log = logging.getLogger(__name__)
+
+MailKey: TypeAlias = tuple[str, str]
+"""The sender and the id. With the sender in it, nobody can swallow another's mail."""
 
 _BATCH = 256
 _PULL_SECONDS = 10
@@ -49,9 +55,19 @@ class Delivery:
     def stored_at(self) -> datetime:
         return datetime.fromtimestamp(self.position[1] / 1e9, UTC)
 
-    def content(self) -> Content:
-        """Raises `Undecodable`."""
-        return agent_mail.decode_content(agent_mail.sender_and_kind(self.subject)[1], self.payload)
+    @cached_property
+    def content(self) -> Content | Undecodable:
+        kind = agent_mail.sender_and_kind(self.subject)[1]
+        try:
+            return agent_mail.decode_content(kind, self.payload)
+        except Undecodable as error:
+            return Undecodable(f"not valid mail: {error}")
+
+    @cached_property
+    def key(self) -> MailKey:
+        """The same for every copy of a message."""
+        content = self.content
+        return self.sender, str(self.position) if isinstance(content, Undecodable) else content.id
 
 
 class _Delivered(Payload, frozen=True):
@@ -72,6 +88,8 @@ class Mailbox:
         self._deliveries: Subscription | None = None
         self._held: dict[tuple[int, int], Delivery] = {}
         self._new: list[Delivery] = []
+        self._handed_over: dict[MailKey, Delivery] = {}
+        self._acked: OrderedDict[tuple[int, int], None] = OrderedDict()
         self._seen_while_unsettled: set[tuple[int, int]] | None = set()
         self._last_number = 0
         self._pulled_at = 0.0
@@ -85,22 +103,45 @@ class Mailbox:
         """Whether what it holds is known to be this process's to handle, with nothing before it."""
         return self._seen_while_unsettled is None and self._link.connected
 
-    def holds(self, delivery: Delivery) -> bool:
-        """False once it is acked, or was handled on another hive while this one was cut off."""
-        return self._held.get(delivery.position) is delivery
+    @property
+    def held(self) -> int:
+        return len(self._held)
+
+    def claim(self, delivery: Delivery) -> bool:
+        """Ask before working on it: it may have been handled elsewhere while we were cut off.
+
+        After a no, drop it. If it does come again, it is handed over as new.
+        """
+        if not self._holds(delivery) and self._handed_over.get(delivery.key) is delivery:
+            del self._handed_over[delivery.key]
+        return self._holds(delivery)
 
     async def receive(self) -> list[Delivery]:
-        """Waits for mail that was not handed over before. Returns also on settling, with none."""
+        """Waits for mail. Until it is acked, no copy of a message is handed over a second time.
+
+        It also returns on settling, with none.
+        """
         while True:
             await self._ready.wait()
             self._ready.clear()
             if self.settled:
-                new, self._new = self._new, []
-                return sorted(filter(self.holds, new), key=lambda delivery: delivery.position)
+                break
+        new, self._new, first_copies = self._new, [], []
+        for delivery in sorted(filter(self._holds, new), key=lambda one: one.position):
+            twin = self._handed_over.setdefault(delivery.key, delivery)
+            if twin is delivery:
+                first_copies.append(delivery)
+            elif self._holds(twin):  # A retry that the broker stored twice.
+                self._let_go(delivery)
+            else:  # The broker had lost track of it for a while.
+                twin.position, twin.ack_subject = delivery.position, delivery.ack_subject
+                self._held[twin.position] = twin
+        return first_copies
 
     async def ack(self, delivery: Delivery) -> None:
-        """If the ack is lost the mail comes again, so the caller must remember its id."""
-        self._held.pop(delivery.position, None)
+        """If this process dies before the broker has the ack, the mail comes again."""
+        self._handed_over.pop(delivery.key, None)
+        self._let_go(delivery)
         with suppress(BrokerAway):
             await self._link.publish(delivery.ack_subject)
 
@@ -132,6 +173,16 @@ class Mailbox:
                 pause = 0.25 if self._link.connected else _PULL_SECONDS
             with anyio.move_on_after(pause):
                 await self._stirred.wait()
+
+    def _holds(self, delivery: Delivery) -> bool:
+        return self._held.get(delivery.position) is delivery
+
+    def _let_go(self, delivery: Delivery) -> None:
+        """Should it come again, it is acked on sight."""
+        self._held.pop(delivery.position, None)
+        self._acked[delivery.position] = None
+        if len(self._acked) > 2 * agent_mail.MAX_HELD:
+            self._acked.popitem(last=False)
 
     def _on_connect(self) -> None:
         self._deliveries = None
@@ -205,7 +256,10 @@ class Mailbox:
         position = (seq, stamp)
         if self._seen_while_unsettled is not None:
             self._seen_while_unsettled.add(position)
-        if known := self._held.get(position):
+        if position in self._acked:
+            with suppress(BrokerAway):
+                await self._link.publish(message.reply)
+        elif known := self._held.get(position):
             known.ack_subject = message.reply
         else:
             self._held[position] = Delivery(position, message.subject, message.data, message.reply)

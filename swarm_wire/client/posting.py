@@ -16,9 +16,10 @@ PATIENCE_SECONDS = 10.0
 
 _ROOM_FOR_HEADERS = 256
 _CAP_MET = 10077
-# The size was checked here, so 10054 means that the controller has shut the mailbox for a moment
-# to lower a cap. The others are a cluster that is starting, or still storing this very id.
-_PASSING = (10054, 10005, 10008, 10158)
+_SHUT = 10054
+"""Too large. We check the size, so the controller has shut the mailbox to lower a cap."""
+# The others are a cluster that is starting, or is still storing this very id.
+_PASSING = (_SHUT, 10005, 10008, 10158)
 
 
 async def post(
@@ -48,6 +49,9 @@ async def post(
         except (BrokerAway, JetStreamError) as error:
             if isinstance(error, JetStreamError) and error.code not in _PASSING:
                 raise _refusal(to, error) from None
+            if time.monotonic() >= give_up and getattr(error, "code", None) == _SHUT:
+                advice = f"The mailbox of {to} is shut until the operator runs `apply`."
+                raise MailRefused(MailCode.UNAVAILABLE, advice) from None
             if time.monotonic() >= give_up:
                 advice = f"The message may not have been stored ({error}). Try again later."
                 raise MailRefused(MailCode.UNAVAILABLE, advice) from None

@@ -1,6 +1,7 @@
 """An agent's way of sending: the guards, then the ledger, then the broker."""
 
-import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from swarm_wire import agent_mail, guards
@@ -8,7 +9,7 @@ from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import Content, Mail, Mode, Origin, Receipt
 from swarm_wire.client.event_log import EventLog
-from swarm_wire.client.ledger import Ledger, Sent
+from swarm_wire.client.ledger import Ledger, Sent, digest_of
 from swarm_wire.client.link import Link
 from swarm_wire.client.own_key import OwnKey
 from swarm_wire.client.posting import post
@@ -46,22 +47,24 @@ class Sender:
 
     async def send(self, to: str, mail: Mail, turn: str | None = None) -> Receipt:
         """Raises `MailRefused`, after which the same mail may be sent again."""
-        try:
+        with self._logging_refusal(to, mail, turn):
             return await self._send(to, mail, turn)
+
+    async def post(self, to: str, content: Content, turn: str | None = None) -> None:
+        """For an ask or an answer, which meet no guard of ours but the route."""
+        with self._logging_refusal(to, content, turn):
+            await self._post(to, content, turn)
+
+    @contextmanager
+    def _logging_refusal(self, to: str, content: Content, turn: str | None) -> Iterator[None]:
+        try:
+            yield
         except MailRefused as refusal:
-            self.events.add_mail(
-                EventType.REFUSED,
-                self.name,
-                to,
-                mail,
-                turn=turn,
-                code=refusal.code,
-                text=refusal.advice,
-            )
+            why = {"turn": turn, "code": refusal.code, "text": refusal.advice}
+            self.events.add_mail(EventType.REFUSED, self.name, to, content, **why)
             raise
 
-    async def post(self, to: str, content: Content, turn: str | None = None) -> bool:
-        """Past the ledger and every guard but the route. Returns whether it was a duplicate."""
+    async def _post(self, to: str, content: Content, turn: str | None) -> bool:
         duplicate = await post(
             self.link, self.name, to, content, lambda afresh: self._check_route(to, afresh)
         )
@@ -72,8 +75,7 @@ class Sender:
     async def _send(self, to: str, mail: Mail, turn: str | None) -> Receipt:
         if self.closed:
             raise MailRefused(MailCode.ENGINE_SHUTDOWN, "This agent is stopping. Send nothing.")
-        whole = f"{to}\n{mail.mode}\n{mail.body}".encode(errors="surrogatepass")
-        digest = hashlib.blake2b(whole, digest_size=16).hexdigest()
+        digest = digest_of(to, mail)
         earlier = self.ledger.recall(mail.id)
         if earlier and earlier.digest != digest:
             advice = "This key was already used for another message. Send it as a new one."
@@ -86,7 +88,7 @@ class Sender:
             # Written first, so that a crash in mid-send leaves a trace.
             self.ledger.record(mail.id, sent)
             try:
-                duplicate = await self.post(to, mail, turn)
+                duplicate = await self._post(to, mail, turn)
             except MailRefused as refusal:
                 if earlier is None and refusal.code is not MailCode.UNAVAILABLE:
                     self.ledger.forget(mail.id)
