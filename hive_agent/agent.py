@@ -62,7 +62,7 @@ def _claim(spec: Spec) -> Iterator[Parts]:
         locked(spec.state_dir / "lock", f"another agent is using {spec.harness_dir}"),
         closing(Journal(spec.state_dir / "journal.sqlite")) as journal,
     ):
-        spec.workdir.mkdir(parents=True, exist_ok=True)
+        spec.make_workdir()
         yield Parts(spec, seed, journal)
 
 

@@ -27,7 +27,7 @@ class Letter:
     delivery: Delivery
     mail: Mail
     attempts: int = 0
-    earlier_turn: str | None = None
+    earlier_turns: tuple[str, ...] = ()
     taken: bool = False
 
     @property
@@ -63,7 +63,7 @@ class Inbox:
         """For mail that is new, or whose turn did not handle it."""
         for letter in letters:
             past = self._parts.journal.past(letter.key)
-            letter.attempts, letter.earlier_turn, letter.taken = past.attempts, past.turn, False
+            letter.attempts, letter.earlier_turns, letter.taken = past.attempts, past.turns, False
             if past.attempts < MAX_ATTEMPTS:
                 self._letters[letter.key] = letter
             else:

@@ -21,6 +21,7 @@ REMEMBER_SECONDS = 7 * 24 * 3600
 REMEMBER_ROWS = 100_000
 MAX_REPLIES_PER_RECIPIENT = 1000
 
+_MAX_TURNS_KEPT = 50
 _PRUNE_EVERY = 500
 _UNSTORED_ANSWER = "unstored-answer"
 _SCHEMA = f"""
@@ -28,7 +29,8 @@ BEGIN;
 CREATE TABLE state (name TEXT PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE mail (
     sender TEXT NOT NULL, id TEXT NOT NULL, at REAL NOT NULL,
-    turn TEXT, attempts INTEGER NOT NULL DEFAULT 0, failure TEXT, done INTEGER NOT NULL DEFAULT 0,
+    turns TEXT NOT NULL DEFAULT '', attempts INTEGER NOT NULL DEFAULT 0, failure TEXT,
+    done INTEGER NOT NULL DEFAULT 0,
     UNIQUE (sender, id)
 );
 CREATE TABLE sent (
@@ -48,7 +50,8 @@ _SENT = "SELECT digest, recipient, excerpt, turn, accepted FROM sent"
 class Past:
     """What has happened to one message here."""
 
-    turn: str | None = None
+    turns: tuple[str, ...] = ()
+    """The last turn that took it, and before that those that sent mail."""
     attempts: int = 0
     failure: str | None = None
     done: bool = False
@@ -95,14 +98,17 @@ class Journal:
 
     def past(self, key: MailKey) -> Past:
         row = self._db.execute(
-            "SELECT turn, attempts, failure, done FROM mail WHERE sender = ? AND id = ?", key
+            "SELECT turns, attempts, failure, done FROM mail WHERE sender = ? AND id = ?", key
         ).fetchone()
-        return Past(row[0], row[1], row[2], bool(row[3])) if row else Past()
+        return Past(tuple(row[0].split()), row[1], row[2], bool(row[3])) if row else Past()
 
     def take(self, turn: str, keys: Iterable[MailKey]) -> None:
         """Counts the attempt before it is made, since a crash leaves no time to."""
         with self._db:
-            self._upsert(keys, "turn = ?, attempts = attempts + 1, failure = NULL", turn)
+            for key in keys:
+                earlier = filter(self.sent_in, self.past(key).turns[-_MAX_TURNS_KEPT:])
+                turns = " ".join([*earlier, turn])
+                self._upsert([key], "turns = ?, attempts = attempts + 1, failure = NULL", turns)
 
     def give_back(self, keys: Iterable[MailKey]) -> None:
         """The turn ended through no fault of the mail's, so the attempt does not count."""

@@ -68,7 +68,7 @@ class Outbox:
         if (answer := self._journal.unstored_answer()) is None:
             return
         subject = agent_answer.subject(self._parts.spec.name)
-        once = {"Nats-Msg-Id": self._parts.sender.message_id("answer", answer.turn, *answer.mail)}
+        once = {"Nats-Msg-Id": self._parts.sender.message_id("answer", answer.turn)}
         failures = 0
         while True:
             try:

@@ -1,6 +1,7 @@
 """How one agent is to run: its table in `swarm.toml`, with the command's flags on top."""
 
 import socket
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -49,8 +50,29 @@ class Spec:
     def private(self) -> list[Path]:
         """What the model's file tools may not touch, wherever its workdir is."""
         own = [self.state_dir, self.harness_dir / MODEL_FILE, self.harness_dir / EFFORT_FILE]
-        paths = [*own, self.key_file, *self.swarm.private]
-        return [path.resolve() for path in paths if not self.workdir.is_relative_to(path)]
+        return self._apart_from_workdir([*own, self.key_file, *self.swarm.private])
+
+    @property
+    def read_only(self) -> list[Path]:
+        """The code that the operator's next command runs, with the operator's keys."""
+        packages = ("hive_agent", "swarm_controller", "swarm_host", "swarm_offline", "swarm_wire")
+        code = [Path(__file__).parents[1] / package for package in packages]
+        return self._apart_from_workdir([*code, Path(sys.prefix)])
+
+    @property
+    def add_dirs(self) -> list[Path]:
+        return [self.swarm.resolve(folder).resolve() for folder in self.config.add_dirs]
+
+    def make_workdir(self) -> None:
+        try:
+            self.workdir.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            problem = f"{self.name} cannot use {self.workdir} as its workdir: {error.strerror}"
+            raise SwarmError(problem) from None
+
+    def _apart_from_workdir(self, paths: list[Path]) -> list[Path]:
+        resolved = (path.resolve() for path in paths)
+        return [path for path in resolved if not self.workdir.is_relative_to(path)]
 
 
 def specs(typed_names: list[str], flags: Flags) -> list[Spec]:

@@ -41,12 +41,12 @@ class RunningTurn:
         self._parts = parts
         self._inbox = inbox
         self._toolbox = toolbox
-        earlier = list(
-            dict.fromkeys(filter(None, (x.earlier_turn for x in batching.causes(batch))))
-        )
-        # A turn that runs again keeps its id, and so do the messages that it sends again.
-        self.id = earlier[0] if earlier else secrets.token_hex(6)
+        self.id = secrets.token_hex(6)
         self.chain = Chain(origin=batch[0].mail.origin, turn=self.id)
+        causes = batching.causes(batch)
+        # The same when the turn runs again, so that a repeated tool call keeps its message id.
+        self._key = "/".join(causes[0].key)
+        earlier = dict.fromkeys(turn for letter in causes for turn in letter.earlier_turns)
         self.letters: list[Letter] = []
         self._on_trial = batching.on_trial(batch[0])
         sent = [one for turn in earlier for one in parts.journal.sent_in(turn)]
@@ -59,7 +59,7 @@ class RunningTurn:
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any], call_id: str) -> ToolResult:
         assert self._toolbox is not None
-        return await self._toolbox.call(name, arguments, call_id, self.chain)
+        return await self._toolbox.call(name, arguments, f"{self._key}/{call_id}", self.chain)
 
     def saw_tool_call(self, name: str, arguments: Mapping[str, Any]) -> None:
         self._parts.events.add(EventType.TOOL_CALL, turn=self.id, tool=name, text=repr(arguments))
@@ -124,6 +124,7 @@ class Turns:
             parts.events.add(EventType.TURN_ENDED, turn=turn.id, code="stopped")
             raise
         parts.events.add(EventType.TURN_ENDED, turn=turn.id, code=outcome.ending, text=outcome.text)
+        await self._report_fallback(turn, on, outcome.fell_back_to)
         self._outages = self._outages + 1 if outcome.ending is Ending.OUTAGE else 0
         if outcome.ending is Ending.OUTAGE:
             await self._park(turn, outcome, on)
@@ -131,6 +132,13 @@ class Turns:
             await self._fail(turn, outcome)
         else:
             await self._finish(turn, outcome)
+
+    async def _report_fallback(self, turn: RunningTurn, on: Effective, model: str | None) -> None:
+        text = model and f"its last turn fell back from {on.model} to {model}"
+        if text:
+            _log.warning("%s: %s", self._parts.spec.name, text)
+            self._parts.events.add(EventType.MODEL_FALLBACK, turn=turn.id, text=text)
+        await self._parts.presence.notice("fallback", text)
 
     async def _finish(self, turn: RunningTurn, outcome: Outcome) -> None:
         text = outcome.text[: agent_answer.MAX_TEXT_CHARS]

@@ -4,13 +4,12 @@ import os
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping
 from contextlib import aclosing, asynccontextmanager
 from datetime import timedelta
-from pathlib import Path
 from typing import Self
 
 import anyio
 
 from swarm_controller import dead_letters, limits, logs, mailboxes, selection, settings, status
-from swarm_controller.connection import connected
+from swarm_controller.connection import Access
 from swarm_controller.dead_letters import DeadMail
 from swarm_controller.limits import LimitsChange
 from swarm_controller.logs import LogEntry
@@ -18,7 +17,6 @@ from swarm_controller.mail import NoAnswer, OperatorMail
 from swarm_controller.selection import EVERYONE, Agents
 from swarm_controller.settings import Change, Revision, Settings
 from swarm_controller.status import AgentStatus
-from swarm_host.layout import SwarmDir
 from swarm_wire import agent_control, guards
 from swarm_wire.agent_answer import Answer
 from swarm_wire.agent_control import AgentControl
@@ -58,10 +56,9 @@ class Controller:
         key_file: str | os.PathLike[str] | None = None,
     ) -> AsyncIterator[Self]:
         """Arguments default to `SWARM_DIR`, `SWARM_URL` and `SWARM_KEY_FILE`, as the flags do."""
-        swarm = SwarmDir.find(swarm_dir)
-        key = Path(key_file or os.environ.get("SWARM_KEY_FILE") or swarm.controller_key)
-        async with connected(swarm, url or os.environ.get("SWARM_URL"), key) as link:
-            controller = cls(link, read_seed(key))
+        access = Access.find(swarm_dir, url, key_file)
+        async with access.connect() as link:
+            controller = cls(link, read_seed(access.key_file))
             try:
                 async with in_background(controller._events.run):
                     yield controller
@@ -104,7 +101,9 @@ class Controller:
     async def get(self, agent: str) -> Settings:
         stored = await settings.read(self._link, await self._one(agent))
         header = await self._roster.header(stored.agent)
-        return Settings(stored.agent, stored.inference, stored.revision, header.effective)
+        return Settings(
+            stored.agent, stored.inference, stored.revision, header.effective, header.turn_state
+        )
 
     async def history(self, agent: str) -> list[Revision]:
         """The last 64 revisions, oldest first."""

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import AsyncIterator, Iterable
-from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,19 +12,17 @@ import anyio
 
 from swarm_controller import jetstream, mailboxes, provisioning, selection
 from swarm_controller.broker import config as broker_config
-from swarm_controller.broker.reload import reload_accounts
+from swarm_controller.broker.reload import ConfigDiffers, reload_accounts
 from swarm_controller.config_edit import NEW_FILE, save, with_member, without_member
-from swarm_controller.connection import connected
+from swarm_controller.connection import Access
 from swarm_controller.keyring import PublicKeys, public_keys
 from swarm_controller.provisioning import Applied
 from swarm_host.config import config_text, parse_config, validate
 from swarm_host.config_schema import AgentConfig, ObserverConfig, SwarmConfig
 from swarm_host.files import write_text
-from swarm_host.layout import SwarmDir
 from swarm_host.locks import Locked, locked
 from swarm_wire import agent_mail
-from swarm_wire.client.link import Link
-from swarm_wire.errors import SwarmError
+from swarm_wire.errors import BrokerAway, InvalidInput, SwarmError
 from swarm_wire.names import typed_name
 
 _LOCK_SECONDS = 120
@@ -56,9 +54,8 @@ class Membership:
         url: str | None = None,
         key_file: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._swarm = SwarmDir.find(swarm_dir)
-        self._url = url or os.environ.get("SWARM_URL")
-        self._key_file = Path(key_file) if key_file else self._swarm.controller_key
+        self._access = Access.find(swarm_dir, url, key_file)
+        self._swarm = self._access.swarm
 
     async def apply(self) -> Applied:
         """Makes the broker match `swarm.toml`. It drops no mail and no setting."""
@@ -98,7 +95,10 @@ class Membership:
             "tags": list(tags),
             "public_key": public_key,
         }
-        fields = validate(AgentConfig, given).model_dump(mode="json", exclude_defaults=True)
+        agent = validate(AgentConfig, given)
+        if agent.local and agent.workdir and self._swarm.resolve(agent.workdir).is_file():
+            raise InvalidInput(f"workdir: {agent.workdir} is a file; give a folder")
+        fields = agent.model_dump(mode="json", exclude_defaults=True)
         return await self._add("agents", name, fields, self._swarm.agent_key(name))
 
     async def add_observer(self, name: str, *, public_key: str | None = None) -> Enrolment:
@@ -112,7 +112,7 @@ class Membership:
         With unread mail and no `drop_mail`, it raises `UnreadMail` and changes nothing.
         """
         name = typed_name(name)
-        async with self._turn(), self._connect() as link:
+        async with self._turn(), self._access.connect() as link:
             text = self._text()
             agents = self._parse(text).agents
             if not await jetstream.stream_info(link, agent_mail.stream(name)):
@@ -129,7 +129,7 @@ class Membership:
 
     async def remove_observer(self, name: str) -> Applied:
         name = typed_name(name, "observer")
-        async with self._turn(), self._connect():
+        async with self._turn(), self._access.connect():
             text = self._text()
             selection.known(name, self._parse(text).observers, "observer")
             return await self._remove(text, "observers", name, self._swarm.observer_key(name))
@@ -140,12 +140,18 @@ class Membership:
             if name in getattr(self._parse(text), group):
                 raise SwarmError(f"{name} is already in {self._swarm.config}; edit it there")
             text = with_member(text, group, name, fields)
-            self._keys(self._parse(text))
-            save(self._swarm.config, text)
+            config = self._parse(text)
+            if self._access.given_url:
+                async with self._access.connect():
+                    pass  # A broker that was named must be there before anything is saved.
             key_file = None if "public_key" in fields else key
+            if key_file:
+                key_file.unlink(missing_ok=True)  # A namesake's revoked key must stay revoked.
+            self._keys(config)
+            save(self._swarm.config, text)
             try:
                 return Enrolment(name, key_file, await self._apply(text), None)
-            except SwarmError as error:
+            except (BrokerAway, ConfigDiffers) as error:
                 return Enrolment(name, key_file, None, str(error))
 
     async def _remove(self, text: str, group: str, name: str, key: Path) -> Applied:
@@ -158,18 +164,19 @@ class Membership:
 
     async def _apply(self, text: str) -> Applied:
         config = self._parse(text)
-        directory = config.directory()
-        async with self._connect() as link:
+        directory, earlier = config.directory(), config_text(self._swarm.applied_config)
+        async with self._access.connect() as link:
             keys = self._keys(config)
             write_text(self._swarm.broker_accounts, broker_config.accounts(directory, keys))
-            async with connected(self._swarm, self._url, self._swarm.system_key) as system:
+            async with self._access.connect(self._swarm.system_key) as system:
                 await reload_accounts(system, broker_config.member_accounts(keys))
             applied = await provisioning.provision(link, directory)
+        if earlier and self._parse(earlier).broker != config.broker:
+            applied.warnings.append(
+                "[broker] has changed, and takes effect when the broker restarts"
+            )
         write_text(self._swarm.applied_config, text)
         return applied
-
-    def _connect(self) -> AbstractAsyncContextManager[Link]:
-        return connected(self._swarm, self._url, self._key_file)
 
     def _keys(self, config: SwarmConfig) -> PublicKeys:
         return public_keys(self._swarm, config)
@@ -182,6 +189,11 @@ class Membership:
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:
+        if self._access.key_file != self._swarm.controller_key and not self._swarm.keys.exists():
+            raise SwarmError(
+                f"members are changed where swarm.toml and the keys are, which is not "
+                f"{self._swarm.root}; run this there, or give --dir"
+            )
         give_up = time.monotonic() + _LOCK_SECONDS
         complaint = "another command is still changing the membership; try again"
         with ExitStack() as stack:

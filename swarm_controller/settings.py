@@ -43,6 +43,7 @@ class Settings:
     inference: AgentInference
     revision: int
     effective: Effective | None
+    turn_state: str
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from swarm_controller import limits
 from swarm_controller.broker import config as broker_config
 from swarm_controller.broker.binary import find_nats_server
 from swarm_controller.config_edit import NEW_FILE
-from swarm_controller.connection import connected
+from swarm_controller.connection import Access
 from swarm_controller.keyring import public_keys
 from swarm_controller.membership import Membership
 from swarm_controller.provisioning import Applied
@@ -33,7 +33,8 @@ _log = logging.getLogger(__name__)
 
 _START_SECONDS = 120
 _WATCH_SECONDS = 0.1
-_WORTH_RELAYING = re.compile(r"\[(WRN|ERR|FTL)\]")
+# A refused key is reported by whoever holds it, and each removal causes one.
+_WORTH_RELAYING = re.compile(r"\[(WRN|ERR|FTL)\](?!.*authentication error)")
 
 
 @asynccontextmanager
@@ -50,7 +51,7 @@ async def running_swarm(
     with locked(swarm.up_lock, f"`up` is already running for {swarm.root}"):
         address = broker_config.Address.choose(config.broker, port)
         address.check_free()
-        binary = find_nats_server(nats_server)
+        binary = await find_nats_server(nats_server)
         if not swarm.config.exists():
             write_text(swarm.config, NEW_FILE)
         accounts = broker_config.accounts(config.directory(), public_keys(swarm, config))
@@ -58,10 +59,11 @@ async def running_swarm(
         server = broker_config.server(swarm, config.broker, address)
         write_text(swarm.broker_config, f"{server}include ./{swarm.broker_accounts.name}\n")
         write_text(swarm.url_file, address.url)
+        swarm.applied_config.unlink(missing_ok=True)
         async with _running_broker(binary, swarm) as broker:
             applied = await _apply_once_started(swarm, broker)
             async with (
-                connected(swarm, address.url, swarm.controller_key) as link,
+                Access.local(swarm).connect() as link,
                 task_group() as tasks,
             ):
                 tasks.start_soon(_LocalAgents(swarm, tasks, environment, json_logs).follow)
@@ -92,7 +94,7 @@ async def _running_broker(binary: Path, swarm: SwarmDir) -> AsyncIterator[Child]
 
 
 async def _apply_once_started(swarm: SwarmDir, broker: Child) -> Applied:
-    membership = Membership(swarm.root, url=swarm.url())
+    membership = Membership(swarm.root, url=swarm.url(), key_file=swarm.controller_key)
     give_up = anyio.current_time() + _START_SECONDS
     while not broker.exits:
         try:

@@ -5,7 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from swarm_wire.errors import BrokerAway
+from swarm_wire.errors import BrokerAway, InvalidInput
+
+
+def expand_home(path: str | os.PathLike[str]) -> Path:
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        raise InvalidInput(f"{path} names no user's home; did you mean to begin with ~/?") from None
 
 
 @dataclass(frozen=True)
@@ -16,7 +23,7 @@ class SwarmDir:
     def find(cls, given: str | os.PathLike[str] | None = None) -> Self:
         state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
         chosen = given or os.environ.get("SWARM_DIR") or Path(state, "hive-swarm")
-        return cls(Path(chosen).expanduser().resolve())
+        return cls(expand_home(chosen).resolve())
 
     @property
     def config(self) -> Path:
@@ -87,7 +94,7 @@ class SwarmDir:
 
     def resolve(self, path: str) -> Path:
         """A path as `swarm.toml` means it."""
-        return self.root / os.path.expanduser(path)  # noqa: PTH111 (it leaves `~nobody` alone)
+        return self.root / expand_home(path)
 
     def url(self) -> str:
         """Where the broker last listened. No address is ever guessed."""

@@ -15,6 +15,10 @@ from swarm_wire.errors import InvalidInput, SwarmError
 _UNSAFE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff"
 _UNSAFE_IN_TEXT = re.compile(f"[{_UNSAFE}]")
 _UNSAFE_IN_LINE = re.compile(rf"[\t\n{_UNSAFE}]")
+_MENDS = {
+    "unexpected extra argument": "; put text in quotes, and check each option against --help",
+    "No such option": "; see --help, or put `--` before text that begins with a dash",
+}
 
 
 def printable(text: str) -> str:
@@ -52,9 +56,11 @@ def log_to_stderr(*, as_json: bool) -> None:
 def run_app(app: typer.Typer, **how: Any) -> NoReturn:
     """Exits 0 (done), 1 (refused or failed) or 2 (wrong usage)."""
     try:
-        sys.exit(app(standalone_mode=False, **how) or 0)
+        sys.exit(app(standalone_mode=False, help_option_names=["-h", "--help"], **how) or 0)
     except typer.TyperException as error:
-        _fail(" ".join(error.format_message().split()), error.exit_code)
+        message = " ".join(error.format_message().split())
+        mend = next((mend for cause, mend in _MENDS.items() if cause in message), "")
+        _fail(message + mend, error.exit_code)
     except typer.Abort:
         sys.exit(1)
     except SwarmError as error:

@@ -32,6 +32,7 @@ class EventType(StrEnum):
     DROPPED = "dropped"
     TURN_STARTED = "turn_started"
     TOOL_CALL = "tool_call"
+    MODEL_FALLBACK = "model_fallback"
     TURN_ENDED = "turn_ended"
     EVENTS_LOST = "events_lost"
 

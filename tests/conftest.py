@@ -1,3 +1,4 @@
+import asyncio
 import os
 import tempfile
 from pathlib import Path
@@ -15,7 +16,8 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     """Nothing that a test starts can find the developer's key, login or swarm."""
-    os.environ["TEST_NATS_SERVER"] = str(find_nats_server(os.environ.get("TEST_NATS_SERVER")))
+    server = asyncio.run(find_nats_server(os.environ.get("TEST_NATS_SERVER")))
+    os.environ["TEST_NATS_SERVER"] = str(server)
     for name in list(os.environ):
         if name.startswith(("ANTHROPIC_", "CLAUDE", "SWARM_", "XDG_STATE")):
             del os.environ[name]

@@ -36,6 +36,13 @@ MISTAKES = [
     (["add-agent", "one", "two"], 2, "give one name"),
     (["add-agent", "new", "--public-key", "UNOPE"], 2, "public key"),
     (["add-agent", "new", "--peers", "a.b"], 2, "not a valid agent name"),
+    (["add-agent", "new", "--workdir", "swarm/swarm.toml"], 2, "is a file"),
+    (["add-agent", "new", "--workdir", "~no-such-user/x"], 2, "no user's home"),
+    (["add-agent", "new", "--url", "http://127.0.0.1"], 2, "is not a broker's URL"),
+    (["add-agent", "new", "--dir", "x", "--key-file", "swarm/keys/controller.key"], 1, "--dir"),
+    (["set-subagent-models", "iris", ""], 2, "say none"),
+    (["send", "iris", "two", "words"], 2, "in quotes"),
+    (["status", "--key-file", "swarm/keys/agents/iris.key"], 1, "is it the key of controller?"),
     (["remove-agent", "irsi"], 1, "did you mean iris?"),
     (["status", "--key-file", "missing.key"], 1, "cannot read the key file"),
     (["status", "--url", "http://127.0.0.1"], 2, "is not a broker's URL"),
@@ -73,7 +80,7 @@ async def test_each_mistake_gets_one_line_and_changes_nothing(swarm):
         (["iris", "--harness", "command"], 2, "needs a command"),
         (["iris", "--key-file", "swarm/swarm.toml"], 1, "is not a key file"),
         (["iris", "--url", "http://127.0.0.1"], 1, "is not a broker's URL"),
-        (["iris", "--workdir", "swarm/swarm.toml"], 1, "swarm.toml"),
+        (["iris", "--workdir", "swarm/swarm.toml"], 1, "as its workdir"),
     ],
 )
 async def test_hive_agent_refuses_in_one_line(rig, arguments, code, said):

@@ -1,6 +1,7 @@
 """The real Claude Code under the `claude` harness."""
 
 import sys
+import uuid
 from pathlib import Path
 
 import psutil
@@ -87,20 +88,79 @@ async def test_by_default_claude_reads_and_edits_inside_its_workdir_and_nothing_
 
 
 async def test_a_workdir_that_holds_the_swarm_gives_away_no_key_and_no_setting(swarm):
-    await swarm.claude("iris", workdir=str(swarm.root))
+    await swarm.claude("iris", workdir=str(swarm.root), add_dirs=[sys.prefix])
+    planted = Path(sys.prefix, f"planted-{uuid.uuid4()}")
     local_model = swarm.dir.harness_dir("iris") / "hyperhive-model"
     steps = swarm.model.script = Steps(
         read(swarm.dir.controller_key),
         ToolCall("Grep", {"pattern": "^SU", "output_mode": "content"}),
         write(local_model),
+        write(planted),
         write(swarm.dir.keys / "agents" / "new.key"),
         write(swarm.root / "allowed.txt"),
     )
     await swarm.ask("iris", "try things")
     assert swarm.dir.controller_key.read_text().strip() not in steps.requests[-1].conversation
     assert not local_model.exists()
+    assert not planted.exists()
     assert not swarm.dir.agent_key("new").exists()
     assert (swarm.root / "allowed.txt").exists()
+
+
+async def test_narrow_rules_allow_only_what_they_say(swarm):
+    await swarm.claude("iris", tools=["Read", "Bash(git status)", "Write(docs/**)"])
+    workdir = swarm.dir.workdir("iris")
+    (workdir / "precious").touch()
+    swarm.model.script = Steps(
+        bash("rm precious"),
+        bash("echo hi > made"),
+        write(workdir / "main.py"),
+        write(workdir / "docs" / "page.md"),
+    )
+    await swarm.ask("iris", "try things")
+    files = {str(path.relative_to(workdir)) for path in workdir.rglob("*") if path.is_file()}
+    assert files == {"precious", "docs/page.md"}
+
+
+async def test_a_workdir_with_pattern_characters_means_only_itself(swarm):
+    odd, alike = swarm.root / "a (b) [c]*, d", swarm.root / "a (b) cX, d"
+    await swarm.claude("iris", workdir=str(odd), harness_dir=str(odd / "h[1]"))
+    targets = [odd / "new", alike / "new", odd / "h[1]" / "hyperhive-model"]
+    swarm.model.script = Steps(*map(write, targets))
+    await swarm.ask("iris", "try things")
+    assert [target.exists() for target in targets] == [True, False, False]
+
+
+async def test_a_fallback_to_another_model_is_shown(swarm):
+    await swarm.claude("iris")
+    await swarm.controller.set_model("iris", "opus")
+
+    def only_older_models(request):
+        if request.model == swarm.model.requests[0].model:
+            return ApiError(404, f"model: {request.model}", "not_found_error")
+        return echo(request)
+
+    swarm.model.script = only_older_models
+    for _ in range(2):
+        await swarm.ask("iris", "hi")
+        notice = (await swarm.status("iris")).header.notice
+        assert notice.endswith(f"fell back from opus to {swarm.model.requests[-1].model}")
+    await swarm.controller.set_model("iris", "haiku")
+    await swarm.ask("iris", "hi")
+    await swarm.shows("iris", notice=None)
+
+
+async def test_a_run_with_another_home_does_not_cost_the_conversation(swarm):
+    await swarm.add("iris")
+    for text, environment in [
+        ("remember the heron", {}),
+        ("elsewhere", {"CLAUDE_CONFIG_DIR": str(swarm.root / "other")}),
+        ("back again", {}),
+    ]:
+        agent = await swarm.start("iris", **environment)
+        await swarm.ask("iris", text)
+        await agent.stop()
+    assert "the heron" in swarm.model.requests[-1].conversation
 
 
 MCP_SERVER = """
@@ -164,8 +224,9 @@ async def test_a_new_role_reaches_a_resumed_conversation(swarm):
 async def test_kill_9_ends_claude_and_its_shell_and_the_turn_is_told_what_it_had_sent(swarm):
     await swarm.add("atlas")
     agent = await swarm.claude("iris", tools=["Bash"])
+    first_half = send("atlas", "the first half")
     swarm.model.script = Steps(
-        send("atlas", "the first half"),
+        first_half,
         bash("setsid sleep 600 >/dev/null 2>&1 & echo $! >daemon.pid; wait"),
     )
     receipt = await swarm.controller.send("iris", "a long job")
@@ -176,12 +237,14 @@ async def test_kill_9_ends_claude_and_its_shell_and_the_turn_is_told_what_it_had
     await agent.kill()
     await until(lambda: not any(map(alive, family)))
 
-    swarm.model.script = echo
+    steps = swarm.model.script = Steps(first_half)
     await swarm.start("iris")
-    answer = await swarm.answer("iris", receipt)
-    assert "did not finish" in answer
-    assert "to atlas: 'the first half'" in answer
-    assert answer.endswith("a long job")
+    await swarm.answer("iris", receipt)
+    told = steps.requests[0].prompt
+    assert "did not finish" in told
+    assert "to atlas: 'the first half'" in told
+    assert told.endswith("a long job")
+    assert (await swarm.status("atlas")).pending == 1
 
 
 async def test_a_stop_in_mid_turn_makes_no_further_model_call(swarm):

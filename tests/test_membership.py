@@ -176,6 +176,16 @@ async def test_an_agent_edited_out_by_mistake_is_revoked_and_loses_nothing(swarm
     assert (status.pending, status.requested.model) == (1, "opus")
 
 
+async def test_adding_a_namesake_does_not_bring_a_revoked_key_back(swarm):
+    empty = swarm.dir.config.read_text()
+    await swarm.add("iris")
+    leaked = swarm.dir.agent_key("iris").read_text()
+    swarm.dir.config.write_text(empty + '[broker]\nsync_interval = "2m"\n')
+    assert "when the broker restarts" in (await swarm.run("apply")).err
+    await swarm.add("iris")
+    assert swarm.dir.agent_key("iris").read_text() != leaked
+
+
 async def test_a_broker_that_runs_elsewhere_takes_the_printed_config(rig):
     rig.members = Membership(rig.root / 'a "swarm" $HOME \\ é')
     flags = ("--dir", rig.root / 'a "swarm" $HOME \\ é')

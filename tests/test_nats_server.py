@@ -2,12 +2,14 @@
 
 import os
 import shutil
+import signal
 
 import pytest
 
 from swarm_controller.broker import debian
 from swarm_controller.broker.binary import find_nats_server
 from swarm_wire import SwarmError
+from tests.rig import alive, until
 
 
 def program(path, script):
@@ -28,34 +30,38 @@ def machine(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_the_flag_beats_path_which_beats_the_cache_and_an_old_server_is_passed_over(machine):
+async def test_the_flag_beats_path_which_beats_the_cache_and_an_old_server_is_passed_over(machine):
     old = server(machine / "first", "2.9.10")
     cached = server(machine / "cache" / "hive-swarm", "2.15.1")
-    assert find_nats_server() == cached
+    assert await find_nats_server() == cached
     on_path = server(machine / "second", "2.10.27")
-    assert find_nats_server() == on_path
-    assert find_nats_server(str(cached)) == cached
+    assert await find_nats_server() == on_path
+    assert await find_nats_server(str(cached)) == cached
     with pytest.raises(SwarmError, match=r"not a nats-server of 2\.10 or newer"):
-        find_nats_server(str(old))
+        await find_nats_server(str(old))
 
 
-def test_without_apt_it_names_the_other_ways_to_install(machine):
+async def test_without_apt_it_names_the_other_ways_to_install(machine):
     with pytest.raises(SwarmError, match=r"brew install .*nix profile .*release"):
-        find_nats_server()
+        await find_nats_server()
 
 
-def test_a_mirror_whose_lists_are_not_signed_is_not_used(tmp_path, monkeypatch):
+async def test_a_mirror_whose_lists_are_not_signed_is_not_used(tmp_path, monkeypatch):
     """On a machine with no apt, the same mirror must be refused for that reason."""
     package = tmp_path / "mirror" / "dists" / "unstable"
     package.mkdir(parents=True)
     (package / "Release").write_text("Suite: unstable\nComponents: main\n")
-    monkeypatch.setattr(debian, "_mirror", lambda _: (f"file:{tmp_path}/mirror", "unstable"))
+
+    async def unsigned_mirror(_):
+        return f"file:{tmp_path}/mirror", "unstable"
+
+    monkeypatch.setattr(debian, "_mirror", unsigned_mirror)
     monkeypatch.setattr(debian, "_FAMILIES", {name: ("main", []) for name in debian._FAMILIES})
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     with_no_server = [d for d in os.get_exec_path() if not shutil.which("nats-server", path=d)]
     monkeypatch.setenv("PATH", os.pathsep.join(with_no_server))
     with pytest.raises(SwarmError, match="is not signed" if debian.is_debian() else "found no"):
-        find_nats_server()
+        await find_nats_server()
     assert not (tmp_path / "cache" / "hive-swarm" / "nats-server").exists()
 
 
@@ -65,3 +71,16 @@ async def test_a_server_that_will_not_start_is_reported_and_not_retried_for_ever
     ran = await rig.run("up", "--port", "0", "--nats-server", broken)
     assert ran.code == 1
     assert ran.err.endswith("error: nats-server did not start: no disk\n")
+
+
+async def test_ctrl_c_stops_the_download(rig):
+    program(rig.root / "bin" / "dpkg-deb", "exit 1")
+    program(rig.root / "bin" / "apt-get", ": >started; exec /bin/sleep 600")
+    up = rig.background("up", "--port", "0", PATH=str(rig.root / "bin"))
+    await until(lambda: (rig.root / "started").exists() or not up.running)
+    if debian.is_debian():
+        family = up.descendants()
+        assert await up.stop(signal.SIGINT) == 0
+        assert not any(map(alive, family))
+    else:
+        assert "brew install" in up.err

@@ -48,7 +48,7 @@ async def test_each_of_the_16_combinations_of_sources_gives_the_right_model_and_
 
 
 async def test_each_effort_reaches_the_request_that_claude_code_sends(swarm):
-    await swarm.claude("iris")
+    await swarm.claude("iris", env={"CLAUDE_CODE_EFFORT_LEVEL": "low"})
     await swarm.controller.set_model("iris", "opus")
     for effort in Effort:
         await swarm.controller.set_effort("iris", effort)
@@ -227,7 +227,7 @@ async def test_the_settings_commands_set_unset_list_and_roll_back(swarm):
     assert len(history) == 6
     await swarm.run("rollback", "iris", history[0]["revision"])
     got = (await swarm.run("get", "iris", "--json")).json
-    assert got.keys() == {"agent", "inference", "revision", "effective"}
+    assert got.keys() == {"agent", "inference", "revision", "effective", "turn_state"}
     assert got["inference"] == {"model": "opus"}
     assert got["revision"] > history[-1]["revision"]
     assert "no revision 999" in (await swarm.run("rollback", "iris", "999")).refusal()

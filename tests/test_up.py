@@ -122,15 +122,6 @@ async def test_a_second_up_is_refused(rig):
     assert (await rig.run("info")).code == 0
 
 
-async def test_up_offline_hides_the_operators_key_from_the_agents(rig):
-    await rig.up("--offline", ANTHROPIC_API_KEY="the-real-one")
-    await rig.add("iris", command=WORKER)
-    await rig.ask("iris", "hi")
-    seen = rig.turns("iris")[0]["env"]
-    assert seen["ANTHROPIC_API_KEY"] != "the-real-one"
-    assert seen["ANTHROPIC_BASE_URL"] != rig.model.url
-
-
 async def test_the_demo_shows_the_switch_and_the_hand_over_and_spends_nothing(rig):
     demo = rig.background("demo", "--json", "--nats-server", rig.nats_server)
     await until(lambda: '"ready"' in demo.out or not demo.running, timeout=120)

@@ -24,6 +24,8 @@ class Outcome:
     ending: Ending
     text: str
     """The answer, or what went wrong."""
+    fell_back_to: str | None = None
+    """The model that the turn ran on, if it was not the one asked for."""
 
     def __post_init__(self) -> None:
         self.text = self.text.encode(errors="replace").decode()  # JSON can carry half a character.

@@ -1,6 +1,7 @@
 """The `claude` harness: one Claude Code conversation that outlives its process and its model."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING
 
 import anyio
@@ -15,8 +16,6 @@ from swarm_wire.codec import Payload
 
 if TYPE_CHECKING:
     from hive_agent.harness.claude_process import ClaudeProcess
-
-_JOURNAL_NAME = "claude-conversation"
 
 
 class Conversation(Payload, frozen=True):
@@ -35,7 +34,11 @@ class ClaudeHarness:
         self._spec = spec
         self._journal = journal
         self._tools = tools
-        self._conversation = journal.load(_JOURNAL_NAME, Conversation) or Conversation()
+        # A transcript is in one config dir. A run with another must not make us forget it.
+        environment = os.environ | spec.config.env
+        home = environment.get("CLAUDE_CONFIG_DIR") or f"{environment.get('HOME')}/.claude"
+        self._journal_name = f"claude-conversation:{home}"
+        self._conversation = journal.load(self._journal_name, Conversation) or Conversation()
         self._process: ClaudeProcess | None = None
         self._runs_on: tuple[str, str] | None = None
 
@@ -45,6 +48,7 @@ class ClaudeHarness:
             return process
         before = process.last_entry
         outcome = await process.run(turn.prompt, turn, self._on_progress)
+        outcome.fell_back_to = process.fell_back_to
         if outcome.ending is Ending.ANSWERED:
             self._remember(Conversation(process.session, process.last_entry))
             return outcome
@@ -119,4 +123,4 @@ class ClaudeHarness:
     def _remember(self, conversation: Conversation) -> None:
         if conversation != self._conversation:
             self._conversation = conversation
-            self._journal.save(_JOURNAL_NAME, conversation)
+            self._journal.save(self._journal_name, conversation)

@@ -19,9 +19,7 @@ from swarm_host.files import write_text
 SIDE_TURN_LIMIT = 8
 
 _READ_TOOLS = ("Read", "Glob", "Grep")
-# Approving one of these by its bare name would open the whole machine to it. Left alone, they
-# work in the workdir and in `add_dirs`.
-_FILE_TOOLS = (*_READ_TOOLS, "Edit", "Write", "NotebookEdit")
+_EDIT_TOOLS = ("Edit", "Write", "NotebookEdit")
 _MAX_LINE_BYTES = 64 * 2**20
 _FIXED_ENVIRONMENT = {
     # A background task would start a turn that no mail accounts for.
@@ -40,7 +38,7 @@ def built_in_tools(spec: Spec) -> list[str]:
 
 def main_options(spec: Spec) -> ClaudeAgentOptions:
     config = spec.config
-    allow = [entry for entry in config.tools if entry not in _FILE_TOOLS]
+    allow = [rule for entry in config.tools for rule in _approvals(spec, entry)]
     allow += [f"mcp__{server}" for server in (OWN_MCP_SERVER, *config.mcp_servers)]
     options = _options(spec, built_in_tools(spec), allow)
     if config.mcp_servers:
@@ -62,21 +60,21 @@ def side_options(spec: Spec) -> ClaudeAgentOptions:
 def _options(spec: Spec, tools: list[str], allow: list[str]) -> ClaudeAgentOptions:
     config = spec.config
     deny = [
-        f"{tool}(/{_pattern(path)}{below})"
-        for path in spec.private
-        for tool in ("Read", "Edit")
+        f"{tool}(/{_exactly(path)}{below})"
+        for tool, paths in (("Read", spec.private), ("Edit", spec.private + spec.read_only))
+        for path in paths
         for below in ("", "/**")
     ]
     defaults = {name: os.environ.get(name, value) for name, value in _DEFAULT_ENVIRONMENT.items()}
     return ClaudeAgentOptions(
         cli_path=_launcher(spec),
         cwd=spec.workdir,
-        add_dirs=[spec.swarm.resolve(folder) for folder in config.add_dirs],
+        add_dirs=list(spec.add_dirs),
         env=defaults | config.env | _FIXED_ENVIRONMENT,
         # A list of what is allowed also keeps out the spawning tools of releases to come.
         tools=tools,
-        # Nobody is there to be asked, so what would need asking is denied.
-        permission_mode="acceptEdits",
+        # Nobody is there to be asked. `acceptEdits` would also let any Bash rule run `rm`.
+        permission_mode="dontAsk",
         settings=json.dumps({"permissions": {"allow": allow, "deny": deny}}),
         setting_sources=list(config.setting_sources),
         strict_mcp_config=True,
@@ -92,6 +90,22 @@ def _options(spec: Spec, tools: list[str], allow: list[str]) -> ClaudeAgentOptio
     )
 
 
+def _approvals(spec: Spec, entry: str) -> list[str]:
+    """Approving a file tool by its bare name would open the whole machine to it."""
+    tool, bracket, paths = entry.partition("(")
+    if tool in _EDIT_TOOLS and bracket:
+        return [f"Edit({paths}"]  # Claude Code matches paths for all of them under this name.
+    if tool in _EDIT_TOOLS:
+        return [f"Edit(/{_exactly(folder)}/**)" for folder in (spec.workdir, *spec.add_dirs)]
+    return [] if entry in _READ_TOOLS else [entry]  # Those need no approval in its folders.
+
+
+def _exactly(path: Path) -> str:
+    """Escaped twice: as a pattern, and then as the inside of a rule."""
+    pattern = re.sub(r"[*?\[\]\\]", r"\\\g<0>", str(path).rstrip("/"))
+    return re.sub(r"[()\\]", r"\\\g<0>", pattern)
+
+
 def _launcher(spec: Spec) -> Path:
     """The SDK runs one executable with our whole environment; this puts the tether in between."""
     config = spec.config
@@ -103,11 +117,6 @@ def _launcher(spec: Spec) -> Path:
     path = spec.state_dir / "claude"
     write_text(path, f'#!/bin/sh\nexec {shlex.join(tethered([str(binary)], config))} "$@"\n', 0o700)
     return path
-
-
-def _pattern(path: Path) -> str:
-    """Any character that a rule might take for syntax becomes "any one character"."""
-    return re.sub(r"[*\[\]()\\{}!#]", "?", str(path))
 
 
 def _mcp_entry(server: McpServer) -> dict[str, Any]:

@@ -56,13 +56,16 @@ class ClaudeProcess:
         self._unanswered: set[str] = set()
         self._tools_checked = tools is None
         self.alive = False
+        self.fell_back_to: str | None = None
         self.session: str | None = None
         self.last_entry: str | None = None
 
     async def start(self, on: Effective, session: str | None, up_to_entry: str | None) -> None:
         try:
+            self._spec.make_workdir()
             options = self._client.options = self._options()
             options.model, options.effort = on.model, on.effort  # type: ignore[assignment]
+            options.env["CLAUDE_CODE_EFFORT_LEVEL"] = on.effort  # It would beat the flag.
             options.resume, options.resume_session_at = session, up_to_entry
             options.fork_session = session is not None and self._tools is None
             options.stderr = lambda line: self._stderr.append(line[:300])
@@ -82,7 +85,7 @@ class ClaudeProcess:
         turn: Turn | None = None,
         on_progress: Callable[[str], None] | None = None,
     ) -> Outcome:
-        self._turn = turn
+        self._turn, self.fell_back_to = turn, None
         try:
             await self._say(prompt)
             return await self._listen(on_progress)
@@ -173,6 +176,8 @@ class ClaudeProcess:
     async def _on_system(self, message: sdk.SystemMessage) -> None:
         if message.subtype == "status" and self._turn:
             await self._turn.set_compacting(message.data.get("status") == "compacting")
+        elif message.subtype == "model_fallback" and self._turn:
+            self.fell_back_to = str(message.data.get("fallback_model", "another model"))
         elif message.subtype == "init" and not self._tools_checked:
             self._tools_checked = True
             name, offered = self._spec.name, message.data.get("tools", [])

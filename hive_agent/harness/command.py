@@ -11,6 +11,7 @@ from hive_agent.harness.environment import tethered
 from hive_agent.spec import Spec
 from swarm_wire import agent_answer
 from swarm_wire.agent_inference import Effective
+from swarm_wire.errors import SwarmError
 
 # Enough for one character more than an answer keeps, so that the cut is noticed.
 _MAX_STDOUT_BYTES = 4 * (agent_answer.MAX_TEXT_CHARS + 1)
@@ -42,13 +43,14 @@ class CommandHarness:
             "HIVE_TURN_KIND": kind,
         }
         try:
+            self._spec.make_workdir()
             process = await anyio.open_process(
                 tethered(config.command, config, ours),
                 cwd=self._spec.workdir,
                 env=os.environ | config.env | ours,
                 start_new_session=True,
             )
-        except OSError as error:
+        except (OSError, SwarmError) as error:
             return Outcome(Ending.OUTAGE, f"cannot start the command: {error}")
         stdout, stderr = bytearray(), bytearray()
         try:

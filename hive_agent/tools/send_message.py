@@ -37,7 +37,7 @@ class SendMessage:
 
     async def call(self, arguments: SendArguments, call_id: str, chain: Chain) -> Receipt:
         mode = Mode(arguments.mode or Mode.STEER)
-        mail = self._sender.compose(arguments.message, mode, chain, str(chain.turn), call_id)
+        mail = self._sender.compose(arguments.message, mode, chain, call_id)
         # A model's own retry is a new tool call, and must not deliver what the last one may have.
         if earlier := self._journal.in_doubt(chain.turn, digest_of(arguments.to, mail)):
             mail = msgspec.structs.replace(mail, id=earlier)

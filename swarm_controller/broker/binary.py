@@ -7,6 +7,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import anyio
+
 from swarm_controller.broker import debian
 from swarm_wire.errors import SwarmError
 
@@ -19,37 +21,34 @@ _HOW_TO_INSTALL = (
 )
 
 
-def find_nats_server(given: str | None = None) -> Path:
+async def find_nats_server(given: str | None = None) -> Path:
     """The one given, else one on PATH, else the cached copy, else one unpacked from Debian."""
     if given is not None:
         path = Path(shutil.which(given) or given).absolute()
-        if not is_usable(path):
+        if not await is_usable(path):
             raise SwarmError(f"{given} is not a nats-server of 2.10 or newer; {_HOW_TO_INSTALL}")
         return path
     cache_home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
     cached = cache_home / "hive-swarm" / "nats-server"
     for candidate in [*(Path(folder, "nats-server") for folder in os.get_exec_path()), cached]:
-        if is_usable(candidate):
+        if await is_usable(candidate):
             return candidate.absolute()
     if not debian.is_debian():
         raise SwarmError(f"found no nats-server of 2.10 or newer; {_HOW_TO_INSTALL}")
     _log.warning("found no nats-server of 2.10 or newer; unpacking Debian's into %s", cached.parent)
     try:
-        debian.unpack_newest(cached, is_usable)
+        await debian.unpack_newest(cached, is_usable)
     except SwarmError as error:
         raise SwarmError(f"{error}; {_HOW_TO_INSTALL}") from None
     return cached
 
 
-def is_usable(path: Path) -> bool:
+async def is_usable(path: Path) -> bool:
     try:
-        ran = subprocess.run(
-            [path.absolute(), "--version"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=10,
-        )
-    except (OSError, subprocess.TimeoutExpired):
+        with anyio.fail_after(10):
+            command = [str(path.absolute()), "--version"]
+            ran = await anyio.run_process(command, stdin=subprocess.DEVNULL, check=False)
+    except OSError:  # A time-out is one.
         return False
     version = re.match(rb"nats-server: v(\d+)\.(\d+)", ran.stdout)
     return version is not None and (int(version[1]), int(version[2])) >= _OLDEST

@@ -9,8 +9,10 @@ import platform
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
+
+import anyio
 
 from swarm_wire.errors import SwarmError
 
@@ -26,10 +28,10 @@ def is_debian() -> bool:
     return _family() is not None and all(map(shutil.which, ("apt-get", "dpkg-deb")))
 
 
-def unpack_newest(target: Path, is_usable: Callable[[Path], bool]) -> None:
+async def unpack_newest(target: Path, is_usable: Callable[[Path], Awaitable[bool]]) -> None:
     family = _family() or "debian"
     component, suites = _FAMILIES[family]
-    mirror, own_suite = _mirror(component)
+    mirror, own_suite = await _mirror(component)
     keyring = f"/usr/share/keyrings/{family}-archive-keyring.gpg"
     target.parent.mkdir(parents=True, exist_ok=True)
     problem = ""
@@ -37,11 +39,11 @@ def unpack_newest(target: Path, is_usable: Callable[[Path], bool]) -> None:
         with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
             source = f"deb [signed-by={keyring}] {mirror} {suite} {component}"
             try:
-                binary = _unpack(source, Path(scratch))
+                binary = await _unpack(source, Path(scratch))
             except SwarmError as error:
                 problem = str(error)
                 continue
-            if is_usable(binary):
+            if await is_usable(binary):
                 binary.replace(target)
                 return
             problem = f"the one in {suite} is too old, or does not run here"
@@ -60,12 +62,12 @@ def _family() -> str | None:
     return next((family for family in _FAMILIES if family in kin), None)
 
 
-def _mirror(component: str) -> tuple[str, str]:
+async def _mirror(component: str) -> tuple[str, str]:
     """The source from which this machine takes its own release."""
     names = {_release().get(f"{kind}_CODENAME") for kind in ("VERSION", "UBUNTU", "DEBIAN")}
     names |= {"oldstable", "stable", "testing", "unstable", "sid"}
     layout = "$(REPO_URI) $(RELEASE) $(COMPONENT)"
-    listing = _run("apt-get", "indextargets", "--no-release-info", "--format", layout)
+    listing = await _run("apt-get", "indextargets", "--no-release-info", "--format", layout)
     sources = [line.split() for line in listing.splitlines()]
     found = [s for s in sources if len(s) == 3 and s[1] in names and s[2] == component]
     if not found:
@@ -75,7 +77,7 @@ def _mirror(component: str) -> tuple[str, str]:
     return uri, suite
 
 
-def _unpack(source: str, scratch: Path) -> Path:
+async def _unpack(source: str, scratch: Path) -> Path:
     for folder in ("lists/partial", "cache", "empty"):
         (scratch / folder).mkdir(parents=True)
     (scratch / "sources.list").write_text(source + "\n")
@@ -93,26 +95,23 @@ def _unpack(source: str, scratch: Path) -> Path:
     }
     apt = ["apt-get", "-qq", "-c", str(scratch / "apt.conf")]
     apt += [f"-o{name}={value}" for name, value in options.items()]
-    _run(*apt, "update", cwd=scratch)
-    _run(*apt, "download", "nats-server", cwd=scratch)
+    await _run(*apt, "update", cwd=scratch)
+    await _run(*apt, "download", "nats-server", cwd=scratch)
     for package in scratch.glob("*.deb"):
-        _run("dpkg-deb", "--extract", str(package), "root", cwd=scratch)
+        await _run("dpkg-deb", "--extract", str(package), "root", cwd=scratch)
     return next(scratch.glob("root/usr/*bin/nats-server"), scratch / "missing")
 
 
-def _run(*command: str, cwd: Path | None = None) -> str:
+async def _run(*command: str, cwd: Path | None = None) -> str:
+    environment = os.environ | {"LC_ALL": "C"}
     try:
-        ran = subprocess.run(
-            command,
-            cwd=cwd,
-            env=os.environ | {"LC_ALL": "C"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=_APT_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
+        with anyio.fail_after(_APT_SECONDS):
+            ran = await anyio.run_process(
+                command, cwd=cwd, env=environment, stdin=subprocess.DEVNULL, check=False
+            )
+    except TimeoutError:
         raise SwarmError(f"{command[0]} took more than {_APT_SECONDS} s") from None
     if ran.returncode:
-        raise SwarmError(ran.stderr.strip().rpartition("\n")[2] or f"{command[0]} failed")
-    return ran.stdout
+        complaint = ran.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise SwarmError(complaint or f"{command[0]} failed")
+    return ran.stdout.decode(errors="replace")

@@ -12,6 +12,10 @@ from swarm_wire.names import listed
 _RELOAD_SECONDS = 60
 
 
+class ConfigDiffers(SwarmError):
+    """The broker reads a config file that we do not write."""
+
+
 class _Reply(Response, frozen=True):
     data: dict[str, Any] | None = None
 
@@ -24,7 +28,7 @@ async def reload_accounts(system: Link, expected: set[str]) -> None:
     names = (await _ask(system, "ACCOUNTZ")).get("accounts", [])
     actual = {name for name in names if name.startswith((AGENT_PREFIX, OBSERVER_PREFIX))}
     if actual != expected:
-        raise SwarmError(
+        raise ConfigDiffers(
             f"the broker's config differs from swarm.toml in {listed(actual ^ expected)}; "
             "install the output of `swarm-controller broker-config`, then run `apply`"
         )

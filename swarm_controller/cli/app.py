@@ -12,7 +12,6 @@ import anyio
 import typer
 
 from swarm_controller.controller import Controller
-from swarm_host.layout import SwarmDir
 from swarm_host.terminal import say, say_json
 from swarm_wire import __version__
 
@@ -38,10 +37,6 @@ class Common:
         Path | None, typer.Option(help="The controller's key.  [env: SWARM_KEY_FILE]")
     ] = None
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
-
-    @property
-    def swarm(self) -> SwarmDir:
-        return SwarmDir.find(self.swarm_dir)
 
     def connect(self) -> AbstractAsyncContextManager[Controller]:
         return Controller.connect(self.swarm_dir, url=self.url, key_file=self.key_file)

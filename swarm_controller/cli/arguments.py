@@ -40,5 +40,5 @@ Agent = Annotated[str, typer.Argument(autocompletion=_complete_agent)]
 Agents = Annotated[str, _AGENTS]
 SomeAgents = Annotated[str | None, _AGENTS]
 Timeout = Annotated[
-    float | None, typer.Option(min=0, metavar="SECONDS", help="Give up waiting after this long.")
+    float | None, typer.Option(min=0, metavar="SECONDS", help="Wait, but only this long.")
 ]

@@ -39,6 +39,7 @@ async def send(
     """Send mail, as the operator."""
     if (mode := mode.strip().lower()) not in tuple(Mode):
         raise InvalidInput(f"{mode!r} is not a mode; use {', '.join(Mode)}")
+    wait = wait or timeout is not None
     body = _standard_input() if text == "-" else text
     async with common.connect() as controller:
         names = await controller.agents(agents)

@@ -9,6 +9,7 @@ import typer
 from swarm_controller.cli.app import Common, command
 from swarm_controller.cli.arguments import Agent, comma_list
 from swarm_controller.provisioning import Applied
+from swarm_host.layout import expand_home
 from swarm_host.terminal import note, say_json
 
 if TYPE_CHECKING:
@@ -68,10 +69,12 @@ async def add_agent(
     """Enrol an agent. If `up` is running, it starts the agent."""
     if program and "--" not in sys.argv:
         raise typer.BadParameter("give one name; a command goes after `--`")
+    workdir = workdir and expand_home(workdir).resolve()
+    is_new = workdir and not workdir.exists()
     settings = {
         "description": description,
         "prompt": prompt,
-        "workdir": workdir and str(workdir.expanduser().resolve()),
+        "workdir": workdir and str(workdir),
         "command": program,
         "reply": reply,
     }
@@ -83,6 +86,8 @@ async def add_agent(
         public_key=public_key,
         **{key: value for key, value in settings.items() if value},
     )
+    if is_new:
+        note(f"warning: there was no {workdir}, so the agent starts in an empty folder")
     _show_enrolment(common, "agent", enrolment, show_key=external)
 
 

@@ -1,6 +1,5 @@
 """Running a swarm, and looking at one that runs."""
 
-import os
 from typing import Annotated
 
 import anyio
@@ -9,7 +8,9 @@ import typer
 from swarm_controller.cli.app import Common, command
 from swarm_controller.cli.arguments import SomeAgents
 from swarm_controller.cli.tables import table
+from swarm_controller.connection import Access
 from swarm_controller.status import AgentStatus
+from swarm_host.layout import SwarmDir
 from swarm_host.lifetime import until_signalled
 from swarm_host.terminal import log_to_stderr, note
 from swarm_wire.agent_inference import Source
@@ -25,42 +26,26 @@ async def up(
     ] = None,
     http_port: Annotated[int | None, typer.Option(min=0, max=65535, hidden=True)] = None,
     nats_server: NatsServer = None,
-    offline: Annotated[
-        bool, typer.Option("--offline", help="Run the agents on the scripted offline model.")
-    ] = False,
 ) -> None:
     """Run the broker and the local agents, until Ctrl-C."""
-    from contextlib import ExitStack
-
     from swarm_controller.up import running_swarm
-    from swarm_offline import OfflineModel
 
-    swarm = common.swarm
     log_to_stderr(as_json=common.as_json)
+    swarm = SwarmDir.find(common.swarm_dir)
 
     async def run() -> None:
-        with ExitStack() as stack:
-            environment = None
-            if offline:
-                model = stack.enter_context(OfflineModel())
-                environment = model.environment(swarm.root / "offline-home")
-            async with running_swarm(
-                swarm,
-                port=port,
-                nats_server=nats_server,
-                environment=environment,
-                json_logs=common.as_json,
-            ) as applied:
-                for warning in applied.warnings:
-                    note(f"warning: {warning}")
-                if http_port:
-                    note("warning: this release serves no HTTP, so --http-port has no effect")
-                scripted = " Its model is scripted." if offline else ""
-                common.show(
-                    _access(common) | {"agents": applied.agents},
-                    f"The swarm in {swarm.root} is up at {swarm.url()}.{scripted} Ctrl-C stops it.",
-                )
-                await anyio.sleep_forever()
+        async with running_swarm(
+            swarm, port=port, nats_server=nats_server, json_logs=common.as_json
+        ) as applied:
+            for warning in applied.warnings:
+                note(f"warning: {warning}")
+            if http_port:
+                note("warning: this release serves no HTTP, so --http-port has no effect")
+            common.show(
+                _as_json(Access.local(swarm)) | {"agents": applied.agents},
+                f"The swarm in {swarm.root} is up at {swarm.url()}. Ctrl-C stops it.",
+            )
+            await anyio.sleep_forever()
 
     await until_signalled(run)
 
@@ -78,7 +63,7 @@ async def info(common: Common) -> None:
     """Say how to reach the swarm. It fails until the swarm is ready."""
     async with common.connect() as controller:
         await controller.agents()
-    access = _access(common)
+    access = _as_json(Access.find(common.swarm_dir, common.url, common.key_file))
     common.show(access, *(f"{name}: {value}" for name, value in access.items()))
 
 
@@ -93,11 +78,8 @@ async def status(common: Common, agents: SomeAgents = None) -> None:
         note("The swarm has no agents. Add one with `swarm-controller add-agent NAME`.")
 
 
-def _access(common: Common) -> dict[str, object]:
-    swarm = common.swarm
-    key_file = common.key_file or os.environ.get("SWARM_KEY_FILE") or swarm.controller_key
-    url = common.url or os.environ.get("SWARM_URL") or swarm.url()
-    return {"url": url, "key_file": str(key_file), "dir": str(swarm.root)}
+def _as_json(access: Access) -> dict[str, object]:
+    return {"url": access.url(), "key_file": str(access.key_file), "dir": str(access.swarm.root)}
 
 
 def _row(status: AgentStatus) -> tuple[object, ...]:

@@ -68,6 +68,8 @@ async def set_subagent_models(
     timeout: Timeout = None,
 ) -> None:
     """Set the models that subagents may run on."""
+    if not comma_list(models):
+        raise InvalidInput("name the models, like haiku,sonnet; to allow no model, say none")
     allowed = [] if models.strip().lower() in ("none", "[]") else comma_list(models)
     await _change(common, wait, timeout, lambda c: c.set_subagent_models(agents, allowed))
 
@@ -105,6 +107,7 @@ async def get(common: Common, agent: Agent) -> None:
     now = "unknown, since it has not run yet"
     if on := settings.effective:
         now = f"model {on.model} ({on.model_source}), effort {on.effort} ({on.effort_source})"
+        now += ", when last seen; it is offline" if settings.turn_state == TurnState.OFFLINE else ""
     requested = _describe(msgspec.to_builtins(settings.inference))
     common.show(
         settings, f"requested: {requested} (revision {settings.revision})", f"effective: {now}"
@@ -150,7 +153,7 @@ async def _change(
         async def report(change: Change) -> bool:
             value: dict[str, Any] = msgspec.to_builtins(change)
             line = f"{change.agent}: {_describe(value['inference'])} (revision {change.revision})"
-            if not wait:
+            if not wait and timeout is None:
                 common.show(value, line)
             elif header := await _in_effect(controller, change, timeout):
                 common.show(value | {"effective": header.effective}, f"{line}, in effect")

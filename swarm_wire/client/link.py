@@ -48,6 +48,7 @@ class Link:
         self._subscriptions: dict[tuple[str, Handler], Subscription | None] = {}
         self._on_connect: list[Callable[[], None]] = []
         self._refusal: KeyRefused | None = None
+        self._denial: str | None = None
         self._clock_offset = timedelta()
 
     @property
@@ -149,10 +150,10 @@ class Link:
         except nats.errors.MaxPayloadError:
             raise InvalidInput(f"{len(payload)} bytes is more than the broker takes") from None
         except TimeoutError:
-            raise BrokerAway(
-                f"the broker did not answer in {timeout:g} s; it is away, or this key may not "
-                f"use {subject}"
-            ) from None
+            # The broker does not answer what it denies; it complains on the side.
+            why = f"refused this key ({self._denial})" if self._denial else "did not answer"
+            self._denial = None
+            raise BrokerAway(f"the broker {why}") from None
         except _LOST as error:
             raise BrokerAway(f"lost the broker ({error})") from None
 
@@ -191,8 +192,9 @@ class Link:
             lost.set()
 
         async def complain(error: Exception) -> None:
-            denied = "permissions violation" in str(error)
-            _log.log(logging.WARNING if denied else logging.DEBUG, "%s: %s", self.name, error)
+            _log.debug("%s: %s", self.name, error)
+            if "permissions violation" in str(error):
+                self._denial = f"is it the key of {self.name}? {error}"
 
         url = self._url()
         try:
@@ -221,7 +223,9 @@ def _explain(url: str, error: Exception) -> Exception:
     if "connect url" in text:
         return InvalidInput(f"{url!r} is not a broker's URL; give one like nats://127.0.0.1:4222")
     if "authorization violation" in text:
-        return KeyRefused(f"the broker at {url} does not know this key; enrol it, then `apply`")
+        return KeyRefused(
+            f"the broker at {url} does not know this key; it was removed, or never applied"
+        )
     if "maximum account active connections" in text:
         return KeyRefused(f"this agent is already connected to {url}; stop the other instance")
     return BrokerAway(f"cannot reach the broker at {url}; is `swarm-controller up` running?")
