@@ -15,6 +15,7 @@ from swarm_wire.names import suggest
 Table = TypeVar("Table", bound=BaseModel)
 
 _MAX_BYTES = 16 * 2**20
+_NO_BREAK_SPACE = "\xa0"
 _PLAIN_WORDS = {
     "list_type": 'should be a list, like ["a", "b"]',
     "dict_type": "should be a table",
@@ -28,9 +29,15 @@ _PLAIN_WORDS = {
 def config_text(path: Path) -> str:
     """Empty if there is no such file."""
     try:
-        return read_text(path, _MAX_BYTES)
+        text = read_text(path, _MAX_BYTES)
     except FileNotFoundError:
         return ""
+    if _NO_BREAK_SPACE in text:  # Text copied from a web page has them, and nobody can see them.
+        try:
+            tomllib.loads(text)
+        except tomllib.TOMLDecodeError:
+            return text.replace(_NO_BREAK_SPACE, " ")
+    return text
 
 
 def load_config(path: Path) -> SwarmConfig:

@@ -1,5 +1,6 @@
 """What both commands owe a terminal: text that stays text, and a mistake in one line."""
 
+import io
 import logging
 import os
 import re
@@ -55,6 +56,8 @@ def log_to_stderr(*, as_json: bool) -> None:
 
 def run_app(app: typer.Typer, **how: Any) -> NoReturn:
     """Exits 0 (done), 1 (refused or failed) or 2 (wrong usage)."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Whatever the locale; JSON knows no other.
     try:
         sys.exit(app(standalone_mode=False, help_option_names=["-h", "--help"], **how) or 0)
     except typer.TyperException as error:

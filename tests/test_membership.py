@@ -46,8 +46,9 @@ command = ["cat"]
         CONFIG.replace("\n", "\r\n").encode("utf-16"),
         CONFIG.replace("]\n", "]  \t\n  ").replace('"opus"', '" Opus "').encode(),
         CONFIG.replace('"high"', '"High "').replace("builders", "Builders").encode(),
+        CONFIG.replace(" = ", "\xa0= ").encode(),
     ],
-    ids=["bom", "crlf", "utf-16", "blanks", "capitals"],
+    ids=["bom", "crlf", "utf-16", "blanks", "capitals", "no-break"],
 )
 def test_swarm_toml_reads_the_same_however_it_was_saved(tmp_path, raw):
     (tmp_path / "plain").write_text(CONFIG)

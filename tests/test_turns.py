@@ -115,7 +115,11 @@ async def test_a_repeated_id_is_a_duplicate_even_after_a_broker_restart(swarm):
     ).json
     await swarm.drained("iris")
     await swarm.restart_broker()
-    second = (await swarm.run("send", "iris", "other", "--id=k", "--wait", "--json")).json
+    second = (
+        await swarm.run(
+            "send", "iris", "other", "--id=k", "--wait", "--json", PYTHONIOENCODING="ascii"
+        )
+    ).json
     assert (first["duplicate"], second["duplicate"]) == (False, True)
     assert (second["message_id"], second["answer"]) == (first["message_id"], first["answer"])
     assert texts(swarm) == ["é"]
