@@ -40,7 +40,7 @@ async def test_through_random_kills_accepted_mail_is_handled_in_order_and_never_
                     receipt = await clients[sender].send(to, body, key=f"{to}{number}")
                     break
                 except MailRefused as refusal:
-                    assert refusal.retryable  # noqa: PT017
+                    assert refusal.retryable and time.monotonic() < end + 60  # noqa: PT017, PT018
                     await asyncio.sleep(0.05)
             accepted[to][receipt.message_id] = (sender, number)
             await asyncio.sleep(dice.uniform(0, 0.1))

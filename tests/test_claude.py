@@ -38,6 +38,35 @@ async def test_the_conversation_survives_a_new_model_a_new_effort_and_a_restart(
         assert f"the {animal}" in last.conversation
 
 
+async def test_the_conversation_survives_a_kill_9_just_after_an_answer(swarm):
+    await swarm.add("iris")
+    animals = ("heron", "otter", "vole", "newt")
+    for animal in animals:
+        agent = await swarm.start("iris")
+        await swarm.ask("iris", "hello")
+        claude = agent.descendants()[-1]
+        await swarm.ask("iris", f"remember the {animal}")
+        claude.kill()
+        await agent.kill()
+    for animal in animals[:-1]:
+        assert f"told: remember the {animal}" in swarm.model.requests[-1].conversation
+
+
+async def test_compaction_shows_in_the_header(swarm):
+    await swarm.claude("iris")
+    too_long = ApiError(400, "prompt is too long: 9 tokens > 8 maximum", "invalid_request_error")
+    summary = Gate("<summary>Birds.</summary>")
+    swarm.model.script = Steps("one", "two", too_long, summary)
+    for text in ("one", "two"):
+        await swarm.ask("iris", text)
+    receipt = await swarm.controller.send("iris", "three")
+    await summary.reached()
+    await swarm.shows("iris", turn_state="compacting")
+    summary.open()
+    assert await swarm.answer("iris", receipt) == "[scripted] done"
+    assert "Birds." in swarm.model.requests[-1].conversation
+
+
 async def test_a_conversation_whose_transcript_is_gone_starts_anew(swarm):
     agent = await swarm.claude("iris")
     await swarm.ask("iris", "remember the heron")

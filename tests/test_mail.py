@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import psutil
 import pytest
 
 from swarm_wire import MailRefused
@@ -225,6 +226,30 @@ async def test_an_ack_made_while_the_broker_is_away_takes_effect_when_it_is_back
     await atlas.ack(message)
     await swarm.restart_broker()
     await swarm.drained("atlas")
+
+
+async def test_a_client_that_is_writing_when_the_broker_dies_still_comes_back(swarm):
+    await swarm.add("atlas")
+    await swarm.controller.send("atlas", "hi")
+    atlas = await swarm.client("atlas")
+    message = await atlas.receive()
+    broker = psutil.Process(swarm.broker.pid)
+    broker.suspend()
+    await atlas.ack(message)
+    await asyncio.sleep(0.1)  # It dies with this unread, and so resets the connection.
+    broker.kill()
+
+    async def keep_writing():
+        while True:
+            await atlas.ack(message)
+            await asyncio.sleep(0)
+
+    writers = [asyncio.create_task(keep_writing()) for _ in range(3)]
+    await swarm.restart_broker()
+    for writer in writers:
+        writer.cancel()
+    await swarm.controller.send("atlas", "again")
+    assert await take(atlas, 1) == ["again"]
 
 
 async def test_swarm_wide_limits_change_live_and_reach_agents_added_later(swarm):

@@ -1,12 +1,15 @@
 """Runs a library's loops behind an `async with` block."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 import anyio
 
 from swarm_wire.errors import KeyRefused
+
+_log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
@@ -15,9 +18,13 @@ async def in_background(*loops: Callable[[], Awaitable[None]]) -> AsyncIterator[
     scope = anyio.CancelScope()
 
     async def run(loop: Callable[[], Awaitable[None]]) -> None:
-        # From then on the link raises this in every call, where the caller can handle it.
-        with suppress(KeyRefused):
+        try:
             await loop()
+        except KeyRefused:
+            pass  # From now on the link raises it in every call, where the caller can handle it.
+        except Exception:
+            _log.exception("a background loop has failed")  # The block may not end for days.
+            raise
 
     async def run_all() -> None:
         with scope:

@@ -36,6 +36,24 @@ class NoResponders(BrokerAway):
     """Nothing listens on the subject: there is no such stream, or JetStream is still starting."""
 
 
+class _Client(Client):
+    """nats-py writes out its buffer as it closes. On a reset connection that raises, and it then
+    never reports that it has closed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lost = asyncio.Event()
+
+    async def _close(self, status: int, do_cbs: bool = True) -> None:
+        try:
+            await super()._close(status, do_cbs)
+        except OSError:
+            if self._transport:
+                self._transport.close()  # type: ignore[no-untyped-call]
+        finally:
+            self.lost.set()
+
+
 class Link:
     def __init__(self, url: Callable[[], str], seed: str, *, name: str, inbox: str) -> None:
         """`url` is asked before each try, since a broker may come back on another port."""
@@ -43,8 +61,7 @@ class Link:
         self._url = url
         self._seed = seed
         self._inbox = inbox
-        self._client: Client | None = None
-        self._lost = asyncio.Event()
+        self._client: _Client | None = None
         self._subscriptions: dict[tuple[str, Handler], Subscription | None] = {}
         self._on_connect: list[Callable[[], None]] = []
         self._refusal: KeyRefused | None = None
@@ -98,16 +115,16 @@ class Link:
 
     async def connect(self) -> None:
         """One try. Raises `BrokerAway` or `KeyRefused`."""
-        client, lost = Client(), asyncio.Event()
+        client = _Client()
         try:
-            await self._dial(client, lost)
+            await self._dial(client)
             while missing := [key for key, sub in self._subscriptions.items() if sub is None]:
                 subject, handler = missing[0]
                 self._subscriptions[subject, handler] = await client.subscribe(subject, cb=handler)
         except BaseException:
             await _hang_up(client)
             raise
-        self._client, self._lost = client, lost
+        self._client = client
         for callback in self._on_connect:
             callback()
 
@@ -115,7 +132,7 @@ class Link:
         """Stays connected until cancelled. Raises `KeyRefused` after 25 s of refusals."""
         while True:
             if self._client is not None:
-                await self._lost.wait()
+                await self._client.lost.wait()
                 self._client = None
                 self._subscriptions = dict.fromkeys(self._subscriptions)
                 _log.info("%s: lost the broker", self.name)
@@ -187,10 +204,7 @@ class Link:
             await anyio.sleep(delay * random.uniform(0.5, 1))
             delay = min(delay * 2, 1.5)
 
-    async def _dial(self, client: Client, lost: asyncio.Event) -> None:
-        async def closed() -> None:
-            lost.set()
-
+    async def _dial(self, client: Client) -> None:
         async def complain(error: Exception) -> None:
             _log.debug("%s: %s", self.name, error)
             if "permissions violation" in str(error):
@@ -209,7 +223,6 @@ class Link:
                     reconnect_time_wait=0,
                     ping_interval=5,
                     max_outstanding_pings=3,
-                    closed_cb=closed,
                     error_cb=complain,
                 )
         except (*_LOST, ValueError) as error:
