@@ -21,7 +21,7 @@ def root() -> None:
 @app.command()
 def run(
     context: typer.Context,
-    names: Annotated[list[str], typer.Argument(metavar="NAME... [-- COMMAND...]")],
+    names: Annotated[list[str], typer.Argument(metavar="NAME")],
     swarm_dir: Annotated[
         Path | None, typer.Option("--dir", envvar="SWARM_DIR", help="The swarm's directory.")
     ] = None,
@@ -44,7 +44,10 @@ def run(
     hive: Annotated[str | None, typer.Option(help="This machine's name in the header.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Log a JSON object per line.")] = False,
 ) -> None:
-    """Run agents until stopped. Flags override the agent's table in swarm.toml."""
+    """Run agents until stopped. Flags override the agent's table in swarm.toml.
+
+    For the command harness, end with `-- COMMAND...`.
+    """
     from hive_agent.agent import run_agents
     from hive_agent.spec import Flags, specs
 

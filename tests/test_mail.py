@@ -70,6 +70,8 @@ async def test_a_key_delivers_once_and_is_for_one_message_and_one_sender(swarm):
     first, again = [await iris.send("atlas", "one", key="k") for _ in range(2)]
     assert (again.message_id, first.duplicate, again.duplicate) == (first.message_id, False, True)
     assert await outcome(iris.send("atlas", "other", key="k")) == "idempotency_conflict"
+    assert await outcome(iris.send("atlsa", "mistyped", key="unspent")) == "unknown_session"
+    assert await outcome(iris.send("echo", "mended", key="unspent")) == "accepted"
     assert not (await echo.send("atlas", "one", key="k")).duplicate
     assert (await swarm.status("atlas")).pending == 2
 

@@ -4,8 +4,9 @@ from swarm_controller.cli import history, mail, members, running, settings
 from swarm_controller.cli.app import app
 from swarm_host.terminal import run_app
 
-# Importing a module registers its commands.
-_COMMANDS = (running, members, settings, mail, history)
+# Importing a module registers its commands. This is their order in --help.
+_MODULES = [module.__name__ for module in (running, members, settings, mail, history)]
+app.registered_commands.sort(key=lambda command: _MODULES.index(command.callback.__module__))
 
 
 def main() -> None:

@@ -68,6 +68,7 @@ def command(
         def run(context: typer.Context, **given: Any) -> None:
             anyio.run(partial(function, _take_common(context, given), **given))
 
+        run.__module__ = function.__module__
         own = list(inspect.signature(function).parameters.values())[1:]
         typed_name = name or function.__name__.replace("_", "-")
         group.command(typed_name, help=inspect.getdoc(function), **how)(_declare(run, own))

@@ -51,7 +51,7 @@ async def add_agent(
     name: str,
     program: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[-- COMMAND...]", help="Run this in place of Claude Code."),
+        typer.Argument(metavar="-- COMMAND", help="Run this in place of Claude Code."),
     ] = None,
     external: Annotated[bool, typer.Option("--external", help="`up` will not run it.")] = False,
     peers: Annotated[
