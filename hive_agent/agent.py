@@ -75,6 +75,9 @@ async def _run(parts: Parts) -> None:
             toolbox = Toolbox([SendMessage(parts, outbox), Peer(parts, asks)])
 
             async def heartbeat() -> None:
+                problem = parts.mailbox.problem
+                advice = f"cannot reach its mailbox ({problem}); check its key, and run `apply`"
+                await parts.presence.notice("mailbox", problem and advice)
                 await parts.presence.publish()
                 inbox.changed.set()  # New settings can make waiting mail start a turn.
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import anyio
 import typer
 
+from swarm_host.layout import typed_command
 from swarm_host.lifetime import until_signalled
 from swarm_host.terminal import log_to_stderr, run_app
 
@@ -28,7 +29,7 @@ def run(
     config: Annotated[Path | None, typer.Option(help="Read this in place of swarm.toml.")] = None,
     url: Annotated[str | None, typer.Option(envvar="SWARM_URL", help="The broker.")] = None,
     key_file: Annotated[
-        Path | None, typer.Option(envvar="SWARM_KEY_FILE", help="The agent's secret key.")
+        Path | None, typer.Option(help="The agent's secret key.  [env: SWARM_KEY_FILE]")
     ] = None,
     key_dir: Annotated[Path | None, typer.Option(help="Holds NAME.key for each agent.")] = None,
     harness_dir: Annotated[
@@ -56,7 +57,7 @@ def run(
         "effort": effort,
         "harness": harness,
         "reply": reply or None,
-        "command": context.obj or None,
+        "command": typed_command(context.obj) or None,
     }
     flags = Flags(
         swarm_dir=swarm_dir,

@@ -1,5 +1,6 @@
 """How one agent is to run: its table in `swarm.toml`, with the command's flags on top."""
 
+import os
 import socket
 import sys
 from collections.abc import Callable
@@ -77,12 +78,13 @@ class Spec:
 
 def specs(typed_names: list[str], flags: Flags) -> list[Spec]:
     names = list(dict.fromkeys(map(typed_name, typed_names)))
-    if flags.key_file and (flags.key_dir or len(names) > 1):
+    swarm = SwarmDir.find(flags.swarm_dir)
+    key_file = flags.key_file or (None if flags.key_dir else _key_from_environment(swarm))
+    if key_file and (flags.key_dir or len(names) > 1):
         raise InvalidInput("a key file serves one agent; for several give only --key-dir")
     if flags.config and not flags.config.exists():
         raise SwarmError(f"there is no {flags.config}")
-    swarm = SwarmDir.find(flags.swarm_dir)
-    own_key = bool(flags.key_file or flags.key_dir)
+    own_key = bool(key_file or flags.key_dir)
     # An agent that is sent to another swarm must not take the table of its namesake in this one.
     elsewhere = own_key and flags.url and not (flags.swarm_dir or flags.config)
     tables = {} if elsewhere else load_config(flags.config or swarm.config).agents
@@ -105,7 +107,7 @@ def specs(typed_names: list[str], flags: Flags) -> list[Spec]:
             name=name,
             hive=(flags.hive or socket.gethostname())[:100],
             url=lambda: flags.url.strip() if flags.url else swarm.url(),
-            key_file=flags.key_file or in_key_dir or swarm.agent_key(name),
+            key_file=key_file or in_key_dir or swarm.agent_key(name),
             harness_dir=(harness_dir or swarm.harness_dir(name)).resolve(),
             workdir=(flags.workdir or workdir).resolve(),
             config=config,
@@ -113,3 +115,9 @@ def specs(typed_names: list[str], flags: Flags) -> list[Spec]:
         )
 
     return [spec(name) for name in names]
+
+
+def _key_from_environment(swarm: SwarmDir) -> Path | None:
+    """An operator's shell may have the controller's key there, which is no agent's."""
+    path = os.environ.get("SWARM_KEY_FILE")
+    return Path(path) if path and Path(path).resolve() != swarm.controller_key else None

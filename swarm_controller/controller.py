@@ -156,7 +156,8 @@ class Controller:
         """The answer of the turn that took that very message. Raises `NoAnswer`."""
         with anyio.move_on_after(timeout):
             return await self._mail.answer_to(typed_name(agent), receipt, on_wait)
-        raise NoAnswer(f"{agent} has not answered in {timeout:g} s; the message stays in its inbox")
+        why = f"{agent} has not answered" if self._link.connected else "the broker is away"
+        raise NoAnswer(f"{why} after {timeout:g} s; the message is kept")
 
     async def limits(self, agent: str | None = None) -> AgentControl:
         """An agent's guards; with none named, those that a new agent gets."""

@@ -14,7 +14,7 @@ from swarm_wire import agent_answer, agent_control, agent_mail, agent_state, gua
 from swarm_wire.agent_answer import Answer
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import Mail, Mode, Origin, Receipt
-from swarm_wire.agent_state import Header
+from swarm_wire.agent_state import Header, TurnState
 from swarm_wire.client.event_log import EventLog
 from swarm_wire.client.link import Link
 from swarm_wire.client.posting import post
@@ -80,13 +80,16 @@ class OperatorMail:
         async with self.link.subscribed(agent_answer.subject(agent), on_answer):
             waited = False
             while not heard:
-                with suppress(BrokerAway):
+                try:
                     # An agent stores its answer or dead letter before it lets the mail go.
                     if not await self._in_mailbox(agent, receipt):
                         return heard[0] if heard else await self._outcome(agent, receipt)
                     if on_wait and waited:
                         await jetstream.stream_info(self.link, agent_state.STREAM)
                         on_wait(await self.roster.header(agent))
+                except BrokerAway:
+                    if on_wait:
+                        on_wait(Header(agent, TurnState.OFFLINE, reason="the broker is away"))
                 with anyio.move_on_after(_POLL_SECONDS):
                     await arrived.wait()
                 waited = True

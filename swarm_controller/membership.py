@@ -7,6 +7,7 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import anyio
 
@@ -69,13 +70,16 @@ class Membership:
         async with self._turn():
             text = self._text()
             config = self._parse(text)
+            if (config.broker.port if port is None else port) == 0:
+                with suppress(BrokerAway):  # Once chosen it stays, since a broker may be on it.
+                    port = urlsplit(self._swarm.url()).port
             address = broker_config.Address.choose(config.broker, port)
             accounts = broker_config.accounts(config.directory(), self._keys(config))
             if not text:
                 save(self._swarm.config, NEW_FILE)
             with suppress(Locked), locked(self._swarm.up_lock, "`up` has a broker of its own"):
                 write_text(self._swarm.url_file, address.url)
-            return broker_config.server(self._swarm, config.broker, address) + accounts
+            return broker_config.server(self._swarm, config.broker, address) + accounts.text
 
     async def add_agent(
         self,
@@ -160,16 +164,23 @@ class Membership:
             self._keys(self._parse(text))
             save(self._swarm.config, text)
         key.unlink(missing_ok=True)
-        return await self._apply(text)
+        try:
+            return await self._apply(text)
+        except ConfigDiffers:
+            again = f"remove-agent {name}" if group == "agents" else "apply"
+            raise ConfigDiffers(
+                f"{name} is out of swarm.toml, but its key still works; install the output of "
+                f"`swarm-controller broker-config`, then run `{again}`"
+            ) from None
 
     async def _apply(self, text: str) -> Applied:
         config = self._parse(text)
         directory, earlier = config.directory(), config_text(self._swarm.applied_config)
         async with self._access.connect() as link:
-            keys = self._keys(config)
-            write_text(self._swarm.broker_accounts, broker_config.accounts(directory, keys))
+            accounts = broker_config.accounts(directory, self._keys(config))
+            write_text(self._swarm.broker_accounts, accounts.text)
             async with self._access.connect(self._swarm.system_key) as system:
-                await reload_accounts(system, broker_config.member_accounts(keys))
+                await reload_accounts(system, accounts.marker)
             applied = await provisioning.provision(link, directory)
         if earlier and self._parse(earlier).broker != config.broker:
             applied.warnings.append(

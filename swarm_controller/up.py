@@ -55,7 +55,7 @@ async def running_swarm(
         if not swarm.config.exists():
             write_text(swarm.config, NEW_FILE)
         accounts = broker_config.accounts(config.directory(), public_keys(swarm, config))
-        write_text(swarm.broker_accounts, accounts)
+        write_text(swarm.broker_accounts, accounts.text)
         server = broker_config.server(swarm, config.broker, address)
         write_text(swarm.broker_config, f"{server}include ./{swarm.broker_accounts.name}\n")
         write_text(swarm.url_file, address.url)

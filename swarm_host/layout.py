@@ -15,6 +15,13 @@ def expand_home(path: str | os.PathLike[str]) -> Path:
         raise InvalidInput(f"{path} names no user's home; did you mean to begin with ~/?") from None
 
 
+def typed_command(words: list[str]) -> list[str]:
+    """A command runs in the agent's workdir, but `./bot.sh` was typed in this one."""
+    if words and "/" in words[0] and Path(words[0]).exists():
+        return [str(Path(words[0]).absolute()), *words[1:]]
+    return words
+
+
 @dataclass(frozen=True)
 class SwarmDir:
     root: Path

@@ -42,7 +42,7 @@ MISTAKES = [
     (["add-agent", "new", "--dir", "x", "--key-file", "swarm/keys/controller.key"], 1, "--dir"),
     (["set-subagent-models", "iris", ""], 2, "say none"),
     (["send", "iris", "two", "words"], 2, "in quotes"),
-    (["status", "--key-file", "swarm/keys/agents/iris.key"], 1, "is it the key of controller?"),
+    (["status", "--key-file", "swarm/keys/agents/iris.key"], 1, "not the key of controller"),
     (["remove-agent", "irsi"], 1, "did you mean iris?"),
     (["status", "--key-file", "missing.key"], 1, "cannot read the key file"),
     (["status", "--url", "http://127.0.0.1"], 2, "is not a broker's URL"),

@@ -179,6 +179,20 @@ async def test_a_fallback_to_another_model_is_shown(swarm):
     await swarm.shows("iris", notice=None)
 
 
+async def test_a_fallback_lasts_only_for_its_turn(swarm):
+    await swarm.claude("iris")
+
+    def rejects_the_newest(request):
+        return ApiError(400, "No.", "invalid_request_error") if request.model == newest else "ok"
+
+    await swarm.ask("iris", "one")
+    newest = swarm.model.requests[0].model
+    swarm.model.script = rejects_the_newest
+    await swarm.ask("iris", "two")
+    swarm.model.script = echo
+    assert newest in await swarm.ask("iris", "three")
+
+
 async def test_a_run_with_another_home_does_not_cost_the_conversation(swarm):
     await swarm.add("iris")
     for text, environment in [
@@ -266,10 +280,11 @@ async def test_kill_9_ends_claude_and_its_shell_and_the_turn_is_told_what_it_had
     await agent.kill()
     await until(lambda: not any(map(alive, family)))
 
-    steps = swarm.model.script = Steps(first_half)
+    steps = swarm.model.script = Steps(ApiError(529), first_half)
     await swarm.start("iris")
     await swarm.answer("iris", receipt)
-    told = steps.requests[0].prompt
+    assert "message_id" in steps.requests[1].conversation  # Its earlier work outlasts an outage.
+    told = steps.requests[1].prompt
     assert "did not finish" in told
     assert "to atlas: 'the first half'" in told
     assert told.endswith("a long job")

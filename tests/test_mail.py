@@ -1,6 +1,7 @@
 """Mail between agents: the client, the caps, the hop limit and `--reply`."""
 
 import asyncio
+import json
 import signal
 import sys
 from collections import Counter
@@ -136,6 +137,10 @@ async def test_the_operator_meets_only_the_inbox_cap_and_mail_counts_until_its_t
     outcomes = [await outcome(swarm.controller.send("atlas", "hi")) for _ in range(12)]
     assert outcomes == ["accepted"] * 11 + ["inbox_full"]
     assert "atlas: inbox_full" in (await swarm.run("send", "atlas", "hi")).refusal()
+    await swarm.add("iris")
+    ran = await swarm.run("send", "atlas,iris", "hi", "--json")
+    codes = {line["agent"]: line.get("code") for line in map(json.loads, ran.out.splitlines())}
+    assert (ran.code, codes) == (1, {"atlas": "inbox_full", "iris": None})
 
 
 async def test_lowering_the_caps_on_a_full_mailbox_loses_nothing_and_they_bind_later(rig):

@@ -198,8 +198,16 @@ async def test_a_broker_that_runs_elsewhere_takes_the_printed_config(rig):
     assert (await rig.run("apply", "--json", *flags)).json["added"] == ["iris"]
     assert (flags[1] / "broker" / "data" / "jetstream").is_dir()
 
-    await rig.run("add-agent", "atlas", *flags)
-    assert "differs from swarm.toml in AGENT_atlas" in (await rig.run("apply", *flags)).refusal()
-    port = (await rig.run("info", "--json", *flags)).json["url"].rpartition(":")[2]
-    config.write_text((await rig.run("broker-config", "--port", port, *flags)).out)
-    assert (await rig.run("apply", "--json", *flags)).json["added"] == ["atlas"]
+    async def install():
+        config.write_text((await rig.run("broker-config", "--port", "0", *flags)).out)
+
+    with (flags[1] / "swarm.toml").open("a") as file:
+        file.write("peers = []\n")
+    assert "of an older swarm.toml" in (await rig.run("apply", *flags)).refusal()
+    await install()
+    assert (await rig.run("apply", *flags)).code == 0
+
+    assert "its key still works" in (await rig.run("remove-agent", "iris", *flags)).refusal()
+    await install()
+    assert (await rig.run("remove-agent", "iris", *flags)).code == 0
+    assert (await rig.run("status", "--json", *flags)).json == []

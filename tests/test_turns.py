@@ -300,3 +300,42 @@ async def test_an_external_agent_needs_only_a_url_and_its_key(swarm):
     remote = {"SWARM_DIR": "", "SWARM_URL": info["url"], "SWARM_KEY_FILE": info["key_file"]}
     assert (await swarm.run("send", "iris", "hello", "--wait", **remote)).out == "hello\n"
     await swarm.shows("iris", hive="far")
+
+
+async def test_an_agent_with_a_key_that_is_not_its_own_says_so(swarm):
+    await swarm.add("iris", "atlas", command=WORKER)
+    ran = await swarm.run(
+        "run", "iris", "--key-file", swarm.dir.agent_key("atlas"), program="hive-agent"
+    )
+    assert ran.code == 1
+    assert ran.err.endswith("error: iris: this is not the key of iris; give its own\n")
+
+    await swarm.start("iris", SWARM_KEY_FILE=str(swarm.dir.controller_key))
+    assert "read: hi" in await swarm.ask("iris", "hi")
+
+    await swarm.start("atlas", "--key-file", swarm.dir.controller_key)
+
+    async def notice():
+        return (await swarm.status("atlas")).header.notice
+
+    assert "cannot reach its mailbox" in await until(notice)
+
+
+async def test_a_program_is_found_where_it_was_typed(swarm):
+    (swarm.root / "bot.sh").write_text("#!/bin/sh\necho found")
+    (swarm.root / "bot.sh").chmod(0o755)
+    await swarm.run("add-agent", "iris", "--", "./bot.sh")
+    await swarm.start("iris")
+    assert await swarm.ask("iris", "hi") == "found"
+
+
+async def test_send_wait_says_when_the_broker_is_away_and_outlasts_it(swarm):
+    await swarm.worker("iris")
+    waiting = swarm.background("send", "iris", "HOLD", "--wait")
+    await until(lambda: swarm.turns("iris"))
+    await swarm.broker.kill()
+    await until(lambda: "the broker is away" in waiting.err)
+    swarm.release("iris")
+    await swarm.start_broker()
+    assert await waiting.ended() == 0
+    assert "read: HOLD" in waiting.out

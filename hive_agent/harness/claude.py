@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING
 
 import anyio
-import msgspec
+from msgspec.structs import astuple, replace
 
 from hive_agent.harness import Ending, Outcome, Turn
 from hive_agent.journal import Journal
@@ -22,9 +22,10 @@ class Conversation(Payload, frozen=True):
     session: str | None = None
     last_answered: str | None = None
     """The transcript entry that ended the last good turn."""
+    last_kept: str | None = None
+    """The last entry worth keeping: that one, or later work of a turn that was cut short."""
     rewind: bool = False
-    """Whether the next process must forget what came after `rewind_to`; with None, everything."""
-    rewind_to: str | None = None
+    """Whether the next process must forget what came after `last_kept`; with None, everything."""
 
 
 class ClaudeHarness:
@@ -46,22 +47,20 @@ class ClaudeHarness:
         process = await self._warm_process(on)
         if isinstance(process, Outcome):
             return process
-        before = process.last_entry
         outcome = await process.run(turn.prompt, turn, self._on_progress)
         outcome.fell_back_to = process.fell_back_to
-        if outcome.ending is Ending.ANSWERED:
-            self._remember(Conversation(process.session, process.last_entry))
-            return outcome
-        await self.close()
-        # Claude Code keeps a prompt that failed. It would fail every later turn too, or pile up
-        # through a long outage. Only work that an outage cut short is worth keeping.
         now = self._conversation
-        entry = now.last_answered
-        if outcome.ending is Ending.OUTAGE and process.last_entry != before:
-            entry = process.last_entry
-        elif outcome.ending is Ending.OUTAGE and now.rewind:
-            entry = now.rewind_to
-        self._remember(msgspec.structs.replace(now, rewind=True, rewind_to=entry))
+        # Claude Code keeps a prompt that got no answer. After a failure it would fail every later
+        # turn too, and through a long outage it would pile up.
+        if outcome.ending is Ending.ANSWERED:
+            self._remember(replace(now, last_answered=now.last_kept))
+        elif outcome.ending is Ending.OUTAGE:
+            self._remember(replace(now, rewind=True))
+        else:
+            self._remember(replace(now, last_kept=now.last_answered, rewind=True))
+        # A process that has fallen back may stay on the older model.
+        if outcome.ending is not Ending.ANSWERED or outcome.fell_back_to:
+            await self.close()
         return outcome
 
     async def answer(self, prompt: str, on: Effective) -> Outcome:
@@ -107,7 +106,7 @@ class ClaudeHarness:
 
     def _ways_to_resume(self) -> list[tuple[str | None, str | None]]:
         """The best first. After a kill, the transcript may lack the entry or not exist."""
-        session, _, rewind, entry = msgspec.structs.astuple(self._conversation)
+        session, _, entry, rewind = astuple(self._conversation)
         ways: list[tuple[str | None, str | None]] = []
         if session and rewind and entry:
             ways.append((session, entry))
@@ -115,10 +114,11 @@ class ClaudeHarness:
             ways.append((session, None))
         return [*ways, (None, None)]
 
-    def _on_progress(self, session: str) -> None:
-        """The model has spoken, so from now on a crash leaves something to resume."""
-        same = session == self._conversation.session
-        self._remember(Conversation(session, self._conversation.last_answered if same else None))
+    def _on_progress(self, session: str, entry: str) -> None:
+        """The model or a tool has spoken, so a crash now leaves something to resume."""
+        before = self._conversation
+        answered = before.last_answered if session == before.session else None
+        self._remember(Conversation(session, answered, entry))
 
     def _remember(self, conversation: Conversation) -> None:
         if conversation != self._conversation:

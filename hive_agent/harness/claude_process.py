@@ -57,8 +57,6 @@ class ClaudeProcess:
         self._tools_checked = tools is None
         self.alive = False
         self.fell_back_to: str | None = None
-        self.session: str | None = None
-        self.last_entry: str | None = None
 
     async def start(self, on: Effective, session: str | None, up_to_entry: str | None) -> None:
         try:
@@ -83,7 +81,7 @@ class ClaudeProcess:
         self,
         prompt: str,
         turn: Turn | None = None,
-        on_progress: Callable[[str], None] | None = None,
+        on_progress: Callable[[str, str], None] | None = None,
     ) -> Outcome:
         self._turn, self.fell_back_to = turn, None
         try:
@@ -138,20 +136,20 @@ class ClaudeProcess:
         with suppress(sdk.ClaudeSDKError):  # It has died, which the reader reports.
             await self._client.query(one_message())
 
-    async def _listen(self, on_progress: Callable[[str], None] | None) -> Outcome:
+    async def _listen(self, on_progress: Callable[[str, str], None] | None) -> Outcome:
         answers: list[str] = []
-        said, api_error = "", None
+        said, api_error, session = "", None, None
         while message := await self._unread.get():
             if isinstance(message, sdk.SystemMessage):
                 await self._on_system(message)
-            elif isinstance(message, sdk.UserMessage):  # A tool's result.
-                self.last_entry = message.uuid or self.last_entry
-            elif isinstance(message, sdk.AssistantMessage):
+            elif isinstance(message, sdk.AssistantMessage) and message.error:
                 api_error = message.error
-                if api_error is None:
+            elif isinstance(message, sdk.AssistantMessage | sdk.UserMessage):
+                if isinstance(message, sdk.AssistantMessage):
+                    api_error, session = None, message.session_id
                     said = self._on_assistant(message) or said
-                    if on_progress and message.session_id:
-                        on_progress(message.session_id)
+                if on_progress and session and message.uuid:
+                    on_progress(session, message.uuid)
             elif isinstance(message, sdk.ResultMessage):
                 taken = message.user_message_uuids or ()
                 self._unanswered.difference_update(taken)
@@ -159,7 +157,6 @@ class ClaudeProcess:
                     self._unanswered.clear()
                 if message.is_error:
                     return _failure(message, api_error, said)
-                self.session = message.session_id
                 answers.append(message.result or "")
                 # Steering that just missed its boundary gets a result of its own.
                 if not self._unanswered:
@@ -167,7 +164,6 @@ class ClaudeProcess:
         return Outcome(Ending.FAILED, f"Claude Code ended in mid-turn: {' '.join(self._stderr)}")
 
     def _on_assistant(self, message: sdk.AssistantMessage) -> str:
-        self.last_entry = message.uuid
         for block in message.content:
             if isinstance(block, sdk.ToolUseBlock) and self._turn:
                 self._turn.saw_tool_call(block.name, block.input)

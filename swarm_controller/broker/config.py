@@ -1,6 +1,7 @@
 """Renders the server's config. Every value is written as JSON, so none can be read as syntax."""
 
 import errno
+import hashlib
 import ipaddress
 import json
 import socket
@@ -14,9 +15,6 @@ from swarm_wire import grants
 from swarm_wire.errors import SwarmError
 from swarm_wire.grants import HUB, Grant
 from swarm_wire.swarm_directory import Directory
-
-AGENT_PREFIX = "AGENT_"
-OBSERVER_PREFIX = "OBSERVER_"
 
 _SYSTEM = "SYS"
 
@@ -66,7 +64,14 @@ def server(swarm: SwarmDir, broker: BrokerConfig, address: Address) -> str:
     )
 
 
-def accounts(directory: Directory, keys: PublicKeys) -> str:
+@dataclass(frozen=True)
+class Accounts:
+    text: str
+    marker: str
+    """An empty account named for a digest of the others, to tell which config a broker has."""
+
+
+def accounts(directory: Directory, keys: PublicKeys) -> Accounts:
     exports: list[dict[str, str]] = [{"service": subject} for subject in grants.SERVICES]
     exports.append({"service": grants.PULLS, "response_type": "stream"})
     exports += [{"stream": subject} for subject in grants.STREAMS]
@@ -76,15 +81,12 @@ def accounts(directory: Directory, keys: PublicKeys) -> str:
     }
     for agent, grant in grants.agent_grants(directory):
         account = _account(keys.agents[agent], grant)
-        table[AGENT_PREFIX + agent] = account | {"limits": {"max_connections": 1}}
+        table[f"AGENT_{agent}"] = account | {"limits": {"max_connections": 1}}
     for observer, key in keys.observers.items():
-        table[OBSERVER_PREFIX + observer] = _account(key, grants.observer_grant())
-    return _render(system_account=_SYSTEM, accounts=table)
-
-
-def member_accounts(keys: PublicKeys) -> set[str]:
-    agents = {AGENT_PREFIX + name for name in keys.agents}
-    return agents | {OBSERVER_PREFIX + name for name in keys.observers}
+        table[f"OBSERVER_{observer}"] = _account(key, grants.observer_grant())
+    digest = hashlib.sha256(json.dumps(table, sort_keys=True).encode()).hexdigest()
+    marker = f"CONFIG_{digest[:16]}"
+    return Accounts(_render(system_account=_SYSTEM, accounts=table | {marker: {}}), marker)
 
 
 def _account(key: str, grant: Grant) -> dict[str, Any]:

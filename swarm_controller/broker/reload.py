@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from swarm_controller.broker.config import AGENT_PREFIX, OBSERVER_PREFIX
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import Response
 from swarm_wire.codec import decode
 from swarm_wire.errors import SwarmError
-from swarm_wire.names import listed
 
 _RELOAD_SECONDS = 60
 
@@ -20,16 +18,14 @@ class _Reply(Response, frozen=True):
     data: dict[str, Any] | None = None
 
 
-async def reload_accounts(system: Link, expected: set[str]) -> None:
-    """Raises unless the broker then has exactly the `expected` accounts for members."""
+async def reload_accounts(system: Link, marker: str) -> None:
+    """Raises `ConfigDiffers` unless the broker then has the accounts that `marker` stands for."""
     # A new account's imports are dead until a second reload.
     await _ask(system, "RELOAD")
     await _ask(system, "RELOAD")
-    names = (await _ask(system, "ACCOUNTZ")).get("accounts", [])
-    actual = {name for name in names if name.startswith((AGENT_PREFIX, OBSERVER_PREFIX))}
-    if actual != expected:
+    if marker not in (await _ask(system, "ACCOUNTZ")).get("accounts", []):
         raise ConfigDiffers(
-            f"the broker's config differs from swarm.toml in {listed(actual ^ expected)}; "
+            "the broker still has the keys and peers of an older swarm.toml; "
             "install the output of `swarm-controller broker-config`, then run `apply`"
         )
 

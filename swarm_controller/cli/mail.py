@@ -16,7 +16,7 @@ from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_mail import MAX_MESSAGE_BYTES, Mode, Receipt
 from swarm_wire.agent_state import Header, TurnState
 from swarm_wire.client.fan_out import fan_out
-from swarm_wire.errors import InvalidInput, SwarmError
+from swarm_wire.errors import InvalidInput, MailRefused, SwarmError
 
 _STARTING_SECONDS = 3
 
@@ -45,19 +45,27 @@ async def send(
         names = await controller.agents(agents)
 
         async def send_one(agent: str) -> bool:
+            result: dict[str, Any] = {"agent": agent}
             try:
                 receipt = await controller.send(agent, body, mode=mode, key=key, guest=guest)
+                result |= msgspec.structs.asdict(receipt)
                 if wait:
-                    await _show_answer(common, controller, agent, receipt, timeout, len(names) > 1)
-                else:
-                    verb = "already has" if receipt.duplicate else "has"
-                    line = f"{agent} {verb} {receipt.message_id} ({receipt.recipient_state})"
-                    common.show(_as_json(agent, receipt), line)
+                    result["answer"] = await _answer(controller, agent, receipt, timeout)
             except InvalidInput:
                 raise
             except SwarmError as error:
                 note(f"error: {agent}: {error}")
+                code = {"code": error.code} if isinstance(error, MailRefused) else {}
+                common.show(result | {"error": str(error)} | code)
                 return False
+            if wait and not common.as_json:
+                prefix = f"{agent}: " if len(names) > 1 else ""
+                print(prefix + printable(result["answer"]).replace("\n", f"\n{prefix}"), flush=True)
+            else:
+                verb = "already has" if receipt.duplicate else "has"
+                common.show(
+                    result, f"{agent} {verb} {receipt.message_id} ({receipt.recipient_state})"
+                )
             return True
 
         if not all(await fan_out(send_one, names, at_once=len(names) if wait else 32)):
@@ -119,18 +127,9 @@ def _standard_input() -> str:
     return raw.decode("utf-8-sig", errors="surrogateescape")
 
 
-def _as_json(agent: str, receipt: Receipt) -> dict[str, Any]:
-    return {"agent": agent, **msgspec.structs.asdict(receipt)}
-
-
-async def _show_answer(
-    common: Common,
-    controller: Controller,
-    agent: str,
-    receipt: Receipt,
-    timeout: float | None,
-    one_of_many: bool,
-) -> None:
+async def _answer(
+    controller: Controller, agent: str, receipt: Receipt, timeout: float | None
+) -> str:
     started, told = anyio.current_time(), set[str]()
 
     def on_wait(header: Header) -> None:
@@ -142,15 +141,7 @@ async def _show_answer(
 
     if receipt.mode is Mode.NOTE:
         note(f"waiting: a note starts no turn, so this lasts until {agent} gets other mail")
-    try:
-        answer = await controller.wait_for_answer(agent, receipt, timeout=timeout, on_wait=on_wait)
-    except SwarmError:
-        common.show(_as_json(agent, receipt))
-        raise
+    answer = await controller.wait_for_answer(agent, receipt, timeout=timeout, on_wait=on_wait)
     if answer.truncated:
         note(f"warning: the answer of {agent} was cut at {len(answer.text)} characters")
-    if common.as_json:
-        common.show(_as_json(agent, receipt) | {"answer": answer.text})
-    else:
-        prefix = f"{agent}: " if one_of_many else ""
-        print(prefix + printable(answer.text).replace("\n", f"\n{prefix}"), flush=True)
+    return answer.text

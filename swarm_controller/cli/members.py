@@ -9,7 +9,7 @@ import typer
 from swarm_controller.cli.app import Common, command
 from swarm_controller.cli.arguments import Agent, comma_list
 from swarm_controller.provisioning import Applied
-from swarm_host.layout import expand_home
+from swarm_host.layout import expand_home, typed_command
 from swarm_host.terminal import note, say_json
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ async def add_agent(
         "description": description,
         "prompt": prompt,
         "workdir": workdir and str(workdir),
-        "command": program,
+        "command": typed_command(program or []),
         "reply": reply,
     }
     enrolment = await common.membership().add_agent(

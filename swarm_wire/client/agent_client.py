@@ -79,7 +79,7 @@ class AgentClient:
         try:
             await client._control.read()
             if client._control.stale and not client._control.seen:
-                raise BrokerAway(f"cannot read the limits of {name}; is this key {name}'s own?")
+                raise BrokerAway(f"cannot read the limits of {name}: {client._control.stale}")
             async with in_background(
                 link.keep, client._mailbox.run, client._events.run, client._follow_limits
             ):

@@ -65,7 +65,6 @@ class Link:
         self._subscriptions: dict[tuple[str, Handler], Subscription | None] = {}
         self._on_connect: list[Callable[[], None]] = []
         self._refusal: KeyRefused | None = None
-        self._denial: str | None = None
         self._clock_offset = timedelta()
 
     @property
@@ -129,10 +128,13 @@ class Link:
             callback()
 
     async def keep(self) -> None:
-        """Stays connected until cancelled. Raises `KeyRefused` after 25 s of refusals."""
+        """Stays connected until cancelled. Raises `KeyRefused` for another's key, or after 25 s
+        of refusals.
+        """
         while True:
             if self._client is not None:
                 await self._client.lost.wait()
+                self.check_key()
                 self._client = None
                 self._subscriptions = dict.fromkeys(self._subscriptions)
                 _log.info("%s: lost the broker", self.name)
@@ -167,15 +169,14 @@ class Link:
         except nats.errors.MaxPayloadError:
             raise InvalidInput(f"{len(payload)} bytes is more than the broker takes") from None
         except TimeoutError:
-            # The broker does not answer what it denies; it complains on the side.
-            why = f"refused this key ({self._denial})" if self._denial else "did not answer"
-            self._denial = None
-            raise BrokerAway(f"the broker {why}") from None
+            self.check_key()
+            # The broker gives no answer to what it denies.
+            raise BrokerAway("the broker did not answer, or this key may not do that") from None
         except _LOST as error:
             raise BrokerAway(f"lost the broker ({error})") from None
 
     def check_key(self) -> None:
-        """Raises `KeyRefused` once `keep` has given up."""
+        """Raises `KeyRefused` once the key is known to be no good."""
         if self._refusal:
             raise self._refusal
 
@@ -204,11 +205,13 @@ class Link:
             await anyio.sleep(delay * random.uniform(0.5, 1))
             delay = min(delay * 2, 1.5)
 
-    async def _dial(self, client: Client) -> None:
+    async def _dial(self, client: _Client) -> None:
         async def complain(error: Exception) -> None:
             _log.debug("%s: %s", self.name, error)
-            if "permissions violation" in str(error):
-                self._denial = f"is it the key of {self.name}? {error}"
+            # We subscribe only to subjects of our own.
+            if "permissions violation for subscription" in str(error):
+                self._refusal = KeyRefused(f"this is not the key of {self.name}; give its own")
+                client.lost.set()
 
         url = self._url()
         try:

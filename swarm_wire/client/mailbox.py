@@ -7,7 +7,6 @@ unacked messages as the broker counts.
 """
 
 import asyncio
-import logging
 import secrets
 import time
 from collections import OrderedDict
@@ -28,8 +27,6 @@ from swarm_wire.client.link import Link
 from swarm_wire.client.streams import JetStreamError, Response, store
 from swarm_wire.codec import Payload, decode, encode
 from swarm_wire.errors import BrokerAway, SwarmError, Undecodable
-
-_log = logging.getLogger(__name__)
 
 MailKey: TypeAlias = tuple[str, str]
 """The sender and the id. With the sender in it, nobody can swallow another's mail."""
@@ -96,6 +93,8 @@ class Mailbox:
         self._delivered_since_pull = 0
         self._stirred = asyncio.Event()
         self._ready = asyncio.Event()
+        self.problem: str | None = None
+        """Why it gets no mail although the broker is there."""
         link.on_connect(self._on_connect)
 
     @property
@@ -167,9 +166,9 @@ class Mailbox:
                     await self._settle()
                 await self._pull_if_due()
                 await self._tell_broker(b"+WPI")
-                pause = _HOLD_SECONDS
+                self.problem, pause = None, _HOLD_SECONDS
             except (BrokerAway, JetStreamError) as error:
-                _log.debug("%s: cannot reach the mailbox: %s", self._agent, error)
+                self.problem = str(error) if self._link.connected else None
                 pause = 0.25 if self._link.connected else _PULL_SECONDS
             with anyio.move_on_after(pause):
                 await self._stirred.wait()
