@@ -45,16 +45,13 @@ async def read(
     subjects = [agent_events.subject(name) for name in ([*agents, OPERATOR] if agents else ["*"])]
     start: dict[str, Any] = {"deliver_policy": "by_start_time", "opt_start_time": cutoff}
     while True:
+        config = start | {"filter_subjects": subjects}
         try:
-            async with aclosing(
-                _pull(link, start | {"filter_subjects": subjects}, follow)
-            ) as pulled:
+            async with aclosing(_pull(link, config, follow)) as pulled:
                 async for seq, message in pulled:
                     start = {"deliver_policy": "by_start_sequence", "opt_start_seq": seq + 1}
-                    agent = message.subject.partition(".")[2]
-                    for event in _events(message.data):
-                        if agent != OPERATOR or not agents or event.to in agents:
-                            yield LogEntry(agent, event)
+                    for entry in _entries(message, agents):
+                        yield entry
             return
         except BrokerAway:
             if not follow:
@@ -62,10 +59,16 @@ async def read(
             await anyio.sleep(0.25)
 
 
-def _events(payload: bytes) -> list[Event]:
-    with suppress(Undecodable):
-        return decode(payload, Batch).events
-    return []
+def _entries(message: "Msg", agents: list[str] | None) -> list[LogEntry]:
+    """Of the operator's events, only those about `agents`."""
+    agent = message.subject.partition(".")[2]
+    try:
+        events = decode(message.data, Batch).events
+    except Undecodable:
+        return []
+    if agent == OPERATOR and agents:
+        events = [event for event in events if event.to in agents]
+    return [LogEntry(agent, event) for event in events]
 
 
 @asynccontextmanager

@@ -20,7 +20,7 @@ from swarm_wire.client.link import Link
 from swarm_wire.client.posting import post
 from swarm_wire.client.roster import Roster
 from swarm_wire.codec import decode
-from swarm_wire.errors import BrokerAway, MailRefused, SwarmError, Undecodable
+from swarm_wire.errors import BrokerAway, SwarmError, Undecodable
 from swarm_wire.names import OPERATOR
 
 if TYPE_CHECKING:
@@ -51,17 +51,12 @@ class OperatorMail:
                 selection.known(to, (await self.roster.directory()).agents)
 
         state = await self.roster.recipient_state(to)
-        try:
+        with self.events.logging_refusal(OPERATOR, to, mail):
             limits = await mailboxes.read_control(self.link, agent_control.TEMPLATE_KEY)
             guards.check_body(body, limits)
             # The broker forgets ids sooner than it forgets answers.
             answered = key is not None and await self._kept_answer(to, message_id) is not None
             duplicate = answered or await post(self.link, OPERATOR, to, mail, still_there)
-        except MailRefused as refusal:
-            self.events.add_mail(
-                EventType.REFUSED, OPERATOR, to, mail, code=refusal.code, text=refusal.advice
-            )
-            raise
         if not duplicate:
             self.events.add_mail(EventType.ACCEPTED, OPERATOR, to, mail)
         return Receipt(message_id, mode, state, duplicate)

@@ -17,6 +17,7 @@ from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_inference import AgentInference, Effort
 from swarm_wire.agent_mail import Mail, Mode, Origin
 from swarm_wire.client.own_key import Seen, judge
+from swarm_wire.client.recent import Recent
 from swarm_wire.client.streams import Stored
 from swarm_wire.swarm_directory import Directory, Member
 
@@ -182,3 +183,10 @@ def test_notes_count_towards_the_hop_only_in_a_turn_of_their_own():
     note = letter(mode=Mode.NOTE, hop=9)
     assert batching.hop([letter(hop=2), note, letter(hop=3)]) == 3
     assert batching.hop([note]) == 9
+
+
+def test_a_bounded_memory_forgets_the_oldest_first():
+    recent = Recent(2)
+    for key in "abac":
+        recent[key] = None
+    assert list(recent) == ["b", "c"]

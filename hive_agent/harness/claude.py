@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING
 
 import anyio
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from hive_agent.harness import Ending, Outcome, Turn
 from hive_agent.journal import Journal
@@ -48,7 +48,6 @@ class ClaudeHarness:
         if isinstance(process, Outcome):
             return process
         outcome = await process.run(turn.prompt, turn, self._on_progress)
-        outcome.fell_back_to = process.fell_back_to
         now = self._conversation
         # Claude Code keeps a prompt that got no answer. After a failure it would fail every later
         # turn too, and through a long outage it would pile up.
@@ -106,7 +105,8 @@ class ClaudeHarness:
 
     def _ways_to_resume(self) -> list[tuple[str | None, str | None]]:
         """The best first. After a kill, the transcript may lack the entry or not exist."""
-        session, _, entry, rewind = astuple(self._conversation)
+        now = self._conversation
+        session, entry, rewind = now.session, now.last_kept, now.rewind
         ways: list[tuple[str | None, str | None]] = []
         if session and rewind and entry:
             ways.append((session, entry))

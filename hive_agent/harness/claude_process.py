@@ -56,7 +56,7 @@ class ClaudeProcess:
         self._unanswered: set[str] = set()
         self._tools_checked = tools is None
         self.alive = False
-        self.fell_back_to: str | None = None
+        self._fell_back_to: str | None = None
 
     async def start(self, on: Effective, session: str | None, up_to_entry: str | None) -> None:
         try:
@@ -83,10 +83,12 @@ class ClaudeProcess:
         turn: Turn | None = None,
         on_progress: Callable[[str, str], None] | None = None,
     ) -> Outcome:
-        self._turn, self.fell_back_to = turn, None
+        self._turn, self._fell_back_to = turn, None
         try:
             await self._say(prompt)
-            return await self._listen(on_progress)
+            outcome = await self._listen(on_progress)
+            outcome.fell_back_to = self._fell_back_to
+            return outcome
         finally:
             self._turn = None
 
@@ -173,7 +175,7 @@ class ClaudeProcess:
         if message.subtype == "status" and self._turn:
             await self._turn.set_compacting(message.data.get("status") == "compacting")
         elif message.subtype == "model_fallback" and self._turn:
-            self.fell_back_to = str(message.data.get("fallback_model", "another model"))
+            self._fell_back_to = str(message.data.get("fallback_model", "another model"))
         elif message.subtype == "init" and not self._tools_checked:
             self._tools_checked = True
             name, offered = self._spec.name, message.data.get("tools", [])

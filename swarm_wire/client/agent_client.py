@@ -3,7 +3,7 @@
 import asyncio
 import os
 import secrets
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -25,6 +25,7 @@ from swarm_wire.client.ledger import REMEMBERED, MemoryLedger
 from swarm_wire.client.link import Link
 from swarm_wire.client.mailbox import Delivery, Mailbox, MailKey
 from swarm_wire.client.own_key import OwnKey
+from swarm_wire.client.recent import Recent
 from swarm_wire.client.roster import Roster
 from swarm_wire.client.sender import Chain, Sender
 from swarm_wire.codec import decode
@@ -61,7 +62,7 @@ class AgentClient:
         )
         self._chain = Chain()
         self._arrived: deque[Delivery] = deque()
-        self._done: OrderedDict[MailKey, None] = OrderedDict()
+        self._done: Recent[MailKey, None] = Recent(REMEMBERED)
         self._receiving = asyncio.Lock()
         self._signalled = asyncio.Event()
         self._link.follow(agent_signal.subject(name), self._on_signal)
@@ -152,8 +153,6 @@ class AgentClient:
 
     async def _finish(self, delivery: Delivery) -> None:
         self._done[delivery.key] = None
-        if len(self._done) > REMEMBERED:
-            self._done.popitem(last=False)
         await self._mailbox.ack(delivery)
 
     def _log(self, event: EventType, delivery: Delivery, **fields: str | None) -> None:

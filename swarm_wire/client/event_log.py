@@ -3,7 +3,8 @@
 import asyncio
 import secrets
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import anyio
@@ -14,7 +15,7 @@ from swarm_wire.agent_mail import Ask, Content, Mail
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import store
 from swarm_wire.codec import encode
-from swarm_wire.errors import SwarmError
+from swarm_wire.errors import MailRefused, SwarmError
 
 _MAX_WAITING = 10_000
 _MAX_BATCH = 200
@@ -49,6 +50,17 @@ class EventLog:
         else:
             about = {"mode": "answer", "text": content.text}
         self.add(event, message_id=content.id, sender=sender, to=to, **(about | fields))
+
+    @contextmanager
+    def logging_refusal(
+        self, sender: str, to: str, content: Content, turn: str | None = None
+    ) -> Iterator[None]:
+        try:
+            yield
+        except MailRefused as refusal:
+            why = {"turn": turn, "code": refusal.code, "text": refusal.advice}
+            self.add_mail(EventType.REFUSED, sender, to, content, **why)
+            raise
 
     async def run(self) -> None:
         while True:

@@ -1,11 +1,11 @@
 """What a sender remembers of the mail it has sent, so that a key is used for one message only."""
 
 import hashlib
-from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Protocol
 
 from swarm_wire.agent_mail import Mail
+from swarm_wire.client.recent import Recent
 
 REMEMBERED = 10_000
 
@@ -37,15 +37,13 @@ class MemoryLedger:
     """Remembers the last 10,000 messages for as long as the process lives."""
 
     def __init__(self) -> None:
-        self._sent: OrderedDict[str, Sent] = OrderedDict()
+        self._sent: Recent[str, Sent] = Recent(REMEMBERED)
 
     def recall(self, message_id: str) -> Sent | None:
         return self._sent.get(message_id)
 
     def record(self, message_id: str, sent: Sent) -> None:
         self._sent[message_id] = sent
-        if len(self._sent) > REMEMBERED:
-            self._sent.popitem(last=False)
 
     def forget(self, message_id: str) -> None:
         self._sent.pop(message_id, None)

@@ -9,7 +9,6 @@ unacked messages as the broker counts.
 import asyncio
 import secrets
 import time
-from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -24,6 +23,7 @@ from swarm_wire import agent_dead, agent_mail, grants
 from swarm_wire.agent_dead import DeadLetter
 from swarm_wire.agent_mail import ACK_WAIT_SECONDS, Content
 from swarm_wire.client.link import Link
+from swarm_wire.client.recent import Recent
 from swarm_wire.client.streams import JetStreamError, Response, store
 from swarm_wire.codec import Payload, decode, encode
 from swarm_wire.errors import BrokerAway, SwarmError, Undecodable
@@ -86,7 +86,7 @@ class Mailbox:
         self._held: dict[tuple[int, int], Delivery] = {}
         self._new: list[Delivery] = []
         self._handed_over: dict[MailKey, Delivery] = {}
-        self._acked: OrderedDict[tuple[int, int], None] = OrderedDict()
+        self._acked: Recent[tuple[int, int], None] = Recent(2 * agent_mail.MAX_HELD)
         self._seen_while_unsettled: set[tuple[int, int]] | None = set()
         self._last_number = 0
         self._pulled_at = 0.0
@@ -180,8 +180,6 @@ class Mailbox:
         """Should it come again, it is acked on sight."""
         self._held.pop(delivery.position, None)
         self._acked[delivery.position] = None
-        if len(self._acked) > 2 * agent_mail.MAX_HELD:
-            self._acked.popitem(last=False)
 
     def _on_connect(self) -> None:
         self._deliveries = None

@@ -49,14 +49,18 @@ async def post(
         except (BrokerAway, JetStreamError) as error:
             if isinstance(error, JetStreamError) and error.code not in _PASSING:
                 raise _refusal(to, error) from None
-            if time.monotonic() >= give_up and getattr(error, "code", None) == _SHUT:
-                advice = f"The mailbox of {to} is shut until the operator runs `apply`."
-                raise MailRefused(MailCode.UNAVAILABLE, advice) from None
             if time.monotonic() >= give_up:
-                advice = f"The message may not have been stored ({error}). Try again later."
-                raise MailRefused(MailCode.UNAVAILABLE, advice) from None
+                raise _unavailable(to, error) from None
         await anyio.sleep(delay)
         delay, retrying = min(delay * 2, 0.5), True
+
+
+def _unavailable(to: str, error: BrokerAway | JetStreamError) -> MailRefused:
+    if isinstance(error, JetStreamError) and error.code == _SHUT:
+        advice = f"The mailbox of {to} is shut until the operator runs `apply`."
+    else:
+        advice = f"The message may not have been stored ({error}). Try again later."
+    return MailRefused(MailCode.UNAVAILABLE, advice)
 
 
 def _refusal(to: str, error: JetStreamError) -> MailRefused:

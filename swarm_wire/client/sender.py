@@ -1,7 +1,5 @@
 """An agent's way of sending: the guards, then the ledger, then the broker."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from swarm_wire import agent_mail, guards
@@ -47,22 +45,13 @@ class Sender:
 
     async def send(self, to: str, mail: Mail, turn: str | None = None) -> Receipt:
         """Raises `MailRefused`, after which the same mail may be sent again."""
-        with self._logging_refusal(to, mail, turn):
+        with self.events.logging_refusal(self.name, to, mail, turn):
             return await self._send(to, mail, turn)
 
     async def post(self, to: str, content: Content, turn: str | None = None) -> None:
         """For an ask or an answer, which meet no guard of ours but the route."""
-        with self._logging_refusal(to, content, turn):
+        with self.events.logging_refusal(self.name, to, content, turn):
             await self._post(to, content, turn)
-
-    @contextmanager
-    def _logging_refusal(self, to: str, content: Content, turn: str | None) -> Iterator[None]:
-        try:
-            yield
-        except MailRefused as refusal:
-            why = {"turn": turn, "code": refusal.code, "text": refusal.advice}
-            self.events.add_mail(EventType.REFUSED, self.name, to, content, **why)
-            raise
 
     async def _post(self, to: str, content: Content, turn: str | None) -> bool:
         duplicate = await post(
