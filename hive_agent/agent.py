@@ -1,107 +1,119 @@
 """Puts one agent together, runs its loops, and takes it apart again."""
 
 import logging
-import sqlite3
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
 
 import anyio
+from anyio.abc import TaskGroup
 
+from hive_agent import prompts
 from hive_agent.asks import Asks
+from hive_agent.conversation import Conversation
+from hive_agent.dead_letters import DeadLetters
+from hive_agent.equipment import subagent_harness
 from hive_agent.harness import Harness
-from hive_agent.harness.claude import ClaudeHarness
-from hive_agent.harness.command import CommandHarness
 from hive_agent.inbox import Inbox
-from hive_agent.journal import Journal
 from hive_agent.outbox import Outbox
 from hive_agent.parts import Parts
-from hive_agent.spec import Spec
+from hive_agent.sorting import sort_forever
+from hive_agent.subagents.mail import TreeMail
+from hive_agent.subagents.running import Subagents
 from hive_agent.tools import Toolbox
+from hive_agent.tools.ask_operator import AskOperator
 from hive_agent.tools.peer import Peer
 from hive_agent.tools.send_message import SendMessage
+from hive_agent.tools.subagents import ListSubagents, SpawnSubagent, StopSubagent
 from hive_agent.turns import Turns
 from swarm_host.lifetime import task_group
-from swarm_host.locks import locked
+from swarm_wire import agent_signal
 from swarm_wire.agent_state import TurnState
-from swarm_wire.client.key_file import read_seed
-from swarm_wire.errors import SwarmError
 
 _log = logging.getLogger(__name__)
 
-_TOOLS = (SendMessage, Peer)
 
-
-async def run_agents(specs: list[Spec]) -> None:
-    """Runs until cancelled. One agent's end leaves the others running; the last one's is raised."""
-    running = len(specs)
-
-    async def run(parts: Parts) -> None:
-        nonlocal running
-        try:
-            await _run(parts)
-        except (SwarmError, sqlite3.Error) as error:
-            running -= 1
-            journal = "its journal failed: " if isinstance(error, sqlite3.Error) else ""
-            if not running:
-                raise SwarmError(f"{parts.spec.name}: {journal}{error}") from None
-            _log.error("%s has stopped: %s%s", parts.spec.name, journal, error)
-
-    with ExitStack() as stack:
-        claimed = [stack.enter_context(_claim(spec)) for spec in specs]
-        async with task_group() as tasks:
-            for parts in claimed:
-                tasks.start_soon(run, parts)
-            await anyio.sleep_forever()
-
-
-@contextmanager
-def _claim(spec: Spec) -> Iterator[Parts]:
-    seed = read_seed(spec.key_file)
-    with (
-        locked(spec.key_file, f"{spec.name} is already running on this hive; stop that one first"),
-        locked(spec.state_dir / "lock", f"another agent is using {spec.harness_dir}"),
-        closing(Journal(spec.state_dir / "journal.sqlite")) as journal,
-    ):
-        spec.make_workdir()
-        yield Parts(spec, seed, journal)
-
-
-async def _run(parts: Parts) -> None:
-    harness = _harness(parts)
+async def run_agent(parts: Parts, harness: Harness, stop: anyio.Event) -> None:
+    """Once `stop` is set, running turns get their grace period. Cancelling it gives them none."""
     try:
         async with task_group() as tasks:
-            asks = Asks(parts, harness, tasks)
-            inbox, outbox = Inbox(parts, asks), Outbox(parts)
-            toolbox = Toolbox([SendMessage(parts, outbox), Peer(parts, asks)])
-
-            async def heartbeat() -> None:
-                problem = parts.mailbox.problem
-                advice = f"cannot reach its mailbox ({problem}); check its key, and run `apply`"
-                await parts.presence.notice("mailbox", problem and advice)
-                await parts.presence.publish()
-                inbox.changed.set()  # New settings can make waiting mail start a turn.
-
             tasks.start_soon(parts.link.keep)
-            tasks.start_soon(parts.settings.follow, heartbeat)
-            tasks.start_soon(parts.mailbox.run)
-            tasks.start_soon(parts.events.run)
-            tasks.start_soon(outbox.send_replies_forever)
-            # Mail that the journal calls handled is acked on sight, so its answer must go first.
-            await outbox.flush()
-            tasks.start_soon(inbox.sort_forever)
-            tasks.start_soon(inbox.bury_forever)
-            await Turns(parts, inbox, outbox, harness, toolbox).run_forever()
+            tasks.start_soon(parts.progress.store_forever)
+            # Inside, so that what the last turns spend as they are cut is still stored.
+            try:
+                async with task_group() as work:
+                    work.start_soon(_Agent(parts, harness, work).run_forever)
+                    await stop.wait()
+                    await _come_to_rest(parts)
+            finally:
+                parts.sender.closed = True
+                await harness.close()
+            with anyio.move_on_after(1 if parts.link.connected else 0):
+                await parts.progress.flush()
     finally:
         with anyio.CancelScope(shield=True):
-            parts.sender.closed = True
-            await harness.close()
-            await parts.presence.enter(TurnState.OFFLINE, "it was stopped")
+            parts.presence.enter(TurnState.OFFLINE, "it was stopped")
+            await parts.presence.publish()
             await parts.mailbox.release()
             await parts.events.close()
             await parts.link.close()
 
 
-def _harness(parts: Parts) -> Harness:
-    if parts.spec.config.chosen_harness == "command":
-        return CommandHarness(parts.spec)
-    return ClaudeHarness(parts.spec, parts.journal, [tool.definition for tool in _TOOLS])
+async def _come_to_rest(parts: Parts) -> None:
+    grace = parts.spec.config.grace_seconds
+    if parts.brakes.busy and grace:
+        name = parts.spec.name
+        _log.info("%s: its turn has %g s to finish; a second signal ends it now", name, grace)
+    with anyio.move_on_after(grace):
+        await parts.brakes.come_to_rest()
+
+
+class _Agent:
+    def __init__(self, parts: Parts, harness: Harness, tasks: TaskGroup) -> None:
+        self._parts = parts
+        self._tasks = tasks
+        self._has_tools = harness.has_tools
+        self._dead_letters = DeadLetters(parts)
+        self._inbox = Inbox(parts, self._dead_letters.add)
+        self._outbox = Outbox(parts)
+        self._asks = Asks(parts, harness, tasks)
+        self._subagents = subagents = Subagents(
+            parts, self._inbox, tasks, lambda one: (subagent_harness(parts, one), for_all)
+        )
+        for_all: Toolbox = Toolbox(
+            SendMessage(parts, self._outbox, TreeMail(parts, subagents)),
+            *(tool(parts, subagents) for tool in (SpawnSubagent, ListSubagents, StopSubagent)),
+            AskOperator(parts),
+        )
+        own = for_all.with_tools(Peer(parts, self._asks))
+        self._conversation = Conversation(parts, self._inbox, harness, own)
+        parts.settings.on_signal = self._on_signal
+
+    async def run_forever(self) -> None:
+        parts, start = self._parts, self._tasks.start_soon
+        self._subagents.recover()
+        start(parts.settings.follow, self._heartbeat)
+        start(parts.presence.publish_changes_forever)
+        start(parts.brakes.watch_forever)
+        start(parts.mailbox.run)
+        start(parts.events.run)
+        start(self._outbox.send_replies_forever)
+        # Mail that the journal calls handled is acked on sight, so its answer must go first.
+        await self._outbox.flush()
+        start(sort_forever, parts, self._inbox, self._asks, self._dead_letters)
+        start(self._dead_letters.bury_forever)
+        start(self._subagents.wake_forever)
+        await Turns(parts, self._inbox, self._outbox, self._conversation).run_forever()
+
+    async def _heartbeat(self) -> None:
+        parts, problem = self._parts, self._parts.mailbox.problem
+        advice = f"cannot reach its mailbox ({problem}); check its key, and run `apply`"
+        parts.presence.notice("mailbox", problem and advice)
+        await parts.presence.publish()
+        parts.bell.ring()  # Time has passed, and the day may have turned.
+
+    def _on_signal(self, signal: str) -> None:
+        if signal == agent_signal.SET_ASIDE:
+            self._conversation.set_aside()
+        elif signal == agent_signal.INTERRUPT:
+            self._subagents.interrupt()
+            # Its conversation keeps the unfinished work, which it would otherwise take up again.
+            if self._conversation.interrupt() and self._has_tools:
+                self._subagents.tree.tell(self._parts.spec.name, prompts.INTERRUPTED)

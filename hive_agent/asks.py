@@ -12,7 +12,8 @@ import anyio
 from anyio.abc import TaskGroup
 
 from hive_agent import prompts
-from hive_agent.harness import Ending, Harness
+from hive_agent.harness import Ending, Harness, Outcome
+from hive_agent.meter import Meter
 from hive_agent.parts import Parts
 from swarm_host.backoff import backoff
 from swarm_wire import agent_mail, envelope
@@ -66,30 +67,47 @@ class Asks:
         self._tasks.start_soon(self._answer_in_time, delivery, ask)
 
     async def _answer_in_time(self, delivery: Delivery, ask: Ask) -> None:
-        waited = (self._parts.link.now() - delivery.stored_at).total_seconds()
-        with anyio.move_on_after(ask.deadline_seconds - waited) as deadline:
+        parts, meter = self._parts, Meter(self._parts)
+        waited = (parts.link.now() - delivery.stored_at).total_seconds()
+        with (
+            parts.brakes.working(),
+            anyio.move_on_after(ask.deadline_seconds - waited) as deadline,
+        ):
             async with self._slots:
                 self._log(EventType.TAKEN, delivery, ask)
-                answer = await self._think(delivery.sender, ask)
+                answer = await self._think(delivery.sender, ask, meter)
             await self._deliver(delivery.sender, answer)
-            self._log(EventType.HANDLED, delivery, ask, code=answer.outcome, text=None)
+            self._log(
+                EventType.HANDLED, delivery, ask, code=answer.outcome, text=None, usd=meter.usd
+            )
         if deadline.cancelled_caught:
-            self._log(EventType.DROPPED, delivery, ask, code="late")
-        self._parts.journal.mark_done(delivery.key)
-        await self._parts.mailbox.ack(delivery)
+            self._log(EventType.DROPPED, delivery, ask, code="late", usd=meter.usd)
+        parts.journal.mark_done(delivery.key)
+        await parts.mailbox.ack(delivery)
 
-    async def _think(self, asker: str, ask: Ask) -> AskAnswer:
-        settings = self._parts.settings
-        answer_id = self._parts.sender.message_id("answer", asker, ask.id)
+    async def _run_aside(self, prompt: str, meter: Meter) -> Outcome:
+        settings, brakes = self._parts.settings, self._parts.brakes
         await settings.read()
+        while not (brakes.released or brakes.hold or brakes.stopping):
+            await self._parts.bell.wait()
         if not settings.control.value.mail:
-            return AskAnswer(answer_id, ask.id, AskOutcome.REFUSED, "", "its mail is turned off")
-        question = envelope.agent_question(asker, ask.question)
-        outcome = await self._harness.answer(
-            f"{prompts.side_notice()}\n\n{question}", settings.effective
+            return Outcome(Ending.FAILED, "its mail is turned off")
+        if brakes.released:
+            with brakes.until_paused():
+                outcome = await self._harness.answer(prompt, settings.effective, meter)
+                if outcome.ending is not Ending.HALTED:
+                    return outcome
+        hold = brakes.hold
+        return Outcome(
+            Ending.FAILED, f"it is {hold.state}: {hold.reason}" if hold else "it stopped"
         )
+
+    async def _think(self, asker: str, ask: Ask, meter: Meter) -> AskAnswer:
+        answer_id = self._parts.sender.message_id("answer", asker, ask.id)
+        question = envelope.agent_question(asker, ask.question)
+        outcome = await self._run_aside(f"{prompts.side_notice()}\n\n{question}", meter)
         text = outcome.text[: agent_mail.MAX_ASK_ANSWER_CHARS]
-        if outcome.ending in (Ending.FAILED, Ending.OUTAGE):
+        if not outcome.handled:
             return AskAnswer(answer_id, ask.id, AskOutcome.REFUSED, "", text[:500])
         if outcome.ending is Ending.TURN_LIMIT:
             return AskAnswer(
@@ -110,7 +128,7 @@ class Asks:
             await anyio.sleep(backoff(refusals, first=0.25, most=10))
 
     def _log(
-        self, event: EventType, delivery: Delivery, content: Ask | AskAnswer, **fields: str | None
+        self, event: EventType, delivery: Delivery, content: Ask | AskAnswer, **fields: object
     ) -> None:
         self._parts.events.add_mail(
             event, delivery.sender, self._parts.spec.name, content, **fields

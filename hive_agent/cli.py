@@ -8,7 +8,6 @@ import anyio
 import typer
 
 from swarm_host.layout import typed_command
-from swarm_host.lifetime import until_signalled
 from swarm_host.terminal import log_to_stderr, run_app
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -49,7 +48,7 @@ def run(
 
     For the command harness, end with `-- COMMAND...`.
     """
-    from hive_agent.agent import run_agents
+    from hive_agent.process import run_agents
     from hive_agent.spec import Flags, specs
 
     given = {
@@ -72,7 +71,7 @@ def run(
     )
     agents = specs(names, flags)
     log_to_stderr(as_json=as_json)
-    anyio.run(until_signalled, lambda: run_agents(agents))
+    anyio.run(run_agents, agents)
 
 
 def main() -> None:

@@ -2,7 +2,8 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -43,6 +44,7 @@ CREATE TABLE replies (recipient TEXT NOT NULL, turn TEXT NOT NULL, mail BLOB NOT
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
+_NAMED = "WHERE instr(name, ?) = 1"
 _SENT = "SELECT digest, recipient, excerpt, turn, accepted FROM sent"
 
 
@@ -66,6 +68,7 @@ class Reply:
 
 class Journal:
     def __init__(self, path: Path) -> None:
+        self._in_transaction = False
         try:
             self._db = sqlite3.connect(path)
             version = self._db.execute("PRAGMA user_version").fetchone()[0]
@@ -78,7 +81,7 @@ class Journal:
             self._db.execute("PRAGMA synchronous = FULL")
             if version == 0:
                 self._db.executescript(_SCHEMA)
-            with self._db:
+            with self.transaction():
                 self._prune()
         except sqlite3.Error as error:
             raise SwarmError(f"cannot open the journal {path}: {error}") from None
@@ -86,13 +89,38 @@ class Journal:
     def close(self) -> None:
         self._db.close()
 
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Makes one step of all that is written inside it. Nothing inside may await."""
+        outermost, self._in_transaction = not self._in_transaction, True
+        try:
+            with self._db if outermost else nullcontext():
+                yield
+        finally:
+            self._in_transaction = not outermost
+
+    # Named values
+
     def load(self, name: str, schema: type[T]) -> T | None:
         row = self._db.execute("SELECT value FROM state WHERE name = ?", (name,)).fetchone()
         return decode(row[0], schema) if row else None
 
+    def load_all(self, prefix: str, schema: type[T]) -> list[T]:
+        """In the order in which they were last saved."""
+        rows = self._db.execute(f"SELECT value FROM state {_NAMED} ORDER BY rowid", (prefix,))
+        return [decode(value, schema) for (value,) in rows]
+
     def save(self, name: str, value: object) -> None:
-        with self._db:
-            self._save(name, value)
+        """None deletes it."""
+        with self.transaction():
+            if value is None:
+                self._db.execute("DELETE FROM state WHERE name = ?", (name,))
+            else:
+                self._db.execute("REPLACE INTO state VALUES (?, ?)", (name, encode(value)))
+
+    def delete_all(self, prefix: str) -> None:
+        with self.transaction():
+            self._db.execute(f"DELETE FROM state {_NAMED}", (prefix,))
 
     # Mail that came in
 
@@ -104,7 +132,7 @@ class Journal:
 
     def take(self, turn: str, keys: Iterable[MailKey]) -> None:
         """Counts the attempt before it is made, since a crash leaves no time to."""
-        with self._db:
+        with self.transaction():
             for key in keys:
                 earlier = filter(self.sent_in, self.past(key).turns[-_MAX_TURNS_KEPT:])
                 turns = " ".join([*earlier, turn])
@@ -112,28 +140,26 @@ class Journal:
 
     def give_back(self, keys: Iterable[MailKey]) -> None:
         """The turn ended through no fault of the mail's, so the attempt does not count."""
-        with self._db:
+        with self.transaction():
             self._upsert(keys, "attempts = attempts - 1")
 
     def fail(self, keys: Iterable[MailKey], failure: str) -> None:
-        with self._db:
+        with self.transaction():
             self._upsert(keys, "failure = ?", failure)
 
     def mark_done(self, key: MailKey) -> None:
-        with self._db:
+        with self.transaction():
             self._upsert([key], "done = 1")
 
-    def finish(self, keys: Iterable[MailKey], answer: Answer, replies: Iterable[Reply]) -> None:
-        """In one step, so that no crash leaves mail handled and its answer forgotten."""
-        with self._db:
-            self._upsert(keys, "done = 1")
-            self._save(_UNSTORED_ANSWER, answer)
+    # What has yet to go out
+
+    def keep_answer(self, answer: Answer, replies: Iterable[Reply]) -> None:
+        with self.transaction():
+            self.save(_UNSTORED_ANSWER, answer)
             self._db.executemany(
                 "INSERT INTO replies VALUES (?, ?, ?)",
                 [(reply.to, reply.turn, encode(reply.mail)) for reply in replies],
             )
-
-    # What has yet to go out
 
     def unstored_answer(self) -> Answer | None:
         return self.load(_UNSTORED_ANSWER, Answer)
@@ -153,7 +179,7 @@ class Journal:
         return int(self._db.execute(query, (to,)).fetchone()[0]) < MAX_REPLIES_PER_RECIPIENT
 
     def reply_settled(self, row: int) -> None:
-        with self._db:
+        with self.transaction():
             self._db.execute("DELETE FROM replies WHERE rowid = ?", (row,))
 
     # Mail that went out: the sender's `Ledger`
@@ -163,7 +189,7 @@ class Journal:
         return Sent(*row) if row else None
 
     def record(self, message_id: str, sent: Sent) -> None:
-        with self._db:
+        with self.transaction():
             self._db.execute(
                 "REPLACE INTO sent VALUES (?, ?, ?, ?, ?, ?, ?)",
                 (message_id, time.time(), *vars(sent).values()),
@@ -171,7 +197,7 @@ class Journal:
             self._count_write()
 
     def forget(self, message_id: str) -> None:
-        with self._db:
+        with self.transaction():
             self._db.execute("DELETE FROM sent WHERE id = ?", (message_id,))
 
     def in_doubt(self, turn: str | None, digest: str) -> str | None:
@@ -183,12 +209,6 @@ class Journal:
     def sent_in(self, turn: str) -> list[Sent]:
         rows = self._db.execute(f"{_SENT} WHERE turn = ? ORDER BY rowid", (turn,))
         return [Sent(*row) for row in rows]
-
-    def _save(self, name: str, value: object) -> None:
-        if value is None:
-            self._db.execute("DELETE FROM state WHERE name = ?", (name,))
-        else:
-            self._db.execute("REPLACE INTO state VALUES (?, ?)", (name, encode(value)))
 
     def _upsert(self, keys: Iterable[MailKey], assignments: str, *values: str) -> None:
         for key in keys:

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import anyio
 
@@ -36,14 +37,19 @@ class Outbox:
 
     async def send(self, to: str, mail: Mail, turn: str | None) -> Receipt:
         """Raises `MailRefused`."""
-        try:
+        with self.showing_hop_limit(to):
             return await self._parts.sender.send(to, mail, turn)
+
+    @contextmanager
+    def showing_hop_limit(self, to: str) -> Iterator[None]:
+        try:
+            yield
         except MailRefused as refusal:
             if refusal.code is MailCode.MAX_HOPS_EXCEEDED:
                 limit = self._parts.settings.control.value.max_hops
                 text = f"a chain of mail met max_hops ({limit}) on its way to {to[:63]}"
                 _log.warning("%s: %s", self._parts.spec.name, text)
-                await self._parts.presence.notice(HOP_NOTICE, text)
+                self._parts.presence.notice(HOP_NOTICE, text)
             raise
 
     def replies(self, turn: str, chain: Chain, taken: Sequence[Letter], text: str) -> list[Reply]:
@@ -53,7 +59,7 @@ class Outbox:
         askers = {
             letter.sender: letter.mail.id
             for letter in taken
-            if letter.sender != OPERATOR and letter.mail.mode is not Mode.NOTE
+            if letter.delivery and letter.sender != OPERATOR and letter.mail.mode is not Mode.NOTE
         }
         body, sender = self._fit(text), self._parts.sender
         replies = [
@@ -67,6 +73,8 @@ class Outbox:
         self._replies_waiting.set()
         if (answer := self._journal.unstored_answer()) is None:
             return
+        # Whoever sees the answer can count on its cost and its schedule marks being stored.
+        await self._parts.progress.flush()
         subject = agent_answer.subject(self._parts.spec.name)
         once = {"Nats-Msg-Id": self._parts.sender.message_id("answer", answer.turn)}
         failures = 0
@@ -76,11 +84,11 @@ class Outbox:
                 break
             except (BrokerAway, JetStreamError) as error:
                 if isinstance(error, JetStreamError):
-                    await self._parts.presence.notice("answer", f"cannot store an answer: {error}")
+                    self._parts.presence.notice("answer", f"cannot store an answer: {error}")
                 failures += 1
                 await anyio.sleep(backoff(failures, first=0.1, most=1))
         self._journal.answer_stored()
-        await self._parts.presence.notice("answer", None)
+        self._parts.presence.notice("answer", None)
 
     async def send_replies_forever(self) -> None:
         """Apart from the turns: two agents that each waited for room would wait for ever."""

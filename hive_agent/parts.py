@@ -1,7 +1,11 @@
 """The long-lived parts of one agent, which its loops and its tools share."""
 
+from hive_agent.bell import Bell
+from hive_agent.brakes import Brakes
 from hive_agent.journal import Journal
 from hive_agent.presence import Presence
+from hive_agent.progress import ProgressKeeper
+from hive_agent.questions import Questions
 from hive_agent.settings import Settings
 from hive_agent.spec import Spec
 from swarm_wire import grants
@@ -17,12 +21,16 @@ class Parts:
         name = spec.name
         self.spec = spec
         self.journal = journal
-        self.link = Link(spec.url, seed, name=name, inbox=grants.inbox_prefix(name))
-        self.roster = Roster(self.link)
-        self.events = EventLog(self.link, name)
-        self.mailbox = Mailbox(self.link, name, seed)
-        self.settings = Settings(spec, self.link, journal)
-        self.presence = Presence(spec, self.link, self.settings)
+        self.bell = bell = Bell()
+        self.link = link = Link(spec.url, seed, name=name, inbox=grants.inbox_prefix(name))
+        self.roster = Roster(link)
+        self.events = EventLog(link, name)
+        self.mailbox = Mailbox(link, name, seed)
+        self.settings = Settings(spec, link, journal, bell)
+        self.progress = ProgressKeeper(name, link, journal, bell)
+        self.brakes = Brakes(link, self.settings, self.progress, bell)
+        self.presence = Presence(spec, link, self.settings, self.progress, self.brakes, bell)
+        self.questions = Questions(self)
         self.sender = Sender(
-            name, self.link, self.roster, self.events, self.settings.control, journal, seed
+            name, link, self.roster, self.events, self.settings.control, journal, seed
         )

@@ -6,6 +6,11 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from msgspec.structs import replace
+
+from hive_agent.bell import Bell
+from hive_agent.brakes import Brakes, Hold
+from hive_agent.progress import ProgressKeeper
 from hive_agent.settings import Settings
 from hive_agent.spec import Spec
 from swarm_wire import __version__, agent_state
@@ -16,62 +21,129 @@ from swarm_wire.codec import encode
 from swarm_wire.errors import SwarmError
 
 _MAX_TEXT_CHARS = 500
+_IN_TURN = (TurnState.THINKING, TurnState.COMPACTING)
+
+
+def shown_state(own: Hold, hold: Hold | None, *, asking: bool) -> Hold:
+    """`own` is what the agent's own conversation does. A subagent may be the one that asks."""
+    if own.state is TurnState.OFFLINE:
+        return own
+    if hold and own.state not in _IN_TURN and not asking:
+        return hold
+    if asking and own.state is not TurnState.PARKED:
+        return Hold(TurnState.WAITING, "it has a question; see `swarm-controller questions`")
+    return own
 
 
 class Presence:
-    def __init__(self, spec: Spec, link: Link, settings: Settings) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        link: Link,
+        settings: Settings,
+        progress: ProgressKeeper,
+        brakes: Brakes,
+        bell: Bell,
+    ) -> None:
         self._spec = spec
         self._link = link
         self._settings = settings
+        self._progress = progress
+        self._brakes = brakes
+        self._bell = bell
         self._started = time.monotonic()
-        self._state, self._reason, self._since = TurnState.IDLE, "", link.now()
-        self._of_this_turn: tuple[Effective, int] | None = None
+        self._own = Hold(TurnState.IDLE, "")
+        self._turn: tuple[str, Effective, int] | None = None
         self._notices: dict[str, str] = {}
+        self._budget_doubt: str | None = None
+        self._facts: dict[str, Any] = {"subagents": 0, "questions": 0}
+        self._last: Header | None = None
+        self._since = link.now()
 
-    async def begin_turn(self) -> Effective:
+    def begin_turn(self, turn: str) -> Effective:
         """Fixes what the turn runs on. The header shows that until the turn ends."""
-        self._of_this_turn = (self._settings.effective, self._settings.revision)
-        await self.enter(TurnState.THINKING)
-        return self._of_this_turn[0]
+        self._turn = (turn, self._settings.effective, self._settings.revision)
+        self.enter(TurnState.THINKING)
+        return self._settings.effective
 
-    async def enter(self, state: TurnState, reason: str = "") -> None:
-        if state not in (TurnState.THINKING, TurnState.COMPACTING):
-            self._of_this_turn = None
-        if (state, reason) != (self._state, self._reason):
-            self._state, self._reason, self._since = state, reason, self._link.now()
-            await self.publish()
+    def enter(self, state: TurnState | Hold, reason: str = "") -> None:
+        own = state if isinstance(state, Hold) else Hold(state, reason)
+        if own.state not in _IN_TURN:
+            self._turn = None
+        if own != self._own:
+            self._own = own
+            self._bell.ring()
 
-    async def notice(self, topic: str, text: str | None) -> None:
+    def notice(self, topic: str, text: str | None) -> None:
         """Shows the operator `text` until the topic is given None."""
         if self._notices.get(topic) != text:
             self._notices.pop(topic, None)
             self._notices |= {topic: text} if text else {}
+            self._bell.ring()
+
+    def doubt_the_budget(self, why: str | None) -> None:
+        """A notice that shows only while there is a budget."""
+        self._budget_doubt = why
+
+    def show(self, **facts: object) -> None:
+        """`facts` are fields of `Header`."""
+        if (now := self._facts | facts) != self._facts:
+            self._facts = now
+            self._bell.ring()
+
+    async def publish_changes_forever(self) -> None:
+        while True:
+            # Before the first heartbeat, the settings may not have been read.
+            while self._last and self._header() != self._last:
+                await self.publish()
+            await self._bell.wait()
+
+    async def publish_change(self) -> None:
+        """For a change that must be seen before what comes next."""
+        if self._header() != self._last:
             await self.publish()
 
     async def publish(self) -> None:
         """A header that the broker misses is made up for by the one sent on reconnecting."""
+        header = self._header()
+        if self._last and self._last.turn_state != header.turn_state:
+            self._since = self._link.now()
+        self._last = header
+        uptime = int(time.monotonic() - self._started)
+        header = replace(header, since=self._since, uptime_seconds=uptime)
         with suppress(SwarmError):
-            await self._link.publish(agent_state.subject(self._spec.name), encode(self._header()))
+            await self._link.publish(agent_state.subject(self._spec.name), encode(header))
 
     def _header(self) -> Header:
-        settings = self._settings
-        effective, revision = self._of_this_turn or (settings.effective, settings.revision)
+        settings, budget = self._settings, self._settings.control.value.budget_usd
+        turn, effective, revision = self._turn or (None, settings.effective, settings.revision)
+        shown = shown_state(self._own, self._brakes.hold, asking=self._facts["questions"] > 0)
+        notices = [*self._notices.values(), *settings.file_problems]
+        if problem := self._progress.problem:
+            notices.insert(0, f"cannot keep its spend in the broker ({problem}); run `apply`")
+        if budget is not None and self._budget_doubt:
+            notices.insert(0, self._budget_doubt)
         return Header(
             agent=self._spec.name,
-            turn_state=self._state,
+            turn_state=shown.state,
             model=effective.model,
             effort=effective.effort,
             model_source=effective.model_source,
             effort_source=effective.effort_source,
             revision=revision,
             hive=self._spec.hive,
-            since=self._since,
             version=__version__,
-            uptime_seconds=int(time.monotonic() - self._started),
             harness=self._spec.config.chosen_harness,
-            reason=_fit(self._reason),
+            reason=_fit(shown.reason),
             settings_stale=_fit(settings.stale),
-            notice=_fit("; ".join([*self._notices.values(), *settings.file_problems])),
+            notice=_fit("; ".join(notices)),
+            until=shown.until,
+            turn=turn,
+            spend_today_usd=self._progress.spent_today,
+            budget_usd=budget,
+            max_subagents=settings.inference.value.max_subagents,
+            subagent_models=settings.subagent_models,
+            **self._facts,
             **_machine_facts(),
         )
 

@@ -1,15 +1,24 @@
 """One turn: the mail that it has taken, and what the harness may ask of the agent meanwhile."""
 
+import json
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
+
+import anyio
 
 from hive_agent import batching, prompts
 from hive_agent.inbox import Inbox, Letter
+from hive_agent.meter import Meter
 from hive_agent.parts import Parts
-from hive_agent.tools import Toolbox, ToolResult
+from hive_agent.questions import NoAnswer
+from hive_agent.tools import Call, Toolbox, ToolResult, turn_is_over
 from swarm_wire import envelope
 from swarm_wire.agent_events import EventType
+from swarm_wire.agent_inference import Effective
+from swarm_wire.agent_mail import Origin
+from swarm_wire.agent_progress import MAX_QUESTION_CHARS, NO, YES, QuestionKind
 from swarm_wire.agent_state import TurnState
 from swarm_wire.client.sender import Chain
 
@@ -18,12 +27,21 @@ class RunningTurn:
     """Is the harness's `Turn`."""
 
     def __init__(
-        self, parts: Parts, inbox: Inbox, toolbox: Toolbox | None, batch: list[Letter]
+        self,
+        parts: Parts,
+        inbox: Inbox,
+        toolbox: Toolbox | None,
+        batch: list[Letter],
+        subagent: Effective | None,
+        handle: str | None,
     ) -> None:
         self._parts = parts
         self._inbox = inbox
         self._toolbox = toolbox
+        self._handle = handle
+        self._waits: set[anyio.CancelScope] = set()
         self.id = secrets.token_hex(6)
+        self.meter = Meter(parts)
         self.chain = Chain(origin=batch[0].mail.origin, turn=self.id)
         causes = batching.causes(batch)
         # The same when the turn runs again, so that a repeated tool call keeps its message id.
@@ -32,29 +50,74 @@ class RunningTurn:
         self.letters: list[Letter] = []
         self._on_trial = batching.on_trial(batch[0])
         sent = [one for turn in earlier for one in parts.journal.sent_in(turn)]
-        notice = f"{prompts.retry_notice(sent)}\n\n" if earlier else ""
+        asked = parts.questions.left_open(handle)
+        notice = f"{prompts.retry_notice(sent, asked)}\n\n" if earlier or asked else ""
         self.prompt = notice + self._take(batch)
+        self.on = subagent or parts.presence.begin_turn(self.id)
 
     def steer(self) -> str | None:
+        if self._on_trial or self._parts.brakes.stopping:
+            return None
         joining = batching.steering(self._inbox.waiting(), self.chain.origin)
-        return self._take(joining) if joining and not self._on_trial else None
+        return self._take(joining) if joining else None
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any], call_id: str) -> ToolResult:
         assert self._toolbox is not None
-        return await self._toolbox.call(name, arguments, f"{self._key}/{call_id}", self.chain)
+        rounds = max(letter.rounds for letter in self.letters)
+        call = Call(f"{self._key}/{call_id}", self.chain, self._handle, self.on.model, rounds)
+        with self._until_the_end():
+            return await self._toolbox.call(name, arguments, call)
+        return turn_is_over(name)
+
+    async def refuses(self, tool: str, arguments: Mapping[str, Any]) -> str | None:
+        text = f"{tool} {json.dumps(arguments, ensure_ascii=False)}"
+        if len(text) > MAX_QUESTION_CHARS:  # What was cut off would be approved unseen.
+            return "This needs the operator's approval, and is too long to show. Make it smaller."
+        with self._until_the_end():
+            try:
+                answer = await self._parts.questions.ask(
+                    QuestionKind.PERMISSION,
+                    text.encode(errors="backslashreplace").decode(),
+                    (YES, NO),
+                    subagent=self._handle,
+                    guest=self.chain.origin is Origin.GUEST,
+                )
+            except NoAnswer as error:
+                return f"Permission was denied. {error}"
+            return None if answer == YES else f"Permission was denied. The operator said: {answer}"
+        return "The turn is over."
 
     def saw_tool_call(self, name: str, arguments: Mapping[str, Any]) -> None:
-        self._parts.events.add(EventType.TOOL_CALL, turn=self.id, tool=name, text=repr(arguments))
+        self.log(EventType.TOOL_CALL, tool=name, text=repr(arguments))
 
-    async def set_compacting(self, compacting: bool) -> None:
-        await self._parts.presence.enter(TurnState.COMPACTING if compacting else TurnState.THINKING)
+    def set_compacting(self, compacting: bool) -> None:
+        if self._handle is None:
+            self._parts.presence.enter(TurnState.COMPACTING if compacting else TurnState.THINKING)
+
+    def end(self) -> None:
+        for scope in self._waits:
+            scope.cancel()
+
+    def log(self, event: EventType, **fields: Any) -> None:
+        self._parts.events.add(event, turn=self.id, subagent=self._handle, **fields)
 
     def log_mail(self, event: EventType, letters: Sequence[Letter], **fields: Any) -> None:
-        name = self._parts.spec.name
+        to = self._handle or self._parts.spec.name
         for letter in letters:
+            text = {"text": " ".join(filter(None, (letter.notice, letter.mail.body)))}
             self._parts.events.add_mail(
-                event, letter.sender, name, letter.mail, turn=self.id, **fields
+                event, letter.sender, to, letter.mail, turn=self.id, **(text | fields)
             )
+
+    @contextmanager
+    def _until_the_end(self) -> Iterator[None]:
+        """A harness may call from a task of its own, which the end of the turn does not reach."""
+        with anyio.CancelScope() as scope:
+            self._waits.add(scope)
+            try:
+                yield
+            finally:
+                self._waits.remove(scope)
 
     def _take(self, letters: list[Letter]) -> str:
         self._parts.journal.take(self.id, [letter.key for letter in letters])
@@ -63,5 +126,10 @@ class RunningTurn:
         self.letters += letters
         self.chain.hop = batching.hop(self.letters)
         self.log_mail(EventType.TAKEN, letters)
-        hint = self._toolbox is not None
-        return "\n\n".join(envelope.render(x.sender, x.mail, reply_hint=hint) for x in letters)
+        return "\n\n".join(map(self._render, letters))
+
+    def _render(self, letter: Letter) -> str:
+        hint = self._toolbox is not None and letter.notice is None
+        notice = letter.notice and envelope.swarm_notice(letter.notice)
+        mail = letter.mail.body and envelope.render(letter.sender, letter.mail, reply_hint=hint)
+        return "\n".join(filter(None, (notice, mail)))

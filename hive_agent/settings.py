@@ -2,60 +2,88 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
+from typing import Any, TypeVar
 
 import anyio
 
+from hive_agent.bell import Bell
 from hive_agent.journal import Journal
 from hive_agent.precedence import Choice, resolve
 from hive_agent.spec import EFFORT_FILE, MODEL_FILE, Spec
 from swarm_host.files import read_text
-from swarm_wire import agent_control, agent_inference, agent_signal
+from swarm_wire import agent_control, agent_inference, agent_schedules, agent_signal
 from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_inference import AgentInference, typed_effort, typed_model
+from swarm_wire.agent_schedules import Schedules
+from swarm_wire.agent_signal import Signal
 from swarm_wire.agent_state import HEARTBEAT_SECONDS
-from swarm_wire.client.link import Link
+from swarm_wire.client.link import Link, Msg
 from swarm_wire.client.own_key import OwnKey, Seen
 from swarm_wire.codec import decode
-from swarm_wire.errors import SwarmError
+from swarm_wire.errors import SwarmError, Undecodable
+
+T = TypeVar("T")
 
 _MAX_LOCAL_FILE_BYTES = 4096
 
 
 class Settings:
-    def __init__(self, spec: Spec, link: Link, journal: Journal) -> None:
+    def __init__(self, spec: Spec, link: Link, journal: Journal, bell: Bell) -> None:
         self._spec = spec
         self._journal = journal
-        self.inference = OwnKey(
-            link,
-            agent_inference.direct_get_subject(spec.name),
-            _parse_inference,
-            journal.load(agent_inference.BUCKET, Seen),
+        self._bell = bell
+        self._keys: dict[str, OwnKey[Any]] = {}
+
+        def own_key(bucket: str, subject: str, parse: Callable[[str], T]) -> OwnKey[T]:
+            self._keys[bucket] = key = OwnKey(link, subject, parse, journal.load(bucket, Seen))
+            return key
+
+        self.inference = own_key(
+            agent_inference.BUCKET, agent_inference.direct_get_subject(spec.name), _parse_inference
         )
-        self.control = OwnKey(
-            link,
+        self.control = own_key(
+            agent_control.BUCKET,
             agent_control.direct_get_subject(spec.name),
             partial(decode, schema=AgentControl),
-            journal.load(agent_control.BUCKET, Seen),
+        )
+        self.schedules = own_key(
+            agent_schedules.BUCKET,
+            agent_schedules.direct_get_subject(spec.name),
+            partial(decode, schema=Schedules),
         )
         self.file_problems: list[str] = []
+        self.on_signal: Callable[[str], None] = lambda _: None
         self._resolve()
         self._stirred = asyncio.Event()
-        link.follow(agent_signal.subject(spec.name), self._on_signal)
+        link.follow(agent_signal.subject(spec.name), self._hear)
         link.on_connect(self._stirred.set)
 
     @property
     def stale(self) -> str | None:
-        return self.inference.stale or (self.control.stale and f"limits: {self.control.stale}")
+        reasons = (
+            self.inference.stale,
+            self.control.stale and f"limits: {self.control.stale}",
+            self.schedules.stale and f"schedules: {self.schedules.stale}",
+            not self.control.known and "it takes no turn until it has read its limits",
+        )
+        return next((reason for reason in reasons if reason), None)
+
+    @property
+    def subagent_models(self) -> list[str] | None:
+        """None allows any."""
+        swarm = self.inference.value.subagent_models
+        return self._spec.config.subagent_models if swarm is None else swarm
 
     async def read(self) -> None:
-        new_inference, new_control = await asyncio.gather(
-            self.inference.read(), self.control.read()
-        )
-        if new_inference:
-            self._journal.save(agent_inference.BUCKET, self.inference.seen)
-        if new_control:
-            self._journal.save(agent_control.BUCKET, self.control.seen)
+        async def read_one(bucket: str) -> None:
+            if await self._keys[bucket].read():
+                self._journal.save(bucket, self._keys[bucket].seen)
+                self._resolve()
+                self._bell.ring()
+
+        await asyncio.gather(*map(read_one, self._keys))
         self._resolve()
 
     async def follow(self, after_each_read: Callable[[], Awaitable[None]]) -> None:
@@ -66,8 +94,10 @@ class Settings:
             await self.read()
             await after_each_read()
 
-    async def _on_signal(self, _: object) -> None:
+    async def _hear(self, message: Msg) -> None:
         self._stirred.set()
+        with suppress(Undecodable):
+            self.on_signal(decode(message.data, Signal).signal)
 
     def _resolve(self) -> None:
         self.file_problems = []
@@ -92,6 +122,7 @@ class Settings:
 
 def _parse_inference(json: str) -> AgentInference:
     inference = decode(json, AgentInference)
-    if inference.model is not None:
-        typed_model(inference.model)
+    for model in (inference.model, *(inference.subagent_models or ())):
+        if model is not None:
+            typed_model(model)
     return inference

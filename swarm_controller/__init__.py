@@ -7,11 +7,16 @@ who is in the swarm, and so needs the swarm's directory as well.
 from typing import TYPE_CHECKING
 
 from swarm_controller.controller import Controller
+from swarm_controller.controls import ControlChange
 from swarm_controller.dead_letters import DeadMail
+from swarm_controller.interrupts import Interruption
 from swarm_controller.limits import LimitsChange
 from swarm_controller.logs import LogEntry
 from swarm_controller.mail import NoAnswer
+from swarm_controller.progress import Spend
 from swarm_controller.provisioning import Applied
+from swarm_controller.questions import OpenQuestion
+from swarm_controller.schedules import ScheduleEntry
 from swarm_controller.settings import Change, NotInEffect, Revision, Settings
 from swarm_controller.status import AgentStatus
 
@@ -22,16 +27,21 @@ __all__ = [
     "AgentStatus",
     "Applied",
     "Change",
+    "ControlChange",
     "Controller",
     "DeadMail",
     "Enrolment",
+    "Interruption",
     "LimitsChange",
     "LogEntry",
     "Membership",
     "NoAnswer",
     "NotInEffect",
+    "OpenQuestion",
     "Revision",
+    "ScheduleEntry",
     "Settings",
+    "Spend",
     "UnreadMail",
 ]
 

@@ -11,7 +11,7 @@ from swarm_controller import jetstream
 from swarm_wire import agent_signal
 from swarm_wire.agent_signal import Signal
 from swarm_wire.client.link import Link, NoResponders
-from swarm_wire.client.streams import JetStreamError, Stored, store
+from swarm_wire.client.streams import JetStreamError, Stored, if_last_is, store
 from swarm_wire.codec import decode, encode
 from swarm_wire.errors import SwarmError, Undecodable
 from swarm_wire.jetstream import bucket_stream, key_subject
@@ -19,7 +19,6 @@ from swarm_wire.jetstream import bucket_stream, key_subject
 S = TypeVar("S", bound=msgspec.Struct)
 
 HISTORY = 64
-_LOST_THE_RACE = (10071, 10164)
 _MAX_TRIES = 200
 
 
@@ -53,12 +52,12 @@ async def rewrite(
         if (after := edit(before)) == before:
             return before, revision
         try:
-            expect = {"Nats-Expected-Last-Subject-Sequence": str(revision)}
-            return after, (await store(link, key_subject(bucket, key), after, expect)).seq
+            ack = await store(link, key_subject(bucket, key), after, if_last_is(revision))
+            return after, ack.seq
         except NoResponders:
             await jetstream.put_stream(link, bucket_config(bucket), None)
         except JetStreamError as error:
-            if error.code not in _LOST_THE_RACE:
+            if not error.lost_the_race:
                 raise
             await anyio.sleep(random.uniform(0, min(0.002 * 2**tries, 0.1)))
     raise SwarmError(f"others keep changing {key} in {bucket}; try again")

@@ -3,17 +3,35 @@
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping
 from contextlib import aclosing, asynccontextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Self
 
 import anyio
 
-from swarm_controller import dead_letters, limits, logs, mailboxes, selection, settings, status
+from swarm_controller import (
+    controls,
+    dead_letters,
+    interrupts,
+    limits,
+    logs,
+    mailboxes,
+    progress,
+    questions,
+    schedules,
+    selection,
+    settings,
+    status,
+)
 from swarm_controller.connection import Access
+from swarm_controller.controls import ControlChange
 from swarm_controller.dead_letters import DeadMail
+from swarm_controller.interrupts import Interruption
 from swarm_controller.limits import LimitsChange
 from swarm_controller.logs import LogEntry
 from swarm_controller.mail import NoAnswer, OperatorMail
+from swarm_controller.progress import Spend
+from swarm_controller.questions import OpenQuestion
+from swarm_controller.schedules import ScheduleEntry
 from swarm_controller.selection import EVERYONE, Agents
 from swarm_controller.settings import Change, Revision, Settings
 from swarm_controller.status import AgentStatus
@@ -127,6 +145,81 @@ class Controller:
         """
         return await settings.wait_in_effect(self._link, self._roster, change, timeout, on_wait)
 
+    # What they may do
+
+    async def pause(self, agents: Agents, reason: str | None = None) -> list[ControlChange]:
+        """Cuts running turns short and keeps their mail. It holds until `resume`."""
+        return await self._control(agents, controls.pausing(reason))
+
+    async def resume(self, agents: Agents) -> list[ControlChange]:
+        """Ends a pause, and has a parked agent try again at once."""
+        return await self._control(agents, controls.resuming)
+
+    async def interrupt(self, agents: Agents) -> list[Interruption]:
+        """Ends running turns, whose mail counts as handled, and stops subagents."""
+        names = await self.agents(agents)
+        return await interrupts.interrupt(self._link, self._roster, names)
+
+    async def set_aside(self, agents: Agents) -> list[Interruption]:
+        """Makes dead letters of the mail whose turn has parked an agent in an outage."""
+        names = await self.agents(agents)
+        return await interrupts.set_aside(self._link, self._roster, names)
+
+    async def set_budget(self, agents: Agents, usd: float | None) -> list[ControlChange]:
+        """For each agent and each day, by UTC. None lifts it. `@all` includes those added later."""
+        return await self._control_and_template(agents, controls.budget(usd))
+
+    async def set_subagent_mail(
+        self, agents: Agents, *, allow: Iterable[str] = ("*",), deny: Iterable[str] = ()
+    ) -> list[ControlChange]:
+        """Whom a member of a tree may mail. `@all` includes agents that are added later."""
+        return await self._control_and_template(agents, controls.subagent_mail(allow, deny))
+
+    async def spend(self, agents: Agents | None = None, *, days: int = 7) -> list[Spend]:
+        """By agent, day and model. Today is the first of the `days`."""
+        return await progress.spend(self._link, await self.agents(agents), days)
+
+    # Schedules
+
+    async def add_schedule(
+        self,
+        agents: Agents,
+        text: str,
+        *,
+        name: str | None = None,
+        at: datetime | timedelta | None = None,
+        every: timedelta | None = None,
+        cron: str | None = None,
+        tz: str = "UTC",
+    ) -> list[ScheduleEntry]:
+        """Give one of `at`, `every` and `cron`. `tz` is for `cron`, and an `at` that has none."""
+        timing = schedules.Timing(at, every, cron, tz)
+        return await schedules.add(self._link, await self.agents(agents), name, text, timing)
+
+    async def schedules(self, agents: Agents | None = None) -> list[ScheduleEntry]:
+        return await schedules.find(self._link, await self.agents(agents))
+
+    async def remove_schedule(self, agents: Agents, name: str) -> list[ScheduleEntry]:
+        """From those of `agents` that have it."""
+        return await schedules.remove(self._link, await self.agents(agents), name)
+
+    async def fire_schedule(self, agent: str, name: str) -> Receipt:
+        """Sends its text now. Its own times stay as they are."""
+        (entry,) = schedules.named_among(await self.schedules(await self._one(agent)), name)
+        return await self.send(entry.agent, entry.schedule.text, mode=Mode.QUEUE)
+
+    # People in the loop
+
+    async def questions(self, agents: Agents | None = None) -> list[OpenQuestion]:
+        """Those that can still be answered, oldest first."""
+        return await questions.find(self._link, await self.agents(agents))
+
+    async def answer(self, question_id: str, text: str) -> str:
+        """Returns the answer as the agent gets it. A permission takes `yes`, or `no` and why."""
+        question_id = question_id.strip().lower()
+        agent = await self._one(questions.agent_of(question_id))
+        return await questions.answer(self._link, agent, question_id, text)
+
     # Mail
 
     async def send(
@@ -153,14 +246,14 @@ class Controller:
         timeout: float | None = None,
         on_wait: Callable[[Header], None] | None = None,
     ) -> Answer:
-        """The answer of the turn that took that very message. Raises `NoAnswer`."""
+        """The answer of the turn that took that very message, or else raises `NoAnswer`."""
         with anyio.move_on_after(timeout):
             return await self._mail.answer_to(typed_name(agent), receipt, on_wait)
         why = f"{agent} has not answered" if self._link.connected else "the broker is away"
         raise NoAnswer(f"{why} after {timeout:g} s; the message is kept")
 
     async def limits(self, agent: str | None = None) -> AgentControl:
-        """An agent's guards; with none named, those that a new agent gets."""
+        """An agent's guards and controls; with none named, those that a new agent gets."""
         key = agent_control.TEMPLATE_KEY if agent is None else await self._one(agent)
         return await mailboxes.read_control(self._link, key)
 
@@ -173,6 +266,7 @@ class Controller:
         max_hops: int | None = None,
         max_pending: int | None = None,
         max_inflight_per_pair: int | None = None,
+        question_seconds: int | None = None,
     ) -> list[LimitsChange]:
         """0 turns a guard off. With no agents, or `@all`, it is also for those added later."""
         given = {
@@ -181,15 +275,12 @@ class Controller:
             "max_hops": max_hops,
             "max_pending": max_pending,
             "max_inflight_per_pair": max_inflight_per_pair,
+            "question_seconds": question_seconds,
         }
         fields = {name: value for name, value in given.items() if value is not None}
         terms = selection.parse(EVERYONE if agents is None else agents)
-        whole_swarm = terms == [EVERYONE]
-        limits.check(fields, whole_swarm=whole_swarm)
-        if whole_swarm:
-            await self._roster.directory()
-            await limits.write_template(self._link, fields)
-        names = await self.agents(None if whole_swarm else terms)
+        limits.check(fields, whole_swarm=terms == [EVERYONE])
+        names = await self._with_template(terms, fields)
         return await fan_out(lambda name: limits.write(self._link, name, fields), names, at_once=8)
 
     # History
@@ -228,3 +319,21 @@ class Controller:
     async def _set(self, agents: Agents, fields: Mapping[str, object]) -> list[Change]:
         names = await self.agents(agents)
         return await fan_out(lambda name: settings.write(self._link, name, fields), names)
+
+    async def _control(self, agents: Agents, edit: controls.Edit) -> list[ControlChange]:
+        names = await self.agents(agents)
+        return await fan_out(lambda name: controls.write(self._link, name, edit), names)
+
+    async def _control_and_template(
+        self, agents: Agents, fields: Mapping[str, object]
+    ) -> list[ControlChange]:
+        names = await self._with_template(selection.parse(agents), fields)
+        return await fan_out(lambda name: controls.write(self._link, name, lambda _: fields), names)
+
+    async def _with_template(self, terms: list[str], fields: Mapping[str, object]) -> list[str]:
+        """The agents to write to. For `@all` it first writes what later agents start with."""
+        if terms != [EVERYONE]:
+            return await self.agents(terms)
+        await self._roster.directory()
+        await limits.write_template(self._link, fields)
+        return await self.agents()

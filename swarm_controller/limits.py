@@ -11,7 +11,13 @@ import msgspec
 
 from swarm_controller import buckets, mailboxes
 from swarm_wire import agent_control
-from swarm_wire.agent_control import BUCKET, TEMPLATE_KEY, AgentControl
+from swarm_wire.agent_control import (
+    BUCKET,
+    MAX_LIMIT,
+    MAX_QUESTION_SECONDS,
+    TEMPLATE_KEY,
+    AgentControl,
+)
 from swarm_wire.client.link import Link
 from swarm_wire.client.roster import Roster
 from swarm_wire.errors import InvalidInput, SwarmError
@@ -40,7 +46,8 @@ def check(fields: Mapping[str, object], *, whole_swarm: bool) -> None:
         try:
             msgspec.convert({name: value}, AgentControl)
         except msgspec.ValidationError:
-            raise InvalidInput(f"{name} must be from 0 (off) to {2**31 - 1}") from None
+            most = MAX_QUESTION_SECONDS if name == "question_seconds" else MAX_LIMIT
+            raise InvalidInput(f"{name} must be from 0 (off) to {most}") from None
 
 
 async def write_template(link: Link, fields: Mapping[str, object]) -> None:
@@ -54,7 +61,7 @@ async def write(link: Link, agent: str, fields: Mapping[str, object]) -> LimitsC
 
 
 async def inherit(link: Link, agent: str) -> None:
-    """Gives a new agent the limits that were set for the whole swarm."""
+    """Gives a new agent the limits and the budget that were set for the whole swarm."""
     template = buckets.value_of(await buckets.read(link, BUCKET, TEMPLATE_KEY))
     await buckets.rewrite(link, BUCKET, agent, lambda own: template if own == b"{}" else own)
 

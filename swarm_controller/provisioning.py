@@ -11,6 +11,8 @@ from swarm_wire import (
     agent_events,
     agent_inference,
     agent_mail,
+    agent_progress,
+    agent_schedules,
     agent_state,
     swarm_directory,
 )
@@ -45,7 +47,15 @@ _SHARED_STREAMS: list[dict[str, Any]] = [
         "discard": "new",
         "discard_new_per_subject": True,
     },
+    {
+        "name": agent_progress.STREAM,
+        "subjects": [agent_progress.subject("*")],
+        "max_msgs_per_subject": 1,
+        "max_msg_size": agent_progress.MAX_BYTES,
+        "allow_direct": True,
+    },
     buckets.bucket_config(agent_control.BUCKET),
+    buckets.bucket_config(agent_schedules.BUCKET, history=1),
     buckets.bucket_config(swarm_directory.BUCKET, history=1),
     mailboxes.LEASES,
 ]
@@ -104,10 +114,13 @@ async def provision(link: Link, directory: Directory) -> Applied:
 
 async def erase(link: Link, agent: str) -> None:
     """Drops all that the broker has of an agent, but its dead letters and its events."""
-    for bucket in (agent_inference.BUCKET, agent_control.BUCKET):
+    for bucket in (agent_inference.BUCKET, agent_control.BUCKET, agent_schedules.BUCKET):
         await buckets.purge(link, bucket, agent)
-    last_header = {"filter": agent_state.subject(agent)}
-    await jetstream.change(link, f"STREAM.PURGE.{agent_state.STREAM}", last_header)
+    for stream, subject in (
+        (agent_state.STREAM, agent_state.subject(agent)),
+        (agent_progress.STREAM, agent_progress.subject(agent)),
+    ):
+        await jetstream.change(link, f"STREAM.PURGE.{stream}", {"filter": subject})
     await jetstream.delete_stream(link, agent_answer.stream(agent))
     await jetstream.delete_stream(link, agent_mail.stream(agent))
 

@@ -6,10 +6,12 @@ from typing import Any
 
 import msgspec
 
-from swarm_controller import jetstream, mailboxes, settings
+from swarm_controller import jetstream, mailboxes, progress, settings
 from swarm_controller.jetstream import StreamInfo
 from swarm_wire import agent_dead, agent_mail
+from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_inference import AgentInference
+from swarm_wire.agent_progress import day_of
 from swarm_wire.agent_state import Header
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link
@@ -26,6 +28,10 @@ class AgentStatus:
     requested: AgentInference
     mailbox_shut: bool
     """A change of its caps is under way, or was cut short. `apply` finishes it."""
+    spend_today_usd: float
+    """Unlike the header's, this is right for an agent that has been offline since yesterday."""
+    requested_budget_usd: float | None
+    requested_pause: bool
 
     def to_json(self) -> dict[str, Any]:
         """The header's fields, with the others beside them."""
@@ -42,6 +48,10 @@ async def read(link: Link, roster: Roster, agents: list[str]) -> list[AgentStatu
         requested = AgentInference()
         with suppress(Undecodable):  # The agent's header says so.
             requested = (await settings.read(link, agent)).inference
+        control = AgentControl()
+        with suppress(Undecodable):
+            control = await mailboxes.read_control(link, agent)
+        spent = (await progress.read(link, agent)).spent_on(day_of(link.now()))
         mailbox = await jetstream.stream_info(link, agent_mail.stream(agent)) or StreamInfo()
         return AgentStatus(
             await roster.header(agent),
@@ -49,6 +59,9 @@ async def read(link: Link, roster: Roster, agents: list[str]) -> list[AgentStatu
             dead.get(agent_dead.subject(agent), 0),
             requested,
             mailboxes.is_shut(mailbox),
+            spent,
+            control.budget_usd,
+            control.paused,
         )
 
     return await fan_out(one, agents)

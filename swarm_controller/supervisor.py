@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import anyio
 from anyio.abc import Process
@@ -15,12 +15,23 @@ from anyio.streams.text import TextReceiveStream
 
 from swarm_host import tether
 from swarm_host.backoff import backoff
+from swarm_host.lifetime import task_group
 
 _log = logging.getLogger(__name__)
 
 _HEALTHY_SECONDS = 30
-_STOP_SECONDS = 10
+_STOP_SECONDS = 15
+_SIGNALS_APART_SECONDS = 0.2
+"""Two that come closer together may arrive as one."""
 _MAX_LINE_CHARS = 2000
+
+
+@dataclass(frozen=True)
+class Grace:
+    """For a child that finishes its work on one SIGTERM, and drops it on a second."""
+
+    seconds: float
+    hurry: anyio.Event
 
 
 @dataclass
@@ -30,6 +41,7 @@ class Child:
     environment: Mapping[str, str] | None = None
     relay: Callable[[str], bool] | None = None
     """Says which lines of its stderr to log. With None, it writes to ours itself."""
+    grace: Grace | None = None
     last_lines: deque[str] = field(default_factory=lambda: deque(maxlen=5))
     exits: int = 0
     _scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
@@ -52,7 +64,9 @@ class Child:
         finally:
             self._stopped.set()
 
-    async def stop(self) -> None:
+    async def stop(self, *, at_once: bool = False) -> None:
+        if at_once and self.grace:
+            self.grace = replace(self.grace, seconds=0)
         self._scope.cancel()
         await self._stopped.wait()
 
@@ -71,6 +85,8 @@ class Child:
             return await process.wait()
         finally:
             with anyio.CancelScope(shield=True):
+                if self.grace:
+                    await _let_finish(process, self.grace)
                 await _end(process)
 
     async def _relay_stderr(self, process: Process) -> None:
@@ -82,6 +98,21 @@ class Child:
             self.last_lines += lines
             for line in filter(self.relay, lines):
                 _log.warning("%s: %s", self.name, line[:_MAX_LINE_CHARS])
+
+
+async def _let_finish(process: Process, grace: Grace) -> None:
+    with suppress(ProcessLookupError):
+        process.terminate()
+    with anyio.move_on_after(grace.seconds + _SIGNALS_APART_SECONDS) as waiting:
+
+        async def cut_when_hurried() -> None:
+            await anyio.sleep(_SIGNALS_APART_SECONDS)
+            await grace.hurry.wait()
+            waiting.cancel()
+
+        async with task_group() as tasks:
+            tasks.start_soon(cut_when_hurried)
+            await process.wait()
 
 
 async def _end(process: Process) -> None:

@@ -19,7 +19,7 @@ from swarm_controller.connection import Access
 from swarm_controller.keyring import public_keys
 from swarm_controller.membership import Membership
 from swarm_controller.provisioning import Applied
-from swarm_controller.supervisor import Child
+from swarm_controller.supervisor import Child, Grace
 from swarm_host.config import load_config
 from swarm_host.config_schema import RunConfig
 from swarm_host.files import write_text
@@ -45,8 +45,12 @@ async def running_swarm(
     nats_server: str | None = None,
     environment: Mapping[str, str] | None = None,
     json_logs: bool = False,
+    hurry: anyio.Event | None = None,
 ) -> AsyncIterator[Applied]:
-    """Enters once the broker is ready. `environment` replaces ours for the agents."""
+    """Enters once the broker is ready. `environment` replaces ours for the agents.
+
+    Once `hurry` is set, an agent that is stopped gets no time to finish its turn.
+    """
     config = load_config(swarm.config)
     with locked(swarm.up_lock, f"`up` is already running for {swarm.root}"):
         address = broker_config.Address.choose(config.broker, port)
@@ -66,7 +70,8 @@ async def running_swarm(
                 Access.local(swarm).connect() as link,
                 task_group() as tasks,
             ):
-                tasks.start_soon(_LocalAgents(swarm, tasks, environment, json_logs).follow)
+                agents = _LocalAgents(swarm, tasks, environment, json_logs, hurry or anyio.Event())
+                tasks.start_soon(agents.follow)
                 tasks.start_soon(limits.tighten_forever, link, applied.draining)
                 yield applied
 
@@ -115,6 +120,7 @@ class _LocalAgents:
         tasks: TaskGroup,
         environment: Mapping[str, str] | None,
         json_logs: bool,
+        hurry: anyio.Event,
     ) -> None:
         self._swarm = swarm
         self._tasks = tasks
@@ -125,6 +131,7 @@ class _LocalAgents:
             if name not in ("SWARM_URL", "SWARM_KEY_FILE")
         }
         self._json_logs = json_logs
+        self._hurry = hurry
         self._running: dict[str, tuple[object, Child]] = {}
 
     async def follow(self) -> None:
@@ -141,18 +148,25 @@ class _LocalAgents:
             await anyio.sleep(_WATCH_SECONDS)
 
     async def _match(self) -> None:
+        agents = load_config(self._swarm.applied_config).agents
         wanted = {
             name: (
                 agent.model_dump(include=set(RunConfig.model_fields)),
                 self._swarm.agent_key(name).read_bytes(),
             )
-            for name, agent in load_config(self._swarm.applied_config).agents.items()
+            for name, agent in agents.items()
             if agent.local
         }
-        outdated = [name for name, (how, _) in self._running.items() if wanted.get(name) != how]
-        await fan_out(lambda name: self._running.pop(name)[1].stop(), outdated)
+
+        async def stop(name: str) -> None:
+            await self._running.pop(name)[1].stop(at_once=name not in agents)
+
+        await fan_out(
+            stop, [name for name, (how, _) in self._running.items() if wanted.get(name) != how]
+        )
         for name in wanted.keys() - self._running.keys():
-            child = Child(name, self._command(name), self._environment)
+            grace = Grace(agents[name].grace_seconds, self._hurry)
+            child = Child(name, self._command(name), self._environment, grace=grace)
             self._running[name] = (wanted[name], child)
             self._tasks.start_soon(child.keep_running)
 

@@ -66,6 +66,7 @@ def _host(text: str) -> str:
 
 Text = Annotated[str, AfterValidator(_no_nul)]
 PathText = Annotated[str, _matching(r"[^\x00-\x1f]+", "a path")]
+Model = Annotated[str, AfterValidator(typed_model)]
 PublicKey = Annotated[str, AfterValidator(check_public_key)]
 Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")]
 Tool = Annotated[
@@ -118,12 +119,16 @@ class RunConfig(_Table):
     harness: Annotated[Literal["claude", "command"] | None, BeforeValidator(_word)] = None
     command: list[Text] = []
     reply: bool = False
-    model: Annotated[str, AfterValidator(typed_model)] | None = None
+    model: Model | None = None
     effort: Annotated[Effort, BeforeValidator(lambda value: typed_effort(str(value)))] | None = None
+    subagent_models: Annotated[list[Model], Field(max_length=64)] | None = None
+    grace_seconds: Annotated[float, Field(ge=0, le=3600)] = 15
+    silence_seconds: Annotated[float, Field(ge=1, le=24 * 3600)] = 300
     workdir: PathText | None = None
     harness_dir: PathText | None = None
     prompt: Annotated[str, Field(max_length=30_000), AfterValidator(_no_nul)] = ""
     tools: list[Tool] = DEFAULT_TOOLS
+    ask_permission: bool = True
     add_dirs: list[PathText] = []
     mcp_servers: dict[McpName, McpServer] = {}
     setting_sources: list[Literal["user", "project", "local"]] = []

@@ -9,12 +9,13 @@ from anyio.abc import TaskGroup
 
 
 @asynccontextmanager
-async def task_group() -> AsyncIterator[TaskGroup]:
-    """Its tasks are cancelled when the block ends, and a lone failure is raised as itself."""
+async def task_group(*, wait: bool = False) -> AsyncIterator[TaskGroup]:
+    """Unless it is to `wait`, its tasks end with the block. A lone failure is raised as itself."""
     try:
         async with anyio.create_task_group() as tasks:
             yield tasks
-            tasks.cancel_scope.cancel()
+            if not wait:
+                tasks.cancel_scope.cancel()
     except BaseExceptionGroup as group:
         if len(group.exceptions) > 1:
             raise
@@ -24,17 +25,29 @@ async def task_group() -> AsyncIterator[TaskGroup]:
     raise failure
 
 
-async def until_signalled(work: Callable[[], Awaitable[None]]) -> None:
-    """Cancels `work` on Ctrl-C, SIGTERM or a hang-up, and lets it clean up."""
+async def until_signalled(
+    work: Callable[[], Awaitable[None]],
+    *,
+    first: Callable[[], None] | None = None,
+    again: Callable[[], None] | None = None,
+) -> None:
+    """Cancels `work` on Ctrl-C, SIGTERM or a hang-up, and lets it clean up.
+
+    `first` is called on the first signal in place of that, and `again` on each one after it.
+    """
     stop = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # Not under nohup.
         stop.append(signal.SIGHUP)
+    working = anyio.CancelScope()
     with anyio.open_signal_receiver(*stop) as signals:
         async with task_group() as tasks:
 
             async def watch() -> None:
                 await anext(signals)
-                tasks.cancel_scope.cancel()
+                (first or working.cancel)()
+                async for _ in signals:
+                    (again or working.cancel)()
 
             tasks.start_soon(watch)
-            await work()
+            with working:
+                await work()

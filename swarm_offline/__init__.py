@@ -5,6 +5,16 @@ Claude Code runs against it with no key and no network. Every text that it retur
 """
 
 from swarm_offline.endpoint import OfflineModel
-from swarm_offline.script import MARK, ApiError, Reply, Request, Script, ToolCall, echo
+from swarm_offline.script import MARK, ApiError, Reply, Request, Response, Script, ToolCall, echo
 
-__all__ = ["MARK", "ApiError", "OfflineModel", "Reply", "Request", "Script", "ToolCall", "echo"]
+__all__ = [
+    "MARK",
+    "ApiError",
+    "OfflineModel",
+    "Reply",
+    "Request",
+    "Response",
+    "Script",
+    "ToolCall",
+    "echo",
+]

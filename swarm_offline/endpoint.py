@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from swarm_offline import messages_api
-from swarm_offline.script import ApiError, Reply, Request, Script, ToolCall, echo
+from swarm_offline.script import ApiError, Reply, Request, Response, Script, echo
 
 _log = logging.getLogger(__name__)
 
@@ -85,8 +85,8 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self._answer(request)
         if isinstance(reply, ApiError):
             return self._fail(reply)
-        parts = [reply] if isinstance(reply, str | ToolCall) else reply
-        message = messages_api.message(request.model, parts)
+        response = reply if isinstance(reply, Response) else Response(reply)
+        message = messages_api.message(request.model, response)
         if request.body.get("stream"):
             return self._send(200, "text/event-stream", messages_api.event_stream(message))
         return self._send(200, "application/json", json.dumps(message).encode())
@@ -108,10 +108,14 @@ class _Handler(BaseHTTPRequestHandler):
         return ApiError(400, "The body must be JSON with `messages`.", "invalid_request_error")
 
     def _fail(self, error: ApiError) -> None:
-        self._send(error.status, "application/json", messages_api.error_body(error))
+        self._send(
+            error.status, "application/json", messages_api.error_body(error), **error.headers
+        )
 
-    def _send(self, status: int, content_type: str, body: bytes) -> None:
+    def _send(self, status: int, content_type: str, body: bytes, /, **headers: str) -> None:
         self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()

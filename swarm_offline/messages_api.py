@@ -2,12 +2,10 @@
 
 import json
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from swarm_offline.script import MARK, ApiError, ToolCall
-
-_USAGE = {"input_tokens": 100, "output_tokens": 20}
+from swarm_offline.script import MARK, ApiError, Response, ToolCall
 
 
 def error_body(error: ApiError) -> bytes:
@@ -15,7 +13,9 @@ def error_body(error: ApiError) -> bytes:
     return json.dumps({"type": "error", "error": detail}).encode()
 
 
-def message(model: str, parts: Sequence[str | ToolCall]) -> dict[str, Any]:
+def message(model: str, response: Response) -> dict[str, Any]:
+    content = response.content
+    parts = [content] if isinstance(content, str | ToolCall) else content
     calls_tools = any(isinstance(part, ToolCall) for part in parts)
     return {
         "id": f"msg_{uuid.uuid4().hex}",
@@ -23,9 +23,9 @@ def message(model: str, parts: Sequence[str | ToolCall]) -> dict[str, Any]:
         "role": "assistant",
         "model": model,
         "content": [_block(part) for part in parts],
-        "stop_reason": "tool_use" if calls_tools else "end_turn",
+        "stop_reason": response.stop_reason or ("tool_use" if calls_tools else "end_turn"),
         "stop_sequence": None,
-        "usage": _USAGE,
+        "usage": {"input_tokens": response.input_tokens, "output_tokens": response.output_tokens},
     }
 
 
@@ -55,5 +55,5 @@ def _events(whole: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
         yield "content_block_delta", {"index": index, "delta": delta}
         yield "content_block_stop", {"index": index}
     ending = {"stop_reason": whole["stop_reason"], "stop_sequence": None}
-    yield "message_delta", {"delta": ending, "usage": _USAGE}
+    yield "message_delta", {"delta": ending, "usage": whole["usage"]}
     yield "message_stop", {}

@@ -1,7 +1,7 @@
 """What a script is given, and what it may answer."""
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -82,9 +82,24 @@ class ApiError:
     status: int
     message: str = "The request failed."
     type: str = "api_error"
+    headers: Mapping[str, str] = field(default_factory=dict)
 
 
-Reply: TypeAlias = str | ToolCall | Sequence[str | ToolCall] | ApiError
+Content: TypeAlias = str | ToolCall | Sequence[str | ToolCall]
+
+
+@dataclass(frozen=True)
+class Response:
+    """A reply with a say in what it costs and in why it stops."""
+
+    content: Content
+    input_tokens: int = 100
+    output_tokens: int = 20
+    stop_reason: str | None = None
+    """By default `tool_use` or `end_turn`, whichever fits."""
+
+
+Reply: TypeAlias = Content | Response | ApiError
 Script: TypeAlias = Callable[[Request], Reply]
 """Runs in a thread of its own for each request, so it may block."""
 

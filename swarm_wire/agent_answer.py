@@ -32,3 +32,5 @@ class Answer(Payload, frozen=True):
     """The ids of the mail that the turn handled."""
     text: str
     truncated: bool = False
+    interrupted: bool = False
+    """The operator ended the turn, so there is no text."""

@@ -34,6 +34,11 @@ class EventType(StrEnum):
     TOOL_CALL = "tool_call"
     MODEL_FALLBACK = "model_fallback"
     TURN_ENDED = "turn_ended"
+    CONVERSATION_RESET = "conversation_reset"
+    SUBAGENT_STARTED = "subagent_started"
+    SUBAGENT_ENDED = "subagent_ended"
+    QUESTION_ASKED = "question_asked"
+    QUESTION_CLOSED = "question_closed"
     EVENTS_LOST = "events_lost"
 
 
@@ -54,6 +59,9 @@ class Event(Payload, frozen=True):
     effort: str | None = None
     tool: str | None = None
     text: str | None = None
+    subagent: str | None = None
+    usd: float | None = None
+    """What a turn, or an answer to an ask, has cost."""
 
 
 class Batch(Payload, frozen=True):

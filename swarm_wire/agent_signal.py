@@ -1,13 +1,18 @@
 """A nudge from the controller: `agent-signal.<agent>`, not stored.
 
-A signal carries no settings, so a lost one costs only the time until the next heartbeat.
+A signal carries no settings, so a lost `read` costs only the time until the next heartbeat.
 """
 
 from swarm_wire.codec import Payload
 
-__all__ = ["READ", "Signal", "subject"]
+__all__ = ["INTERRUPT", "READ", "SET_ASIDE", "Signal", "subject"]
 
 READ = "read"
+"""Read your keys again."""
+INTERRUPT = "interrupt"
+"""End your turn, count its mail as handled, and stop your subagents."""
+SET_ASIDE = "set_aside"
+"""Make dead letters of the mail whose turn has parked you."""
 
 
 def subject(agent: str) -> str:
@@ -16,6 +21,6 @@ def subject(agent: str) -> str:
 
 class Signal(Payload, frozen=True):
     signal: str
-    """`read`: read your keys again. Readers accept values that they don't know."""
+    """Readers accept values that they don't know."""
     bucket: str | None = None
     revision: int | None = None

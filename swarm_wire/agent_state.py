@@ -66,11 +66,25 @@ class Header(Payload, frozen=True):
     cpus: int | None = None
     memory_mb: int | None = None
     reason: str | None = None
-    """Why it is parked or offline."""
+    """Why it is paused, parked or offline."""
     settings_stale: str | None = None
     """Why it runs on the last good settings and not on fresh ones."""
     notice: str | None = None
     """Anything else for the operator, such as a chain of mail that met `max_hops`."""
+    until: datetime | None = None
+    """When a parked agent goes on by itself."""
+    turn: str | None = None
+    """The id of the turn that is running."""
+    spend_today_usd: float | None = None
+    budget_usd: float | None = None
+    subagents: int | None = None
+    """How many are running."""
+    max_subagents: int | None = None
+    subagent_models: list[str] | None = None
+    questions: int | None = None
+    """How many are waiting for a person."""
+    schedules: int | None = None
+    next_firing: datetime | None = None
 
     @property
     def in_turn(self) -> bool:
@@ -87,5 +101,12 @@ class Header(Payload, frozen=True):
         if now - stored_at <= _SILENCE or self.turn_state == TurnState.OFFLINE:
             return self
         return msgspec.structs.replace(
-            self, turn_state=TurnState.OFFLINE, since=stored_at, reason="its heartbeat stopped"
+            self,
+            turn_state=TurnState.OFFLINE,
+            since=stored_at,
+            reason="its heartbeat stopped",
+            until=None,
+            turn=None,
+            subagents=0,
+            questions=0,
         )

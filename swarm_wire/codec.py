@@ -1,6 +1,7 @@
 """Compact JSON: unset fields are left out, and unknown fields are ignored."""
 
-from typing import TypeVar
+from datetime import datetime
+from typing import Annotated, TypeVar
 
 import msgspec
 
@@ -9,6 +10,7 @@ from swarm_wire.errors import Undecodable
 __all__ = ["decode", "encode"]
 
 T = TypeVar("T")
+Moment = Annotated[datetime, msgspec.Meta(tz=True)]
 
 
 class Payload(msgspec.Struct, frozen=True, omit_defaults=True):

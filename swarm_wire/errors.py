@@ -9,6 +9,7 @@ __all__ = [
     "MailCode",
     "MailRefused",
     "PeerCode",
+    "SubagentCode",
     "SwarmError",
     "Undecodable",
     "UnknownAgent",
@@ -66,6 +67,17 @@ class PeerCode(StrEnum):
     SELF_ASK = "self_ask"
     PEER_UNREACHABLE = "peer_unreachable"
     PEER_REFUSED = "peer_refused"
+
+
+class SubagentCode(StrEnum):
+    """Why a tool for subagents failed."""
+
+    INVALID_ARGUMENTS = "invalid_arguments"
+    MODEL_NOT_ALLOWED = "model_not_allowed"
+    TOO_MANY = "too_many"
+    TOO_DEEP = "too_deep"
+    TOO_MANY_ROUNDS = "too_many_rounds"
+    UNKNOWN_SUBAGENT = "unknown_subagent"
 
 
 class MailRefused(SwarmError):

@@ -15,6 +15,8 @@ from swarm_wire import (
     agent_events,
     agent_inference,
     agent_mail,
+    agent_progress,
+    agent_schedules,
     agent_signal,
     agent_state,
     swarm_directory,
@@ -34,6 +36,7 @@ SERVICES = (
     agent_mail.subject("*", "*", "*"),
     agent_state.subject("*"),
     agent_answer.subject("*"),
+    agent_progress.subject("*"),
     agent_dead.subject("*"),
     agent_events.subject("*"),
 )
@@ -86,6 +89,9 @@ def _own_subjects(agent: str) -> list[str]:
     return [
         agent_inference.direct_get_subject(agent),
         agent_control.direct_get_subject(agent),
+        agent_schedules.direct_get_subject(agent),
+        agent_progress.direct_get_subject(agent),
+        agent_progress.subject(agent),
         agent_mail.next_subject(agent),
         agent_mail.ack_subjects(agent),
         agent_state.subject(agent),

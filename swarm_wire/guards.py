@@ -75,3 +75,12 @@ def check_route(sender: str, to: str, directory: Directory) -> None:
             f"You have no link to {to}. Your neighbours: {listed(directory.neighbors(sender))}. "
             "Ask one of them to relay the message.",
         )
+
+
+def inbox_full(to: str) -> MailRefused:
+    return MailRefused(MailCode.INBOX_FULL, f"The inbox of {to} is full. Try again later.")
+
+
+def inflight_full(to: str) -> MailRefused:
+    advice = f"{to} has not yet handled your earlier messages. Send this one after it has."
+    return MailRefused(MailCode.INFLIGHT_FULL, advice)

@@ -4,27 +4,32 @@ import asyncio
 import inspect
 import json
 import os
-import signal
+import shlex
 import subprocess
 import sys
 import time
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
+from signal import SIGINT, SIGKILL, SIGTERM
 
 import nats
 import psutil
+import pytest
 
 from swarm_controller import Controller, Membership
 from swarm_host.layout import SwarmDir
 from swarm_wire import BrokerAway, SwarmError
 from swarm_wire.client import AgentClient
 
+PATIENCE_SECONDS = int(os.environ.get("TEST_PATIENCE_SECONDS", "45"))
 BIN = Path(sys.executable).parent
+TIME_MACHINE = Path(__file__).with_name("time_machine.py")
 WORKER = [sys.executable, "-I", "-S", str(Path(__file__).with_name("worker.py"))]
 
 
-async def until(probe, timeout=45):
+async def until(probe, timeout=PATIENCE_SECONDS):
     """The first true value that `probe` gives. A broker that is away counts as not yet."""
     give_up = time.monotonic() + timeout
     while True:
@@ -83,7 +88,7 @@ class Program:
                 stderr=err,
                 start_new_session=True,
             )
-        self.pid = self._process.pid
+        self.pid, self.arguments = self._process.pid, command[1:]
 
     out = property(lambda self: self._out.read_text())
     err = property(lambda self: self._err.read_text())
@@ -96,12 +101,20 @@ class Program:
         await until(lambda: not self.running)
         return self._process.returncode
 
-    async def stop(self, how=signal.SIGTERM):
+    def signal(self, how):
         self._process.send_signal(how)
+
+    async def stop(self, how=SIGTERM):
+        self.signal(how)
         return await self.ended()
 
+    async def stop_now(self):
+        """With a second signal, which ends the grace period."""
+        self.signal(SIGTERM)
+        return await self.stop(SIGINT)
+
     async def kill(self):
-        await self.stop(signal.SIGKILL)
+        await self.stop(SIGKILL)
 
 
 class Rig:
@@ -124,7 +137,7 @@ class Rig:
         finally:
             for program in reversed(self._programs):
                 try:
-                    await program.stop()
+                    await program.stop_now()
                 except AssertionError:
                     await program.kill()
                     raise
@@ -206,6 +219,27 @@ class Rig:
         agent = self.launch(name, *arguments, **environment)
         await self.shows(name, pid=agent.pid)
         return agent
+
+    async def start_in_time_machine(self, name):
+        """An agent whose clock `set_clock` moves."""
+        agent = self.spawn(sys.executable, TIME_MACHINE, self.root / "clock", "run", name)
+        await self.shows(name, pid=agent.pid)
+        return agent
+
+    def set_clock(self, moment):
+        ahead = moment.timestamp() - time.time()
+        (self.root / "new-clock").write_text(str(ahead))
+        (self.root / "new-clock").replace(self.root / "clock")
+
+    async def nudge(self, name):
+        """Has an agent look at its keys and its clock, as its next heartbeat would."""
+        await self.controller.set_limits(name, mail=True)
+
+    async def move(self, name, agent):
+        """Kills an agent, and starts it with nothing but its key on another hive."""
+        await agent.kill()
+        elsewhere = self.root / f"hive-{len(self._programs)}"
+        return await self.start(name, "--harness-dir", elsewhere, "--hive", elsewhere.name)
 
     async def claude(self, name, **settings):
         await self.add(name, **settings)
@@ -296,6 +330,22 @@ class Rig:
     async def ask(self, name, text, **how):
         return await self.answer(name, await self.controller.send(name, text, **how))
 
+    async def spent(self, name):
+        return pytest.approx((await self.status(name)).spend_today_usd)
+
+    async def question(self, name):
+        (asked,) = await until(lambda: self.controller.questions(name))
+        return asked.question
+
+    async def at_least(self, count, kind, agent=None, **fields):
+        """Waits for that many such events."""
+
+        async def enough():
+            found = await self.events(kind, agent, **fields)
+            return len(found) >= count and found
+
+        return await until(enough)
+
     async def events(self, kind, agent=None, **fields):
         return [
             entry.event
@@ -304,3 +354,12 @@ class Rig:
             and agent in (None, entry.agent)
             and all(getattr(entry.event, field) == value for field, value in fields.items())
         ]
+
+    def older_claude(self, quirks="none"):
+        """A `claude_path` for `older_claude.py`."""
+        bundled = Path(find_spec("claude_agent_sdk").origin).with_name("_bundled") / "claude"
+        command = [sys.executable, Path(__file__).with_name("older_claude.py"), quirks, bundled]
+        path = self.root / "older-claude"
+        path.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
+        path.chmod(0o700)
+        return str(path)

@@ -4,7 +4,7 @@ import json
 import re
 import threading
 
-from swarm_offline import ToolCall
+from swarm_offline import Response, ToolCall
 from tests.rig import until
 
 
@@ -21,8 +21,33 @@ def read(path):
     return ToolCall("Read", {"file_path": str(path)})
 
 
+def ask_peer(name):
+    return peer("ask", peer=name, question="why?")
+
+
+def bash(command):
+    return ToolCall("Bash", {"command": command})
+
+
+def write(path):
+    return ToolCall("Write", {"file_path": str(path), "content": "written"})
+
+
+def tool(name, **arguments):
+    return ToolCall(f"mcp__swarm__{name}", arguments)
+
+
+def spawn(task, **more):
+    return tool("spawn_subagent", task=task, **more)
+
+
+def costing(usd, content="done", **more):
+    """At the price of `sonnet`."""
+    return Response(content, input_tokens=0, output_tokens=round(usd * 100_000), **more)
+
+
 def speaker(request):
-    return re.search(r"You are (\S+), a long-lived agent", request.system)[1]
+    return re.search(r"You are (\S+), a (long-lived |sub)agent", request.system)[1]
 
 
 def is_side(request):
@@ -38,7 +63,7 @@ class Gate:
 
     def __call__(self, request):
         self._reached.set()
-        assert self._open.wait(120)
+        self._open.wait(120)  # Some are never opened.
         return self._reply
 
     async def reached(self):
@@ -69,6 +94,14 @@ class Steps:
         return [json.JSONDecoder().raw_decode(result)[0] for result in self.results]
 
 
-def cast(side=None, **scripts):
-    """A script for each agent, and one for all side conversations."""
-    return lambda request: (side if is_side(request) else scripts[speaker(request)])(request)
+def cast(side=None, others=None, **scripts):
+    """A script for each agent, one for all side conversations, and one for anybody else.
+
+    `iris_1` is the subagent `iris/1`.
+    """
+
+    def script(request):
+        own = scripts.get(speaker(request).replace("/", "_"), others)
+        return (side if is_side(request) else own)(request)
+
+    return script

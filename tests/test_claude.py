@@ -10,15 +10,7 @@ import pytest
 from swarm_controller import NoAnswer
 from swarm_offline import ApiError, ToolCall, echo
 from tests.rig import alive, until
-from tests.scripts import Gate, Steps, read, send
-
-
-def write(path):
-    return ToolCall("Write", {"file_path": str(path), "content": "written"})
-
-
-def bash(command):
-    return ToolCall("Bash", {"command": command})
+from tests.scripts import Gate, Steps, bash, read, send, write
 
 
 async def test_the_conversation_survives_a_new_model_a_new_effort_and_a_restart(swarm):
@@ -88,6 +80,7 @@ async def test_claude_code_dying_between_turns_costs_the_mail_nothing(swarm):
 
 
 async def test_by_default_claude_reads_and_edits_inside_its_workdir_and_nothing_else(swarm):
+    await swarm.controller.set_limits(question_seconds=0)
     await swarm.claude("iris")
     workdir, outside = swarm.dir.workdir("iris"), swarm.root / "outside.txt"
     outside.write_text("SECRET")
@@ -112,7 +105,8 @@ async def test_by_default_claude_reads_and_edits_inside_its_workdir_and_nothing_
     assert not (swarm.root / "escaped.txt").exists()
     assert set(steps.requests[0].tools) - {"DeferredToolPlaceholder"} == {
         *("Read", "Edit", "Write", "Glob", "Grep"),
-        *("mcp__swarm__send_message", "mcp__swarm__peer"),
+        *("mcp__swarm__send_message", "mcp__swarm__peer", "mcp__swarm__ask_operator"),
+        *("mcp__swarm__spawn_subagent", "mcp__swarm__list_subagents", "mcp__swarm__stop_subagent"),
     }
 
 
@@ -137,6 +131,7 @@ async def test_a_workdir_that_holds_the_swarm_gives_away_no_key_and_no_setting(s
 
 
 async def test_narrow_rules_allow_only_what_they_say(swarm):
+    await swarm.controller.set_limits(question_seconds=0)
     await swarm.claude("iris", tools=["Read", "Bash(git status)", "Write(docs/**)"])
     workdir = swarm.dir.workdir("iris")
     (workdir / "precious").touch()
@@ -152,6 +147,7 @@ async def test_narrow_rules_allow_only_what_they_say(swarm):
 
 
 async def test_a_workdir_with_pattern_characters_means_only_itself(swarm):
+    await swarm.controller.set_limits(question_seconds=0)
     odd, alike = swarm.root / "a (b) [c]*, d", swarm.root / "a (b) cX, d"
     await swarm.claude("iris", workdir=str(odd), harness_dir=str(odd / "h[1]"))
     targets = [odd / "new", alike / "new", odd / "h[1]" / "hyperhive-model"]
@@ -218,6 +214,7 @@ server.run()
 
 
 async def test_swarm_toml_widens_that_and_sets_the_role_the_tools_and_mcp_servers(swarm):
+    await swarm.controller.set_limits(question_seconds=0)
     shared = swarm.root / "shared"
     shared.mkdir()
     (shared / "notes.txt").write_text("SHARED")
@@ -297,7 +294,7 @@ async def test_a_stop_in_mid_turn_makes_no_further_model_call(swarm):
     await swarm.controller.send("iris", "think")
     await gate.reached()
     family = agent.descendants()
-    assert await agent.stop() == 0
+    assert await agent.stop_now() == 0
     assert not any(map(alive, family))
     gate.open()
     assert len(swarm.model.requests) == 1
@@ -330,11 +327,7 @@ async def test_an_outage_parks_the_agent_keeps_the_mail_and_counts_no_attempt(sw
     swarm.model.script = Steps(*work, *[error] * 99)
     receipt = await swarm.controller.send("iris", "the otter")
     for outages, effort in enumerate(("low", "high", "low", "high"), start=1):
-
-        async def enough(outages=outages):
-            return len(await swarm.events("turn_ended", code="outage")) >= outages
-
-        await until(enough)
+        await swarm.at_least(outages, "turn_ended", code="outage")
         assert str(error.status) in (await swarm.shows("iris", turn_state="parked")).reason
         await swarm.controller.set_effort("iris", effort)
     swarm.model.script = echo

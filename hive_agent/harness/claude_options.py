@@ -10,7 +10,7 @@ from typing import Any
 import claude_agent_sdk
 from claude_agent_sdk import ClaudeAgentOptions
 
-from hive_agent import prompts
+from hive_agent.harness import Role
 from hive_agent.harness.environment import tethered
 from hive_agent.spec import Spec
 from swarm_host.config_schema import OWN_MCP_SERVER, McpServer
@@ -26,6 +26,8 @@ _FIXED_ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
     # Its memory lives outside the workdir.
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    # The swarm's tools keep their own deadlines, and a person may take hours.
+    "CLAUDE_CODE_SDK_MCP_TOOL_IDLE_TIMEOUT": "0",
 }
 # By default it retries for three minutes, while the header could be saying what is wrong.
 _DEFAULT_ENVIRONMENT = {"CLAUDE_CODE_MAX_RETRIES": "2"}
@@ -36,11 +38,13 @@ def built_in_tools(spec: Spec) -> list[str]:
     return [name for name in dict.fromkeys(names) if not name.startswith("mcp__")]
 
 
-def main_options(spec: Spec) -> ClaudeAgentOptions:
+def main_options(spec: Spec, role: Role) -> ClaudeAgentOptions:
     config = spec.config
     allow = [rule for entry in config.tools for rule in _approvals(spec, entry)]
     allow += [f"mcp__{server}" for server in (OWN_MCP_SERVER, *config.mcp_servers)]
-    options = _options(spec, built_in_tools(spec), allow)
+    options = _options(spec, role, built_in_tools(spec), allow)
+    if role.is_subagent:  # A fallback could be to a model that `subagent_models` does not name.
+        options.env["CLAUDE_CODE_NO_MODEL_FALLBACK"] = "1"
     if config.mcp_servers:
         # In a file, since a command line would show their secrets to every user of the machine.
         servers = {name: _mcp_entry(server) for name, server in config.mcp_servers.items()}
@@ -49,15 +53,16 @@ def main_options(spec: Spec) -> ClaudeAgentOptions:
     return options
 
 
-def side_options(spec: Spec) -> ClaudeAgentOptions:
+def side_options(spec: Spec, role: Role) -> ClaudeAgentOptions:
     """It can read, and nothing else, and leaves no transcript."""
-    options = _options(spec, [tool for tool in built_in_tools(spec) if tool in _READ_TOOLS], [])
+    tools = [tool for tool in built_in_tools(spec) if tool in _READ_TOOLS]
+    options = _options(spec, role, tools, [])
     options.max_turns = SIDE_TURN_LIMIT
     options.extra_args["no-session-persistence"] = None
     return options
 
 
-def _options(spec: Spec, tools: list[str], allow: list[str]) -> ClaudeAgentOptions:
+def _options(spec: Spec, role: Role, tools: list[str], allow: list[str]) -> ClaudeAgentOptions:
     config = spec.config
     deny = [
         f"{tool}(/{_exactly(path)}{below})"
@@ -73,7 +78,7 @@ def _options(spec: Spec, tools: list[str], allow: list[str]) -> ClaudeAgentOptio
         env=defaults | config.env | _FIXED_ENVIRONMENT,
         # A list of what is allowed also keeps out the spawning tools of releases to come.
         tools=tools,
-        # Nobody is there to be asked. `acceptEdits` would also let any Bash rule run `rm`.
+        # Never `acceptEdits`, which would also let any Bash rule run `rm`.
         permission_mode="dontAsk",
         settings=json.dumps({"permissions": {"allow": allow, "deny": deny}}),
         setting_sources=list(config.setting_sources),
@@ -83,9 +88,11 @@ def _options(spec: Spec, tools: list[str], allow: list[str]) -> ClaudeAgentOptio
         system_prompt={
             "type": "preset",
             "preset": "claude_code",
-            "append": prompts.system(spec.name, config.prompt),
+            "append": role.system_prompt,
             "snapshot": False,  # Or a resumed conversation would ignore a new role.
         },
+        # They tell a long reply from silence, and when each model call has ended.
+        include_partial_messages=True,
         max_buffer_size=_MAX_LINE_BYTES,
     )
 

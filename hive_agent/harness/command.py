@@ -6,7 +6,7 @@ from contextlib import suppress
 import anyio
 from anyio.abc import ByteReceiveStream, Process
 
-from hive_agent.harness import Ending, Outcome, Turn
+from hive_agent.harness import Ending, Metered, Outcome, Turn
 from hive_agent.harness.environment import tethered
 from hive_agent.spec import Spec
 from swarm_wire import agent_answer
@@ -28,7 +28,7 @@ class CommandHarness:
     async def run_turn(self, turn: Turn, on: Effective) -> Outcome:
         return await self._run(turn.prompt, on, "mail")
 
-    async def answer(self, prompt: str, on: Effective) -> Outcome:
+    async def answer(self, prompt: str, on: Effective, meter: Metered) -> Outcome:
         return await self._run(prompt, on, "ask")
 
     async def close(self) -> None:

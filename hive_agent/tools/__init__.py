@@ -1,6 +1,6 @@
 """What a model can call: written once, and offered to every harness that has tools."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
@@ -9,6 +9,7 @@ import msgspec
 from swarm_wire import envelope
 from swarm_wire.client.sender import Chain
 from swarm_wire.codec import encode
+from swarm_wire.errors import MailCode
 
 
 class Arguments(msgspec.Struct, forbid_unknown_fields=True):
@@ -27,13 +28,30 @@ class Definition:
     def schema(self) -> dict[str, Any]:
         _, components = msgspec.json.schema_components([self.arguments])
         schema: dict[str, Any] = components[self.arguments.__name__]
-        return {key: value for key, value in schema.items() if key != "title"}
+        return {key: value for key, value in schema.items() if key not in ("title", "description")}
 
 
 @dataclass(frozen=True)
 class ToolResult:
     text: str
     is_error: bool = False
+
+
+@dataclass(frozen=True)
+class Call:
+    """Who calls a tool, and what led to it."""
+
+    id: str
+    """The same if the turn runs again and repeats the call."""
+    chain: Chain
+    subagent: str | None
+    """None if the agent itself calls."""
+    model: str
+    rounds: int
+
+
+def turn_is_over(tool: str) -> ToolResult:
+    return ToolResult(f"{tool}:{MailCode.ENGINE_SHUTDOWN}: The turn is over.", is_error=True)
 
 
 class ToolError(Exception):
@@ -44,20 +62,22 @@ class ToolError(Exception):
 class Tool(Protocol):
     definition: ClassVar[Definition]
 
-    async def call(self, arguments: Any, call_id: str, chain: Chain) -> object:
+    async def call(self, arguments: Any, call: Call) -> object:
         """Returns what the model is to see, as JSON, or raises `ToolError`."""
 
 
 class Toolbox:
-    def __init__(self, tools: Iterable[Tool]) -> None:
+    def __init__(self, *tools: Tool) -> None:
         self._tools = {tool.definition.name: tool for tool in tools}
 
-    async def call(
-        self, name: str, arguments: Mapping[str, Any], call_id: str, chain: Chain
-    ) -> ToolResult:
-        tool = self._tools[name]
+    def with_tools(self, *more: Tool) -> "Toolbox":
+        return Toolbox(*self._tools.values(), *more)
+
+    async def call(self, name: str, arguments: Mapping[str, Any], call: Call) -> ToolResult:
         try:
-            result = await tool.call(_parse(tool.definition, arguments), call_id, chain)
+            if (tool := self._tools.get(name)) is None:
+                raise ToolError("unknown_tool", "You have no such tool.")
+            result = await tool.call(_parse(tool.definition, arguments), call)
         except ToolError as error:
             return ToolResult(envelope.defuse(f"{name}:{error}"), is_error=True)
         # Results hold what peers wrote, which must no more open an envelope here than in mail.

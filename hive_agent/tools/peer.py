@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Literal
 
 from hive_agent.asks import Asks
 from hive_agent.parts import Parts
-from hive_agent.tools import Arguments, Definition, ToolError
+from hive_agent.tools import Arguments, Call, Definition, ToolError
 from swarm_wire import agent_answer, agent_mail, guards
 from swarm_wire.agent_answer import Answer
 from swarm_wire.agent_mail import AskOutcome
@@ -40,9 +40,9 @@ class Peer:
         self._asks = asks
         self._last_list: dict[str, Any] | None = None
 
-    async def call(self, arguments: PeerArguments, call_id: str, chain: Chain) -> object:
+    async def call(self, arguments: PeerArguments, call: Call) -> object:
         try:
-            guards.check_origin(chain.origin)
+            guards.check_origin(call.chain.origin)
             if arguments.action == "list":
                 return await self._list()
             header = await self._find(arguments)
@@ -50,7 +50,7 @@ class Peer:
                 return header
             if arguments.action == "answer":
                 return await self._latest_answer(header)
-            return await self._ask(header, arguments.question or "", chain)
+            return await self._ask(header, arguments.question or "", call.chain)
         except MailRefused as refusal:
             code = PeerCode.PEER_UNREACHABLE if refusal.retryable else PeerCode.PEER_REFUSED
             raise ToolError(code, refusal.advice) from None
@@ -108,6 +108,7 @@ class Peer:
             answer = decode(stored.data, Answer)
             text = answer.text[: agent_mail.MAX_ASK_ANSWER_CHARS]
             result |= {"answer": text, "truncated": text != answer.text, "at": stored.at}
+            result |= {"interrupted": True} if answer.interrupted else {}
         return result
 
     async def _ask(self, header: Header, question: str, chain: Chain) -> dict[str, Any]:

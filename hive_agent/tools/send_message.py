@@ -6,17 +6,18 @@ import msgspec
 
 from hive_agent.outbox import Outbox
 from hive_agent.parts import Parts
-from hive_agent.tools import Arguments, Definition, ToolError
+from hive_agent.subagents.mail import TreeMail
+from hive_agent.tools import Arguments, Call, Definition, ToolError
 from swarm_wire.agent_mail import Mode, Receipt
 from swarm_wire.client.ledger import digest_of
-from swarm_wire.client.sender import Chain
 from swarm_wire.errors import MailCode, MailRefused
 
 _DESCRIPTION = """\
-Send mail to another agent, named in `to`. It returns once the mail is stored, not once it is \
-read; a reply, if any, comes as new mail. `mode` is steer (the default: it joins the recipient's \
-running turn, or starts one), queue (it waits for the recipient's next turn) or note (it rides \
-along with the next turn and starts none). Never send acknowledgements."""
+Send mail. `to` is another agent's name, or a handle in your tree of subagents. It returns once \
+the mail is stored, not once it is read; a reply, if any, comes as new mail. `mode` is steer (the \
+default: it joins the recipient's running turn, or starts one), queue (it waits for the \
+recipient's next turn) or note (it rides along with the next turn and starts none). Never send \
+acknowledgements."""
 
 
 class SendArguments(Arguments):
@@ -30,18 +31,22 @@ class SendMessage:
         "send_message", _DESCRIPTION, SendArguments, MailCode.INVALID_ARGUMENTS
     )
 
-    def __init__(self, parts: Parts, outbox: Outbox) -> None:
+    def __init__(self, parts: Parts, outbox: Outbox, tree_mail: TreeMail) -> None:
         self._sender = parts.sender
         self._journal = parts.journal
         self._outbox = outbox
+        self._tree_mail = tree_mail
 
-    async def call(self, arguments: SendArguments, call_id: str, chain: Chain) -> Receipt:
-        mode = Mode(arguments.mode or Mode.STEER)
-        mail = self._sender.compose(arguments.message, mode, chain, call_id)
+    async def call(self, arguments: SendArguments, call: Call) -> Receipt:
+        to, turn, mode = arguments.to, call.chain.turn, Mode(arguments.mode or Mode.STEER)
+        mail = self._sender.compose(arguments.message, mode, call.chain, call.id)
         # A model's own retry is a new tool call, and must not deliver what the last one may have.
-        if earlier := self._journal.in_doubt(chain.turn, digest_of(arguments.to, mail)):
+        if earlier := self._journal.in_doubt(turn, digest_of(to, mail)):
             mail = msgspec.structs.replace(mail, id=earlier)
         try:
-            return await self._outbox.send(arguments.to, mail, chain.turn)
+            if not self._tree_mail.is_for_the_tree(to, call):
+                return await self._outbox.send(to, mail, turn)
+            with self._outbox.showing_hop_limit(to):
+                return self._tree_mail.send(to, mail, call)
         except MailRefused as refusal:
             raise ToolError(refusal.code, refusal.advice) from None

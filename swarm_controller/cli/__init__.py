@@ -1,11 +1,21 @@
 """`swarm-controller`. Each command parses, calls the library, and prints."""
 
-from swarm_controller.cli import history, mail, members, running, settings
+from swarm_controller.cli import (
+    controls,
+    history,
+    mail,
+    members,
+    questions,
+    running,
+    schedules,
+    settings,
+)
 from swarm_controller.cli.app import app
 from swarm_host.terminal import run_app
 
 # Importing a module registers its commands. This is their order in --help.
-_MODULES = [module.__name__ for module in (running, members, settings, mail, history)]
+_ORDER = (running, members, settings, controls, mail, questions, schedules, history)
+_MODULES = [module.__name__ for module in _ORDER]
 app.registered_commands.sort(key=lambda command: _MODULES.index(command.callback.__module__))
 
 

@@ -1,12 +1,19 @@
 """Arguments that several commands take, and their shell completion."""
 
+import re
+import sys
 from contextlib import suppress
+from datetime import timedelta
 from typing import Annotated
 
 import typer
 
 from swarm_host.layout import SwarmDir
+from swarm_wire.agent_mail import MAX_MESSAGE_BYTES
 from swarm_wire.errors import SwarmError
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_SPAN = r"(\d{1,7}(?:\.\d+)?)([smhdw])"
 
 
 def _names_and_tags(context: typer.Context) -> tuple[list[str], list[str]]:
@@ -33,6 +40,27 @@ def _complete_agents(context: typer.Context, incomplete: str) -> list[str]:
 def comma_list(text: str) -> list[str]:
     return [part.strip() for part in text.split(",") if part.strip()]
 
+
+def text_or_stdin(text: str) -> str:
+    if text != "-":
+        return text
+    raw = sys.stdin.buffer.read(MAX_MESSAGE_BYTES + 1)
+    if len(raw) > MAX_MESSAGE_BYTES:
+        raise SwarmError("the message is larger than 1 MiB; send it in parts")
+    return raw.decode("utf-8-sig", errors="surrogateescape")
+
+
+def duration(text: str) -> timedelta | None:
+    """Such as 90s, 1.5h or 2h30m."""
+    text = text.lower().replace(" ", "")
+    if len(text) > 40 or not re.fullmatch(f"({_SPAN})+", text):
+        return None
+    spans = re.findall(_SPAN, text)
+    return timedelta(seconds=sum(float(count) * _SECONDS[unit] for count, unit in spans))
+
+
+DASHES_ARE_VALUES = {"ignore_unknown_options": True}
+"""So that `set-model iris -x` is told what a model looks like, not that there is no such option."""
 
 _AGENTS = typer.Argument(autocompletion=_complete_agents, help="iris, iris,atlas, @tag or @all")
 

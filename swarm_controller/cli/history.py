@@ -1,6 +1,5 @@
 """What has happened: events and dead letters."""
 
-import re
 from contextlib import aclosing, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
@@ -9,16 +8,15 @@ import msgspec
 import typer
 
 from swarm_controller.cli.app import Common, app, command, take_common_in
-from swarm_controller.cli.arguments import SomeAgents
-from swarm_controller.cli.tables import local_time, table
+from swarm_controller.cli.arguments import Agents, SomeAgents, duration
+from swarm_controller.cli.controls import report_interruptions
+from swarm_controller.cli.tables import cut, local_time, table
 from swarm_controller.dead_letters import DeadMail
 from swarm_controller.logs import LogEntry
 from swarm_host.lifetime import until_signalled
 from swarm_host.terminal import printable
 from swarm_wire.errors import InvalidInput
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_EXCERPT_CHARS = 200
+from swarm_wire.money import dollars
 
 Numbers = Annotated[list[int], typer.Argument(metavar="ID...", help="As `list` shows them.")]
 
@@ -58,7 +56,7 @@ async def list_dead(common: Common, agents: SomeAgents = None) -> None:
     async with common.connect() as controller:
         found = await controller.dead_letters(agents)
     rows = [
-        (one.id, local_time(one.at), one.sender, one.agent, _cut(one.text, 40), _cut(one.reason))
+        (one.id, local_time(one.at), one.sender, one.agent, cut(one.text, 40), cut(one.reason))
         for one in found
     ]
     lines = table(("ID", "AT", "FROM", "TO", "TEXT", "REASON"), rows)
@@ -97,12 +95,19 @@ async def drop(common: Common, numbers: Numbers) -> None:
             common.show({"id": dead.id, "dropped": True}, f"dropped {dead.id}")
 
 
+@command(group=dead_letters)
+async def set_aside(common: Common, agents: Agents) -> None:
+    """Make dead letters of the mail that keeps an agent parked, so that other mail goes on."""
+    async with common.connect() as controller:
+        report_interruptions(common, await controller.set_aside(agents))
+
+
 take_common_in(dead_letters, "Read, replay or drop mail that an agent gave up on.", list_dead)
 
 
 def _age(since: str) -> timedelta:
-    if match := re.fullmatch(r"(\d{1,8}(?:\.\d+)?) ?([smhd])", since.strip().lower()):
-        return timedelta(seconds=float(match[1]) * _SECONDS[match[2]])
+    if (age := duration(since)) is not None:
+        return age
     with suppress(ValueError, OverflowError):
         return datetime.now(UTC) - datetime.fromisoformat(since.strip()).astimezone()
     raise InvalidInput(f"--since takes an age like 10m or a time like 2026-12-24T18:00: {since!r}")
@@ -112,21 +117,18 @@ def _line(entry: LogEntry) -> str:
     event = entry.event
     words = [
         local_time(event.at),
-        entry.agent,
+        event.subagent or entry.agent,
         event.event,
         event.sender and f"{event.sender} -> {event.to}",
         event.message_id or (event.turn and f"turn {event.turn}"),
         event.mode and event.mode + (f", hop {event.hop}" if event.hop else ""),
-        event.model and f"{event.model}, {event.effort}",
+        event.model and ", ".join(filter(None, (event.model, event.effort))),
         event.tool,
         event.code,
-        event.text and f"| {_cut(event.text)}",
+        event.usd and dollars(event.usd),
+        event.text and f"| {cut(event.text)}",
     ]
-    return "  ".join(word for word in words if word)
-
-
-def _cut(text: str, most: int = _EXCERPT_CHARS) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return "  ".join(str(word) for word in words if word)
 
 
 def _as_json(dead: DeadMail) -> dict[str, Any]:

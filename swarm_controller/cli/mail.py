@@ -1,6 +1,5 @@
 """Sending mail, and the guards on it."""
 
-import sys
 from typing import Annotated, Any
 
 import anyio
@@ -8,17 +7,19 @@ import msgspec
 import typer
 
 from swarm_controller.cli.app import Common, command
-from swarm_controller.cli.arguments import Agents, SomeAgents, Timeout
+from swarm_controller.cli.arguments import Agents, SomeAgents, Timeout, text_or_stdin
 from swarm_controller.cli.tables import table
 from swarm_controller.controller import Controller
+from swarm_controller.mail import NoAnswer
 from swarm_host.terminal import note, printable
-from swarm_wire.agent_control import AgentControl
-from swarm_wire.agent_mail import MAX_MESSAGE_BYTES, Mode, Receipt
+from swarm_wire.agent_control import LIMITS
+from swarm_wire.agent_mail import Mode, Receipt
 from swarm_wire.agent_state import Header, TurnState
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.errors import InvalidInput, MailRefused, SwarmError
 
 _STARTING_SECONDS = 3
+_STUCK = (TurnState.OFFLINE, TurnState.PARKED, TurnState.PAUSED, TurnState.WAITING)
 
 
 @command()
@@ -40,7 +41,7 @@ async def send(
     if (mode := mode.strip().lower()) not in tuple(Mode):
         raise InvalidInput(f"{mode!r} is not a mode; use {', '.join(Mode)}")
     wait = wait or timeout is not None
-    body = _standard_input() if text == "-" else text
+    body = text_or_stdin(text)
     async with common.connect() as controller:
         names = await controller.agents(agents)
 
@@ -84,6 +85,9 @@ async def set_limits(
     max_hops: Annotated[int | None, _limit("For the whole swarm.")] = None,
     max_pending: Annotated[int | None, _limit("Mail in the agent's inbox.")] = None,
     max_inflight_per_pair: Annotated[int | None, _limit("Of that, from one agent.")] = None,
+    question_seconds: Annotated[
+        int | None, _limit("How long a question waits for you; with 0 the answer is no at once.")
+    ] = None,
     mail: Annotated[
         bool | None, typer.Option("--mail/--no-mail", help="Whether it may reach other agents.")
     ] = None,
@@ -98,6 +102,7 @@ async def set_limits(
         "max_hops": max_hops,
         "max_pending": max_pending,
         "max_inflight_per_pair": max_inflight_per_pair,
+        "question_seconds": question_seconds,
     }
     async with common.connect() as controller:
         if any(value is not None for value in given.values()):
@@ -108,23 +113,16 @@ async def set_limits(
         limits = dict(zip(names, await fan_out(controller.limits, names), strict=True))
         if agents is None:
             limits["@new"] = await controller.limits()
-    fields = AgentControl.__struct_fields__
-    rows = [(name, *map(_limit_text, msgspec.structs.astuple(one))) for name, one in limits.items()]
+    values = {name: {f: getattr(one, f) for f in LIMITS} for name, one in limits.items()}
+    rows = [(name, *map(_limit_text, one.values())) for name, one in values.items()]
     common.show(
-        [{"agent": name, **msgspec.structs.asdict(one)} for name, one in limits.items()],
-        *table(("AGENT", *map(str.upper, fields)), rows),
+        [{"agent": name, **one} for name, one in values.items()],
+        *table(("AGENT", *map(str.upper, LIMITS)), rows),
     )
 
 
 def _limit_text(value: int) -> str:
     return "on" if value is True else str(value or "off")
-
-
-def _standard_input() -> str:
-    raw = sys.stdin.buffer.read(MAX_MESSAGE_BYTES + 1)
-    if len(raw) > MAX_MESSAGE_BYTES:
-        raise SwarmError("the message is larger than 1 MiB; send it in parts")
-    return raw.decode("utf-8-sig", errors="surrogateescape")
 
 
 async def _answer(
@@ -133,7 +131,7 @@ async def _answer(
     started, told = anyio.current_time(), set[str]()
 
     def on_wait(header: Header) -> None:
-        stuck = header.turn_state in (TurnState.OFFLINE, TurnState.PARKED)
+        stuck = header.turn_state in _STUCK
         late = anyio.current_time() - started > _STARTING_SECONDS
         if stuck and late and header.turn_state not in told:
             told.add(header.turn_state)
@@ -142,6 +140,8 @@ async def _answer(
     if receipt.mode is Mode.NOTE:
         note(f"waiting: a note starts no turn, so this lasts until {agent} gets other mail")
     answer = await controller.wait_for_answer(agent, receipt, timeout=timeout, on_wait=on_wait)
+    if answer.interrupted:
+        raise NoAnswer("its turn was interrupted, and the message counts as handled")
     if answer.truncated:
         note(f"warning: the answer of {agent} was cut at {len(answer.text)} characters")
     return answer.text

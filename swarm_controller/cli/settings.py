@@ -9,7 +9,7 @@ import msgspec
 import typer
 
 from swarm_controller.cli.app import Common, command
-from swarm_controller.cli.arguments import Agent, Agents, Timeout, comma_list
+from swarm_controller.cli.arguments import DASHES_ARE_VALUES, Agent, Agents, Timeout, comma_list
 from swarm_controller.cli.tables import local_time, table
 from swarm_controller.controller import Controller
 from swarm_controller.settings import FIELDS, Change, NotInEffect, why_not
@@ -21,12 +21,10 @@ from swarm_wire.errors import InvalidInput
 
 Wait = Annotated[bool, typer.Option("--wait", help="Return once the agent's header shows it.")]
 
-# So that `set-model iris -x` is told what a model looks like, not that there is no such option.
-_DASHES_ARE_VALUES = {"ignore_unknown_options": True}
 _STARTING_SECONDS = 3
 
 
-@command(context_settings=_DASHES_ARE_VALUES)
+@command(context_settings=DASHES_ARE_VALUES)
 async def set_model(
     common: Common,
     agents: Agents,
@@ -59,7 +57,7 @@ async def set_effort(
     await _change(common, wait, timeout, lambda controller: controller.set_effort(agents, level))
 
 
-@command(context_settings=_DASHES_ARE_VALUES)
+@command(context_settings=DASHES_ARE_VALUES)
 async def set_subagent_models(
     common: Common,
     agents: Agents,
@@ -74,7 +72,7 @@ async def set_subagent_models(
     await _change(common, wait, timeout, lambda c: c.set_subagent_models(agents, allowed))
 
 
-@command(context_settings=_DASHES_ARE_VALUES)
+@command(context_settings=DASHES_ARE_VALUES)
 async def set_max_subagents(
     common: Common, agents: Agents, count: int, wait: Wait = False, timeout: Timeout = None
 ) -> None:

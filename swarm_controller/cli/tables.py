@@ -26,3 +26,7 @@ def table(heading: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]
 
 def local_time(moment: datetime) -> str:
     return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def cut(text: str, most: int = 200) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"

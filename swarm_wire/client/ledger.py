@@ -2,12 +2,15 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 from swarm_wire.agent_mail import Mail
 from swarm_wire.client.recent import Recent
+from swarm_wire.errors import MailCode, MailRefused
 
 REMEMBERED = 10_000
+
+_EXCERPT_CHARS = 200
 
 
 def digest_of(to: str, mail: Mail) -> str:
@@ -24,6 +27,10 @@ class Sent:
     accepted: bool
     """False while it is unknown whether the broker stored it."""
 
+    @classmethod
+    def of(cls, to: str, mail: Mail, turn: str | None, *, accepted: bool) -> Self:
+        return cls(digest_of(to, mail), to[:80], mail.body[:_EXCERPT_CHARS], turn, accepted)
+
 
 class Ledger(Protocol):
     def recall(self, message_id: str) -> Sent | None: ...
@@ -31,6 +38,15 @@ class Ledger(Protocol):
     def record(self, message_id: str, sent: Sent) -> None: ...
 
     def forget(self, message_id: str) -> None: ...
+
+
+def earlier_try(ledger: Ledger, to: str, mail: Mail) -> Sent | None:
+    """Raises `MailRefused` if the id was used for other mail."""
+    earlier = ledger.recall(mail.id)
+    if earlier and earlier.digest != digest_of(to, mail):
+        advice = "This key was already used for another message. Send it as a new one."
+        raise MailRefused(MailCode.IDEMPOTENCY_CONFLICT, advice)
+    return earlier
 
 
 class MemoryLedger:

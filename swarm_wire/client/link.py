@@ -17,7 +17,7 @@ from typing import TypeAlias
 import anyio
 import nats.errors
 from nats.aio.client import Client
-from nats.aio.msg import Msg
+from nats.aio.msg import Msg as Msg
 from nats.aio.subscription import Subscription
 
 from swarm_wire.errors import BrokerAway, InvalidInput, KeyRefused

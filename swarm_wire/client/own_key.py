@@ -47,6 +47,8 @@ class OwnKey(Generic[T]):
         self.seen = seen
         self.value = parse(seen.json if seen else "{}")
         self.stale: str | None = None
+        self.known = seen is not None
+        """False while `value` is only a guess, since the bucket has never answered."""
 
     @property
     def revision(self) -> int:
@@ -56,6 +58,7 @@ class OwnKey(Generic[T]):
         """One DIRECT.GET. Returns whether it brought a new value."""
         try:
             fetched = await direct_get(self._link, self._subject)
+            self.known |= fetched is None
         except NoResponders:  # The controller makes the bucket on its first write.
             fetched = None
         except BrokerAway:
@@ -64,5 +67,5 @@ class OwnKey(Generic[T]):
         seen, self.stale = judge(self.seen, fetched, self._parse)
         if seen is None or seen == self.seen:
             return False
-        self.seen, self.value = seen, self._parse(seen.json)
+        self.seen, self.value, self.known = seen, self._parse(seen.json), True
         return True

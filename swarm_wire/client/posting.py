@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 import anyio
 
-from swarm_wire import agent_mail
+from swarm_wire import agent_mail, guards
 from swarm_wire.agent_mail import Content
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import JetStreamError, store
@@ -66,10 +66,7 @@ def _unavailable(to: str, error: BrokerAway | JetStreamError) -> MailRefused:
 def _refusal(to: str, error: JetStreamError) -> MailRefused:
     # The two caps share a code, and differ only in their text.
     if error.code == _CAP_MET and "per subject" in error.description:
-        return MailRefused(
-            MailCode.INFLIGHT_FULL,
-            f"{to} has not yet handled your earlier messages. Send this one after it has.",
-        )
+        return guards.inflight_full(to)
     if error.code == _CAP_MET and "maximum messages" in error.description:
-        return MailRefused(MailCode.INBOX_FULL, f"The inbox of {to} is full. Try again later.")
+        return guards.inbox_full(to)
     return MailRefused(MailCode.UNAVAILABLE, f"Nothing was stored: {error}. Try again later.")

@@ -7,14 +7,12 @@ from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import Content, Mail, Mode, Origin, Receipt
 from swarm_wire.client.event_log import EventLog
-from swarm_wire.client.ledger import Ledger, Sent, digest_of
+from swarm_wire.client.ledger import Ledger, Sent, earlier_try
 from swarm_wire.client.link import Link
 from swarm_wire.client.own_key import OwnKey
 from swarm_wire.client.posting import post
 from swarm_wire.client.roster import Roster
 from swarm_wire.errors import MailCode, MailRefused
-
-_EXCERPT_CHARS = 200
 
 
 @dataclass
@@ -64,16 +62,12 @@ class Sender:
     async def _send(self, to: str, mail: Mail, turn: str | None) -> Receipt:
         if self.closed:
             raise MailRefused(MailCode.ENGINE_SHUTDOWN, "This agent is stopping. Send nothing.")
-        digest = digest_of(to, mail)
-        earlier = self.ledger.recall(mail.id)
-        if earlier and earlier.digest != digest:
-            advice = "This key was already used for another message. Send it as a new one."
-            raise MailRefused(MailCode.IDEMPOTENCY_CONFLICT, advice)
+        earlier = earlier_try(self.ledger, to, mail)
         if earlier and earlier.accepted:
             duplicate = True
         else:
             guards.check_mail(mail, self.control.value)
-            sent = Sent(digest, to[:63], mail.body[:_EXCERPT_CHARS], turn, accepted=False)
+            sent = Sent.of(to, mail, turn, accepted=False)
             # Written first, so that a crash in mid-send leaves a trace.
             self.ledger.record(mail.id, sent)
             try:

@@ -7,6 +7,8 @@ from swarm_wire.client.link import Link
 from swarm_wire.codec import Payload, decode
 from swarm_wire.errors import BrokerAway, SwarmError
 
+_LOST_THE_RACE = (10071, 10164)
+
 
 class JetStreamError(SwarmError):
     """JetStream said no."""
@@ -15,6 +17,10 @@ class JetStreamError(SwarmError):
         super().__init__(f"the broker refused: {description} ({code})")
         self.code = code
         self.description = description
+
+    @property
+    def lost_the_race(self) -> bool:
+        return self.code in _LOST_THE_RACE
 
 
 class _Failure(Payload, frozen=True):
@@ -45,6 +51,11 @@ class Stored:
     data: bytes
     deleted: bool = False
     """It marks a deleted key."""
+
+
+def if_last_is(seq: int) -> dict[str, str]:
+    """The headers that make `store` a compare-and-swap on its subject."""
+    return {"Nats-Expected-Last-Subject-Sequence": str(seq)}
 
 
 async def store(link: Link, subject: str, payload: bytes, headers: dict[str, str]) -> Ack:

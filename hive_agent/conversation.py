@@ -1,0 +1,164 @@
+"""The turns of the agent itself, or of one subagent. How a turn ends decides its mail's fate:
+
+answered, or interrupted      the caller lets it go
+failed, or dies               it is tried again alone, and given up after three attempts
+in an outage                  it waits while the conversation is parked; no attempt counts
+in an overflow                it starts a fresh conversation; no attempt counts
+by pause, budget or shutdown  it waits; no attempt counts
+"""
+
+import logging
+import random
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import anyio
+
+from hive_agent import batching
+from hive_agent.brakes import Hold
+from hive_agent.harness import Ending, Harness, Outcome
+from hive_agent.inbox import Inbox, Letter
+from hive_agent.parts import Parts
+from hive_agent.running_turn import RunningTurn
+from hive_agent.tools import Toolbox
+from swarm_host.backoff import backoff
+from swarm_wire.agent_events import EventType
+from swarm_wire.agent_inference import Effective
+from swarm_wire.agent_state import TurnState
+
+_log = logging.getLogger(__name__)
+
+_LONGEST_PARK = timedelta(days=7)
+
+
+def park_until(now: datetime, outages: int, resets_at: datetime | None) -> datetime:
+    """A swarm shares one limit, so its agents must not all come back in the same second."""
+    wait = backoff(outages, first=2, most=300)
+    if resets_at and (left := min(resets_at - now, _LONGEST_PARK).total_seconds()) > wait:
+        wait = left + random.uniform(0, min(left / 10, 60))
+    return now + timedelta(seconds=wait)
+
+
+@dataclass(frozen=True)
+class _Park:
+    hold: Hold
+    mendable: object
+    """What the operator may change to end it early."""
+    letters: list[Letter]
+
+
+class Conversation:
+    def __init__(
+        self,
+        parts: Parts,
+        inbox: Inbox,
+        harness: Harness,
+        toolbox: Toolbox,
+        handle: str | None = None,
+    ) -> None:
+        self._parts = parts
+        self._inbox = inbox
+        self._harness = harness
+        self._toolbox = toolbox if harness.has_tools else None
+        self._handle = handle
+        self._name = handle or parts.spec.name
+        self._outages = 0
+        self._park: _Park | None = None
+        self._interruption: anyio.CancelScope | None = None
+
+    @property
+    def parked(self) -> Hold | None:
+        park, now = self._park, self._parts.link.now()
+        if park and park.hold.until and now < park.hold.until and park.mendable == self._mendable:
+            return park.hold
+        return None
+
+    def next_batch(self) -> list[Letter]:
+        """Empty unless a turn may start now."""
+        if not self._parts.brakes.released or self.parked:
+            return []
+        max_pending = self._parts.settings.control.value.max_pending
+        return batching.next_turn(self._inbox.waiting(), max_pending)
+
+    async def wait(self, at_latest: datetime | None = None) -> None:
+        """Until there may be a batch."""
+        ends = [end for end in (at_latest, self.parked and self.parked.until) if end]
+        await self._parts.bell.wait(
+            (min(ends) - self._parts.link.now()).total_seconds() if ends else None
+        )
+
+    def interrupt(self) -> bool:
+        """Returns whether there was a turn to end."""
+        scope, self._interruption = self._interruption, None
+        if scope:
+            scope.cancel()
+        return scope is not None
+
+    def set_aside(self) -> None:
+        """The way out for mail that itself causes what looks like an outage."""
+        if park := self._park:
+            self._park, self._outages = None, 0
+            for letter in set(park.letters).intersection(self._inbox.letters):
+                self._inbox.give_up(letter, f"the operator set it aside: {park.hold.reason}")
+            self._parts.questions.withdraw(self._handle)
+            self._parts.bell.ring()
+
+    async def run(
+        self, batch: list[Letter], on: Effective | None = None
+    ) -> tuple[RunningTurn, Outcome]:
+        """Unless the outcome is `handled`, the mail is back in the inbox."""
+        self._park = None
+        mendable = self._mendable
+        turn = RunningTurn(self._parts, self._inbox, self._toolbox, batch, on, self._handle)
+        turn.log(EventType.TURN_STARTED, model=turn.on.model, effort=turn.on.effort)
+        outcome = await self._run_harness(turn)
+        turn.log(EventType.TURN_ENDED, code=outcome.ending, text=outcome.text, usd=turn.meter.usd)
+        self._report_fallback(turn, outcome.fell_back_to)
+        self._outages = self._outages + 1 if outcome.ending is Ending.OUTAGE else 0
+        if outcome.forgot_conversation:
+            _log.warning("%s: starting a fresh conversation: %s", self._name, outcome.text)
+            turn.log(EventType.CONVERSATION_RESET, text=outcome.text)
+        if outcome.handled:
+            self._parts.questions.withdraw(self._handle)
+            turn.log_mail(EventType.HANDLED, turn.letters, text=None)
+            return turn, outcome
+        keys = [letter.key for letter in turn.letters]
+        if outcome.ending is Ending.FAILED:
+            _log.warning("%s: a turn failed: %s", self._name, outcome.text)
+            self._parts.journal.fail(keys, outcome.text)
+            self._parts.questions.withdraw(self._handle)
+        else:
+            self._parts.journal.give_back(keys)
+        if outcome.ending is Ending.OUTAGE:
+            _log.warning("%s: parked: %s", self._name, outcome.text)
+            until = park_until(self._parts.link.now(), self._outages, outcome.resets_at)
+            self._park = _Park(Hold(TurnState.PARKED, outcome.text, until), mendable, turn.letters)
+        self._inbox.put(turn.letters)
+        return turn, outcome
+
+    @property
+    def _mendable(self) -> object:
+        return self._parts.settings.effective, self._parts.settings.control.value.resumes
+
+    async def _run_harness(self, turn: RunningTurn) -> Outcome:
+        self._interruption = interruption = anyio.CancelScope()
+        try:
+            with interruption, self._parts.brakes.until_paused():
+                await self._parts.presence.publish_change()
+                return await self._harness.run_turn(turn, turn.on)
+        except anyio.get_cancelled_exc_class():
+            self._parts.journal.give_back(letter.key for letter in turn.letters)
+            turn.log(EventType.TURN_ENDED, code="stopped", usd=turn.meter.usd)
+            raise
+        finally:
+            self._interruption = None
+            turn.end()
+        return Outcome(Ending.INTERRUPTED if interruption.cancel_called else Ending.HALTED)
+
+    def _report_fallback(self, turn: RunningTurn, model: str | None) -> None:
+        whose = f"the last turn of {self._handle}" if self._handle else "its last turn"
+        text = model and f"{whose} fell back from {turn.on.model} to {model}"
+        if text:
+            _log.warning("%s: %s", self._parts.spec.name, text)
+            turn.log(EventType.MODEL_FALLBACK, text=text)
+        self._parts.presence.notice("subagent fallback" if self._handle else "fallback", text)

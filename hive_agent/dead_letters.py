@@ -1,0 +1,79 @@
+"""Buries mail that no turn can handle, apart from the turns, so that other mail goes on."""
+
+import asyncio
+import logging
+
+import anyio
+from msgspec.structs import replace
+
+from hive_agent.inbox import Letter
+from hive_agent.parts import Parts
+from swarm_wire import agent_mail
+from swarm_wire.agent_events import EventType
+from swarm_wire.client.mailbox import Delivery
+from swarm_wire.codec import encode
+from swarm_wire.errors import SwarmError
+from swarm_wire.names import OPERATOR
+
+_log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 2
+
+
+class DeadLetters:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._doomed: dict[Letter | Delivery, str] = {}
+        self._any_doomed = asyncio.Event()
+
+    def add(self, mail: Letter | Delivery, reason: str) -> None:
+        self._doomed[mail] = reason
+        self._any_doomed.set()
+
+    async def bury_forever(self) -> None:
+        while True:
+            await self._any_doomed.wait()
+            try:
+                while self._doomed:
+                    mail, reason = next(iter(self._doomed.items()))
+                    await self._bury(mail, reason)
+                    del self._doomed[mail]
+            except SwarmError as error:
+                problem = f"cannot store a dead letter ({error}); replay or drop some"
+                self._parts.presence.notice("dead letters", problem)
+                await anyio.sleep(_RETRY_SECONDS)
+            else:
+                self._any_doomed.clear()
+                self._parts.presence.notice("dead letters", None)
+
+    async def _bury(self, doomed: Letter | Delivery, reason: str) -> None:
+        parts, name = self._parts, self._parts.spec.name
+        delivery = doomed if isinstance(doomed, Delivery) else doomed.delivery
+        if delivery and not parts.mailbox.claim(delivery):
+            return
+        if isinstance(doomed, Letter):
+            await parts.mailbox.bury(delivery or self._as_delivery(doomed), reason)
+        else:
+            await parts.mailbox.bury(doomed, reason)
+        with parts.journal.transaction():
+            parts.journal.mark_done(doomed.key)
+            if isinstance(doomed, Letter):
+                doomed.forget()
+        if delivery:
+            await parts.mailbox.ack(delivery)
+        message_id = doomed.mail.id if isinstance(doomed, Letter) else None
+        parts.events.add(
+            EventType.DEAD, message_id=message_id, sender=doomed.sender, to=name, text=reason
+        )
+        _log.warning("%s: dead letter from %s: %s", name, doomed.sender, reason)
+        parts.bell.ring()
+
+    def _as_delivery(self, letter: Letter) -> Delivery:
+        """Local mail in a form that can be replayed. A subagent's handle is no sender there."""
+        name = self._parts.spec.name
+        body = "\n\n".join(filter(None, (letter.notice, letter.mail.body)))
+        mail = replace(letter.mail, body=body)
+        subject = agent_mail.subject_for(
+            name, OPERATOR if letter.sender == OPERATOR else name, mail
+        )
+        return Delivery((0, int(letter.at.timestamp() * 1e9)), subject, encode(mail), "")

@@ -1,0 +1,121 @@
+"""Follows what Claude Code says during one turn, and makes an `Outcome` of it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+import claude_agent_sdk as sdk
+
+from hive_agent.harness import Ending, Metered, Outcome, Turn
+from hive_agent.harness.failures import failure
+
+_MAX_UUIDS_LISTED = 64
+# With any other error the request itself was sound.
+_MAIL_MAY_BE_TO_BLAME = (None, "unknown", "invalid_request", "max_output_tokens")
+_FULL = ("prompt_too_long", "blocking_limit", "rapid_refill_breaker")
+_LIMIT_LINE = re.compile(
+    r"(Claude( AI)? usage limit reached|You've hit your [\w' -]{0,30}limit|API Error: ).{0,300}"
+)
+
+
+@dataclass
+class Exchange:
+    meter: Metered
+    turn: Turn | None = None
+    """None in a side conversation."""
+    on_progress: Callable[[str, str], None] | None = None
+    unanswered: set[str] = field(default_factory=set)
+    """The uuids of what we have said."""
+    running_tools: set[str] = field(default_factory=set)
+    halted: bool = False
+    heard_anything: bool = False
+    fell_back_to: str | None = None
+    _answers: list[str] = field(default_factory=list)
+    _said: str = ""
+    _api_error: str | None = None
+    _session: str | None = None
+    _last_entry: str | None = None
+    _resets_at: datetime | None = None
+
+    def hear(self, message: sdk.Message) -> Outcome | None:
+        """Returns the outcome once there is one."""
+        self.heard_anything = True
+        if isinstance(message, sdk.SystemMessage):
+            self._on_system(message)
+        elif isinstance(message, sdk.RateLimitEvent):
+            limit = message.rate_limit_info
+            if limit.status == "rejected" and limit.resets_at:
+                self._resets_at = datetime.fromtimestamp(limit.resets_at, UTC)
+        elif isinstance(message, sdk.AssistantMessage):
+            self._on_assistant(message)
+        elif isinstance(message, sdk.UserMessage):
+            results = (block for block in message.content if isinstance(block, sdk.ToolResultBlock))
+            self.running_tools.difference_update(result.tool_use_id for result in results)
+            self._keep(message.uuid)
+        elif isinstance(message, sdk.ResultMessage):
+            return self._on_result(message)
+        return None
+
+    def _on_system(self, message: sdk.SystemMessage) -> None:
+        data = message.data
+        if message.subtype == "status" and self.turn:
+            self.turn.set_compacting(data.get("status") == "compacting")
+        elif message.subtype == "model_fallback":
+            self.fell_back_to = str(data.get("fallback_model", "another model"))
+        elif message.subtype == "api_retry":
+            # The last `retry-after` is all that it tells of one. It is counted from the next try.
+            delay = timedelta(milliseconds=data.get("retry_delay_ms") or 0)
+            self._resets_at = datetime.now(UTC) + 2 * delay
+
+    def _on_assistant(self, message: sdk.AssistantMessage) -> None:
+        text = "".join(block.text for block in message.content if isinstance(block, sdk.TextBlock))
+        # Older releases, and some gateways, pass a limit off as an answer. But no model wrote it.
+        unwritten = message.model == "<synthetic>"
+        self._api_error = message.error or ("rate_limit" if unwritten and _is_limit(text) else None)
+        if self._api_error:
+            return
+        self._session, self._said, self._resets_at = message.session_id, text or self._said, None
+        for block in message.content:
+            if isinstance(block, sdk.ToolUseBlock):
+                self.running_tools.add(block.id)
+                if self.turn:
+                    self.turn.saw_tool_call(block.name, block.input)
+        if not _is_limit(text):
+            self._keep(message.uuid)
+        self._last_entry = message.uuid
+
+    def _keep(self, entry: str | None) -> None:
+        if self.on_progress and self._session and entry:
+            self.on_progress(self._session, entry)
+
+    def _on_result(self, result: sdk.ResultMessage) -> Outcome | None:
+        taken = result.user_message_uuids or ()
+        self.unanswered.difference_update(taken)
+        if not taken or len(taken) >= _MAX_UUIDS_LISTED:
+            self.unanswered.clear()
+        self.running_tools.clear()
+        text = result.result or "; ".join(result.errors or ())
+        if self.halted:
+            return Outcome(Ending.HALTED)
+        if result.subtype == "error_max_turns":
+            return Outcome(Ending.TURN_LIMIT, self._said)
+        if result.terminal_reason in _FULL:
+            return Outcome(Ending.OVERFLOW, text or result.subtype)
+        if (result.usage or {}).get("output_tokens") == 0 and _is_limit(text):
+            self._api_error = self._api_error or "rate_limit"
+        if result.is_error or self._api_error:
+            return failure(
+                text or result.subtype,
+                result.api_error_status or 0,
+                outage=self._api_error not in _MAIL_MAY_BE_TO_BLAME,
+                resets_at=self._resets_at,
+            )
+        self._keep(self._last_entry)
+        self._answers.append(text)
+        # Steering that just missed its boundary gets a result of its own.
+        return None if self.unanswered else Outcome(Ending.ANSWERED, "\n\n".join(self._answers))
+
+
+def _is_limit(text: str) -> bool:
+    return _LIMIT_LINE.fullmatch(text.strip()) is not None

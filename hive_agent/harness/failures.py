@@ -1,0 +1,46 @@
+"""Whose fault an error from a model's endpoint is, and when it ends."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from hive_agent.harness import Ending, Outcome
+
+_MAX_TEXT_CHARS = 2000
+_NOT_THE_MAIL = (401, 402, 403, 404, 408, 429)
+# The API calls an account's spending limit a bad request.
+_OUT_OF_MONEY = re.compile("usage limit|spend(ing)? limit|credit balance|quota", re.IGNORECASE)
+_TOO_LONG = re.compile(
+    r"prompt is too long|exceeds? .{0,30}context|context.(window|length).{0,20}exceed",
+    re.IGNORECASE,
+)
+_EPOCH = re.compile(r"limit reached\|(\d{10})\b")
+_DATE = re.compile(r"regain access on (\d{4}-\d\d-\d\d) at (\d\d:\d\d) UTC")
+
+
+def failure(
+    text: str, status: int = 0, *, outage: bool = False, resets_at: datetime | None = None
+) -> Outcome:
+    """Call it only for what is known to be an error: an answer may hold the same words."""
+    text = text[:_MAX_TEXT_CHARS]
+    if status == 413 or (status != 429 and _TOO_LONG.search(text)):
+        return Outcome(Ending.OVERFLOW, text)
+    if outage or status in _NOT_THE_MAIL or status >= 500 or _OUT_OF_MONEY.search(text):
+        resets_at = resets_at or _reset_named_in(text)
+        return Outcome(Ending.OUTAGE, text, resets_at=resets_at, no_such_model=status == 404)
+    return Outcome(Ending.FAILED, text)
+
+
+def after_overflow(outcome: Outcome, *, was_fresh: bool) -> Outcome:
+    """If even a fresh conversation overflows, the mail is to blame, and its attempts run out."""
+    ending = Ending.FAILED if was_fresh else Ending.OVERFLOW
+    return Outcome(ending, outcome.text, forgot_conversation=not was_fresh)
+
+
+def _reset_named_in(text: str) -> datetime | None:
+    if match := _EPOCH.search(text):
+        return datetime.fromtimestamp(int(match[1]), UTC)
+    if match := _DATE.search(text):
+        with suppress(ValueError):
+            return datetime.fromisoformat(f"{match[1]}T{match[2]}Z")
+    return None

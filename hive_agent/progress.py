@@ -1,0 +1,130 @@
+"""The agent's spend, schedule marks and open questions: in the journal at once, then in the broker.
+
+Spend and marks only ever grow, so two copies are merged by taking the greater of each.
+"""
+
+import asyncio
+from collections.abc import Collection
+from datetime import date, datetime
+
+import anyio
+from msgspec.structs import replace
+
+from hive_agent.bell import Bell
+from hive_agent.journal import Journal
+from swarm_wire import agent_progress
+from swarm_wire.agent_progress import KEPT_DAYS, MAX_MODELS_A_DAY, Progress, Question, day_of
+from swarm_wire.client.link import Link
+from swarm_wire.client.streams import JetStreamError, direct_get, if_last_is, store
+from swarm_wire.codec import decode, encode
+from swarm_wire.errors import BrokerAway, Undecodable
+
+_JOURNAL_NAME = "progress"
+_OTHER_MODELS = "other"
+_RETRY_SECONDS = 0.5
+
+
+def with_spend(progress: Progress, day: date, model: str, usd: float) -> Progress:
+    models = progress.spend.get(day, {})
+    model = model[:256] if model in models or len(models) < MAX_MODELS_A_DAY else _OTHER_MODELS
+    models = models | {model: round(models.get(model, 0) + usd, 9)}
+    return replace(progress, spend=_latest_days(progress.spend | {day: models}))
+
+
+def merge(ours: Progress, theirs: Progress) -> Progress:
+    """The questions are ours."""
+    spend = {day: dict(models) for day, models in ours.spend.items()}
+    for day, models in theirs.spend.items():
+        known = spend.setdefault(day, {})
+        known |= {model: max(usd, known.get(model, 0)) for model, usd in models.items()}
+    later = {name: max(at, ours.marks.get(name, at)) for name, at in theirs.marks.items()}
+    return replace(ours, spend=_latest_days(spend), marks=ours.marks | later)
+
+
+def _latest_days(spend: dict[date, dict[str, float]]) -> dict[date, dict[str, float]]:
+    return {day: spend[day] for day in sorted(spend)[-KEPT_DAYS:]}
+
+
+class ProgressKeeper:
+    def __init__(self, agent: str, link: Link, journal: Journal, bell: Bell) -> None:
+        self._agent = agent
+        self._link = link
+        self._journal = journal
+        self._bell = bell
+        self.value = journal.load(_JOURNAL_NAME, Progress) or Progress()
+        self.problem: str | None = None
+        self.caught_up = False
+        """Whether it has read, on this connection, what another hive may have stored."""
+        self._stored: Progress | None = None
+        self._seq = 0
+        self._stirred = asyncio.Event()
+        link.on_connect(self._fall_behind)
+
+    @property
+    def spent_today(self) -> float:
+        return self.value.spent_on(day_of(self._link.now()))
+
+    def spend(self, model: str, usd: float) -> None:
+        self._set(with_spend(self.value, day_of(self._link.now()), model, usd))
+
+    def mark(self, schedule: str, until: datetime, still_there: Collection[str]) -> None:
+        kept = {name: at for name, at in self.value.marks.items() if name in still_there}
+        self._set(
+            replace(self.value, marks=kept | {schedule: max(until, kept.get(schedule, until))})
+        )
+
+    def set_questions(self, questions: Collection[Question]) -> None:
+        self._set(replace(self.value, questions=tuple(questions)))
+
+    async def flush(self) -> None:
+        """Returns once the broker has it all."""
+        while self._stored != self.value:
+            await self._bell.wait()
+
+    async def store_forever(self) -> None:
+        while True:
+            await self._stirred.wait()
+            self._stirred.clear()
+            problem = None
+            try:
+                await self._store()
+            except (BrokerAway, JetStreamError) as error:
+                if isinstance(error, JetStreamError) and error.lost_the_race:
+                    self._fall_behind()
+                elif self._link.connected:
+                    problem = str(error)
+                    self._stirred.set()
+            self.problem = problem
+            self._bell.ring()
+            if problem:
+                await anyio.sleep(_RETRY_SECONDS)
+
+    async def _store(self) -> None:
+        if not self.caught_up:
+            await self._catch_up()
+        if (value := self.value) != self._stored:
+            subject = agent_progress.subject(self._agent)
+            ack = await store(self._link, subject, encode(value), if_last_is(self._seq))
+            self._stored, self._seq = value, ack.seq
+
+    async def _catch_up(self) -> None:
+        found = await direct_get(self._link, agent_progress.direct_get_subject(self._agent))
+        try:
+            theirs = decode(found.data, Progress) if found else Progress()
+        except Undecodable:
+            theirs = Progress()  # The next write mends it.
+        if self._stored is None:  # Only what the broker has could have been seen by a person.
+            self.value = replace(self.value, questions=theirs.questions)
+        self._stored, self._seq, self.caught_up = theirs, found.seq if found else 0, True
+        self._set(merge(self.value, theirs))
+
+    def _fall_behind(self) -> None:
+        self.caught_up = False
+        self._stirred.set()
+
+    def _set(self, value: Progress) -> None:
+        if value != self.value:
+            self.value = value
+            self._journal.save(_JOURNAL_NAME, replace(value, questions=()))
+            self._stirred.set()
+            self._bell.ring()

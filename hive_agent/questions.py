@@ -1,0 +1,127 @@
+"""Putting a question to a person. It goes out in the agent's progress, and the answer comes back in
+its control key.
+
+A question outlives a turn that is cut short, on another hive too. The turn that runs again takes it
+up by asking the same, and so gets an answer that was given meanwhile.
+"""
+
+import secrets
+from collections.abc import Callable
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from swarm_wire.agent_events import EventType
+from swarm_wire.agent_progress import MAX_QUESTIONS, Question, QuestionKind
+
+if TYPE_CHECKING:
+    from hive_agent.parts import Parts
+
+_LAST_MOMENT = timedelta(seconds=1)
+"""The controller takes an answer until the deadline, and then has yet to store it."""
+
+
+class NoAnswer(Exception):
+    """Its text is a sentence for the model."""
+
+
+class Questions:
+    def __init__(self, parts: "Parts") -> None:
+        self._parts = parts
+        self._awaited: set[str] = set()
+
+    async def ask(
+        self,
+        kind: QuestionKind,
+        text: str,
+        options: tuple[str, ...],
+        *,
+        subagent: str | None,
+        guest: bool,
+    ) -> str:
+        """Raises `NoAnswer`."""
+        same = (
+            question
+            for question in self.left_open(subagent)
+            if (question.kind, question.text, question.options, question.guest)
+            == (kind, text, options, guest)
+        )
+        question = next(same, None) or self._open(kind, text, options, subagent, guest)
+        self._awaited.add(question.id)
+        self._parts.presence.show(questions=len(self._awaited))
+        try:
+            answer = await self._wait(question)
+        finally:
+            self._awaited.remove(question.id)
+            self._parts.presence.show(questions=len(self._awaited))
+        self._close(
+            lambda one: one is question, "expired" if answer is None else "answered", answer
+        )
+        if answer is None:
+            raise NoAnswer("The operator did not answer in time. That means no.")
+        await self._parts.progress.flush()  # Or after a crash one yes could be used twice.
+        return answer
+
+    def left_open(self, subagent: str | None) -> list[Question]:
+        """Those that a turn which was cut short has left, and that can still have an answer."""
+        return [
+            question
+            for question in self._parts.progress.value.questions
+            if question.subagent == subagent
+            and question.id not in self._awaited
+            and not self._lapsed(question)
+        ]
+
+    def withdraw(self, subagent: str | None) -> None:
+        """For when no turn is going to take them up."""
+        self._close(lambda question: question.subagent == subagent, "withdrawn")
+
+    def _open(
+        self,
+        kind: QuestionKind,
+        text: str,
+        options: tuple[str, ...],
+        subagent: str | None,
+        guest: bool,
+    ) -> Question:
+        parts, now = self._parts, self._parts.link.now()
+        if not (seconds := parts.settings.control.value.question_seconds):
+            raise NoAnswer("The operator takes no questions. That means no.")
+        self._close(lambda one: one.id not in self._awaited and self._lapsed(one), "expired")
+        if len(parts.progress.value.questions) >= MAX_QUESTIONS:
+            raise NoAnswer(f"{MAX_QUESTIONS} questions are open already. Take it as a no.")
+        name, deadline = f"{parts.spec.name}:{secrets.token_hex(4)}", now + timedelta(0, seconds)
+        question = Question(name, kind, text, now, deadline, options, subagent, guest)
+        parts.progress.set_questions([*parts.progress.value.questions, question])
+        parts.events.add(
+            EventType.QUESTION_ASKED, message_id=name, mode=kind, text=text, subagent=subagent
+        )
+        return question
+
+    async def _wait(self, question: Question) -> str | None:
+        parts = self._parts
+        while self._answer_to(question) is None:
+            left = (question.deadline + _LAST_MOMENT - parts.link.now()).total_seconds()
+            if left <= 0:
+                await parts.settings.read()
+                break
+            await parts.bell.wait(left)
+        return self._answer_to(question)
+
+    def _answer_to(self, question: Question) -> str | None:
+        return self._parts.settings.control.value.answers.get(question.id)
+
+    def _lapsed(self, question: Question) -> bool:
+        return self._answer_to(question) is None and question.deadline < self._parts.link.now()
+
+    def _close(self, which: Callable[[Question], bool], how: str, text: str | None = None) -> None:
+        parts = self._parts
+        closed = list(filter(which, parts.progress.value.questions))
+        parts.progress.set_questions([q for q in parts.progress.value.questions if q not in closed])
+        for question in closed:
+            parts.events.add(
+                EventType.QUESTION_CLOSED,
+                message_id=question.id,
+                code=how,
+                text=text,
+                subagent=question.subagent,
+            )

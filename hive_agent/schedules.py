@@ -1,0 +1,77 @@
+"""Turns the schedules that are due into mail.
+
+A schedule has at most one letter, which stands for every firing since its mark. The mark moves when
+the letter is handled. So downtime, a pause and a long turn all end in one firing, and a firing that
+was cut short comes again as the same letter, on any hive.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from hive_agent import prompts
+from hive_agent.inbox import Inbox, Letter
+from hive_agent.parts import Parts
+from swarm_wire.agent_mail import Mail, Mode, Origin
+from swarm_wire.agent_schedules import MAX_COUNTED, Schedule
+from swarm_wire.errors import InvalidInput
+from swarm_wire.names import OPERATOR
+
+
+@dataclass(frozen=True)
+class _Firing:
+    letter: Letter
+    schedule: Schedule
+    mark: datetime
+    count: int
+
+
+class Firings:
+    def __init__(self, parts: Parts, inbox: Inbox) -> None:
+        self._parts = parts
+        self._inbox = inbox
+        self._unhandled: dict[str, _Firing] = {}
+        self.next: datetime | None = None
+
+    def update(self) -> None:
+        """Call it before looking at the inbox."""
+        parts, now = self._parts, self._parts.link.now()
+        schedules = parts.settings.schedules.value.schedules
+        for name, firing in list(self._unhandled.items()):
+            outdated = schedules.get(name) != firing.schedule
+            if not firing.letter.taken and (outdated or self._mark(name) != firing.mark):
+                self._inbox.remove(self._unhandled.pop(name).letter)
+        coming, problem = [], None
+        for name, schedule in schedules.items():
+            try:
+                if parts.progress.caught_up and parts.mailbox.settled:
+                    self._fire(name, schedule, now)
+                coming.append(schedule.next_after(now))
+            except InvalidInput as error:
+                problem = f"the schedule {name} cannot fire: {error}"
+        self.next = min(filter(None, coming), default=None)
+        parts.presence.notice("schedules", problem)
+        parts.presence.show(schedules=len(schedules) or None, next_firing=self.next)
+
+    def _mark(self, name: str) -> datetime:
+        created = self._parts.settings.schedules.value.schedules[name].created
+        return max(self._parts.progress.value.marks.get(name, created), created)
+
+    def _fire(self, name: str, schedule: Schedule, now: datetime) -> None:
+        parts, mark, earlier = self._parts, self._mark(name), self._unhandled.get(name)
+        if earlier and earlier.letter.taken:
+            return
+        if not (count := schedule.count(earlier.letter.at if earlier else mark, now)):
+            return
+        count += earlier.count if earlier else 0
+
+        def forget() -> None:
+            del self._unhandled[name]
+            parts.progress.mark(name, now, parts.settings.schedules.value.schedules)
+
+        mail_id = parts.sender.message_id("schedule", name, str(mark.timestamp()))
+        mail = Mail(mail_id, schedule.text, Mode.QUEUE, 0, Origin.OWNER)
+        uncounted = schedule.cron is not None and count >= MAX_COUNTED
+        notice = prompts.firing(name, now, skipped=count - 1, or_more=uncounted)
+        letter = Letter(OPERATOR, mail, now, forget=forget, notice=notice)
+        self._unhandled[name] = _Firing(letter, schedule, mark, count)
+        self._inbox.put([letter])

@@ -1,0 +1,152 @@
+"""Who is in the tree, and the mail between them. Both are in the journal, and outlive a crash."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from enum import StrEnum
+from functools import partial
+
+from msgspec.structs import replace
+
+from hive_agent import batching
+from hive_agent.inbox import Inbox, Letter
+from hive_agent.parts import Parts
+from swarm_wire.agent_events import EventType
+from swarm_wire.agent_mail import Mail, Mode, Origin
+from swarm_wire.codec import Payload
+
+MAX_SUBAGENTS_KEPT = 200
+
+_COUNT = "subagents-ever"
+_MEMBERS = "subagent:"
+_MAIL = "tree-mail:"
+_TASK_CHARS = 200
+
+
+def journal_prefix(handle: str) -> str:
+    """Where its harness keeps its conversation."""
+    return f"of-subagent:{handle}:"
+
+
+class End(StrEnum):
+    FINISHED = "finished"
+    FAILED = "failed"
+    STOPPED = "stopped"
+
+
+class Subagent(Payload, frozen=True):
+    number: int
+    handle: str
+    parent: str
+    """A handle, or the agent's name."""
+    depth: int
+    model: str
+    origin: Origin
+    task: str
+    """How it begins."""
+    task_id: str
+    end: End | None = None
+    """How its last spell of work ended."""
+
+
+class _Kept(Payload, frozen=True):
+    to: str
+    sender: str
+    mail: Mail
+    at: datetime
+    notice: str | None = None
+    rounds: int = 0
+
+
+class Tree:
+    def __init__(
+        self, parts: Parts, root_inbox: Inbox, give_up: Callable[[str, Letter, str], None]
+    ) -> None:
+        """`give_up` is as for an `Inbox`, and is first told whose inbox it is."""
+        self._parts = parts
+        self._journal = parts.journal
+        self._give_up = give_up
+        self.root = parts.spec.name
+        self.subagents: dict[str, Subagent] = {}
+        self.inboxes = {self.root: root_inbox}
+
+    def load(self) -> None:
+        for subagent in sorted(self._journal.load_all(_MEMBERS, Subagent), key=lambda s: s.number):
+            self._house(subagent)
+        for kept in self._journal.load_all(_MAIL, _Kept):
+            self._deliver(kept)
+
+    def parent_of(self, member: str) -> str | None:
+        return None if member == self.root else self.subagents[member].parent
+
+    def below(self, member: str) -> Iterator[Subagent]:
+        """Each before its own children."""
+        for subagent in list(self.subagents.values()):
+            if subagent.parent == member:
+                yield subagent
+                yield from self.below(subagent.handle)
+
+    def has_work(self, handle: str) -> bool:
+        max_pending = self._parts.settings.control.value.max_pending
+        return bool(batching.next_turn(self.inboxes[handle].letters, max_pending))
+
+    def add(self, parent: str, model: str, task: Mail) -> Subagent:
+        number = (self._journal.load(_COUNT, int) or 0) + 1
+        self._journal.save(_COUNT, number)
+        depth = 1 if parent == self.root else self.subagents[parent].depth + 1
+        # No agent's name has a slash.
+        handle, excerpt = f"{self.root}/{number}", task.body[:_TASK_CHARS]
+        subagent = Subagent(number, handle, parent, depth, model, task.origin, excerpt, task.id)
+        self._journal.save(_MEMBERS + handle, subagent)
+        self._house(subagent)
+        return subagent
+
+    def make_room(self, busy: Callable[[str], bool]) -> bool:
+        """Forgets the oldest subagent that nothing depends on, if the tree is full."""
+        if len(self.subagents) < MAX_SUBAGENTS_KEPT:
+            return True
+        needed = {subagent.parent for subagent in self.subagents.values()}
+        needed |= {letter.sender for inbox in self.inboxes.values() for letter in inbox.letters}
+        spare = (h for h in self.subagents if not (h in needed or busy(h) or self.has_work(h)))
+        if (handle := next(spare, None)) is None:
+            return False
+        with self._journal.transaction():
+            self.drop_mail(handle, "subagent_forgotten")
+            self._journal.save(_MEMBERS + handle, None)
+            self._journal.delete_all(journal_prefix(handle))
+        del self.subagents[handle], self.inboxes[handle]
+        return True
+
+    def end(self, handle: str, how: End, text: str | None = None) -> None:
+        self.subagents[handle] = replace(self.subagents[handle], end=how)
+        self._journal.save(_MEMBERS + handle, self.subagents[handle])
+        self._parts.events.add(EventType.SUBAGENT_ENDED, subagent=handle, code=how, text=text)
+
+    def post(
+        self, to: str, sender: str, mail: Mail, rounds: int, notice: str | None = None
+    ) -> None:
+        kept = _Kept(to, sender, mail, self._parts.link.now(), notice, rounds)
+        self._journal.save(_MAIL + mail.id, kept)
+        self._deliver(kept)
+
+    def tell(self, to: str, notice: str, origin: Origin = Origin.OWNER) -> None:
+        """A word from the runtime, which starts no turn."""
+        self.post(to, self.root, Mail(secrets.token_hex(12), "", Mode.NOTE, 0, origin), 0, notice)
+
+    def drop_mail(self, handle: str, why: str) -> None:
+        inbox = self.inboxes[handle]
+        for letter in inbox.letters:
+            self._parts.events.add_mail(
+                EventType.DROPPED, letter.sender, handle, letter.mail, code=why
+            )
+        inbox.mark_done(inbox.letters)
+
+    def _house(self, subagent: Subagent) -> None:
+        self.subagents[subagent.handle] = subagent
+        self.inboxes[subagent.handle] = Inbox(self._parts, partial(self._give_up, subagent.handle))
+
+    def _deliver(self, kept: _Kept) -> None:
+        forget = partial(self._journal.save, _MAIL + kept.mail.id, None)
+        letter = Letter(kept.sender, kept.mail, kept.at, None, forget, kept.notice, kept.rounds)
+        # The agent may have been given this harness dir under another name.
+        self.inboxes.get(kept.to, self.inboxes[self.root]).put([letter])

@@ -1,0 +1,46 @@
+"""`ask_operator`."""
+
+from typing import Annotated, ClassVar
+
+import msgspec
+
+from hive_agent.parts import Parts
+from hive_agent.questions import NoAnswer
+from hive_agent.tools import Arguments, Call, Definition, ToolError
+from swarm_wire.agent_mail import Origin
+from swarm_wire.agent_progress import MAX_QUESTION_CHARS, QuestionKind
+
+_DESCRIPTION = """\
+Put a `question` to the person who runs this swarm, and wait for the answer, which may take \
+minutes. Ask only for a decision that is theirs to make, and say all that they need to make it. \
+`options` are answers to choose from; they may give another. No answer in time means no."""
+_INVALID = "invalid_arguments"
+
+Option = Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
+
+
+class AskArguments(Arguments):
+    question: Annotated[str, msgspec.Meta(max_length=MAX_QUESTION_CHARS)]
+    options: Annotated[list[Option], msgspec.Meta(max_length=10)] | None = None
+
+
+class AskOperator:
+    definition: ClassVar = Definition("ask_operator", _DESCRIPTION, AskArguments, _INVALID)
+
+    def __init__(self, parts: Parts) -> None:
+        self._questions = parts.questions
+
+    async def call(self, arguments: AskArguments, call: Call) -> dict[str, object]:
+        if not arguments.question.strip():
+            raise ToolError(_INVALID, "The question is blank. Ask something.")
+        try:
+            answer = await self._questions.ask(
+                QuestionKind.QUESTION,
+                arguments.question,
+                tuple(arguments.options or ()),
+                subagent=call.subagent,
+                guest=call.chain.origin is Origin.GUEST,
+            )
+        except NoAnswer as error:
+            return {"answered": False, "answer": "no", "reason": str(error)}
+        return {"answered": True, "answer": answer}

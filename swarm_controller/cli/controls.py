@@ -1,0 +1,118 @@
+"""Stopping agents, and what they may spend."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from swarm_controller.cli.app import Common, command
+from swarm_controller.cli.arguments import DASHES_ARE_VALUES, Agents, SomeAgents, comma_list
+from swarm_controller.cli.tables import table
+from swarm_controller.interrupts import Interruption
+from swarm_host.terminal import note
+from swarm_wire.errors import InvalidInput
+from swarm_wire.money import dollars
+
+Relations = Annotated[str, typer.Option(metavar="parent,child,sibling,*")]
+
+
+@command()
+async def pause(
+    common: Common,
+    agents: Agents,
+    reason: Annotated[str | None, typer.Option(help="Shown in `status`.")] = None,
+) -> None:
+    """Stop all work until `resume`. A running turn is cut short, and its mail is kept."""
+    async with common.connect() as controller:
+        for change in await controller.pause(agents, reason):
+            common.show({"agent": change.agent, "paused": True}, f"{change.agent}: paused")
+
+
+@command()
+async def resume(common: Common, agents: Agents) -> None:
+    """End a pause, or have a parked agent try again now."""
+    async with common.connect() as controller:
+        changes = await controller.resume(agents)
+        for status in await controller.status([change.agent for change in changes]):
+            agent, budget = status.header.agent, status.requested_budget_usd
+            common.show({"agent": agent, "paused": False}, f"{agent}: resumed")
+            if budget is not None and status.spend_today_usd >= budget:
+                note(f"warning: {agent} has spent today's budget; raise it with `set-budget`")
+
+
+@command()
+async def interrupt(common: Common, agents: Agents) -> None:
+    """End the running turn and stop all subagents. The turn's mail counts as handled."""
+    async with common.connect() as controller:
+        report_interruptions(common, await controller.interrupt(agents))
+
+
+@command(context_settings=DASHES_ARE_VALUES)
+async def set_budget(
+    common: Common,
+    agents: Agents,
+    usd: Annotated[str, typer.Argument(metavar="USD", help="Such as 20 or 2.50; none lifts it.")],
+) -> None:
+    """Limit what each agent may spend in a day, by UTC. @all includes those added later."""
+    amount = _typed_budget(usd)
+    limit = "no budget" if amount is None else f"{dollars(amount)} a day"
+    async with common.connect() as controller:
+        changes = await controller.set_budget(agents, amount)
+    for change in changes:
+        common.show({"agent": change.agent, "budget_usd": amount}, f"{change.agent}: {limit}")
+    if not changes:
+        note(f"The swarm has no agents yet. Each that is added gets {limit}.")
+
+
+@command()
+async def spend(
+    common: Common,
+    agents: SomeAgents = None,
+    days: Annotated[int, typer.Option(help="How many, counting today.")] = 7,
+) -> None:
+    """Show what was spent, by agent, day and model."""
+    async with common.connect() as controller:
+        found = await controller.spend(agents, days=days)
+    rows = [(one.agent, str(one.day), one.model, dollars(one.usd)) for one in found]
+    if len(rows) > 1:
+        rows.append(("total", "", "", dollars(sum(one.usd for one in found))))
+    common.show(found, *table(("AGENT", "DAY", "MODEL", "SPENT"), rows) or ["nothing was spent"])
+
+
+@command()
+async def set_subagent_mail(
+    common: Common, agents: Agents, allow: Relations = "*", deny: Relations = ""
+) -> None:
+    """Set whom an agent and its subagents may mail within their tree. A named relation beats *."""
+    async with common.connect() as controller:
+        changes = await controller.set_subagent_mail(
+            agents, allow=comma_list(allow), deny=comma_list(deny)
+        )
+    for change in changes:
+        rules = {
+            "allow": change.control.subagent_mail_allow,
+            "deny": change.control.subagent_mail_deny,
+        }
+        words = ", ".join(f"{rule} {','.join(labels) or 'none'}" for rule, labels in rules.items())
+        common.show({"agent": change.agent, **rules}, f"{change.agent}: {words}")
+
+
+def report_interruptions(common: Common, results: list[Interruption]) -> None:
+    for one in results:
+        if not one.confirmed:
+            common.show(one)
+            note(f"error: {one.agent} is still {one.turn_state}, and may not have heard; try again")
+        else:
+            what = "done; it is now" if one.needed else "nothing to do; it is"
+            common.show(one, f"{one.agent}: {what} {one.turn_state}")
+    if not all(one.confirmed for one in results):
+        raise typer.Exit(1)
+
+
+def _typed_budget(text: str) -> float | None:
+    if text.strip().lower() in ("none", "off"):
+        return None
+    # No comma: 1,000 is a thousand in one country and one in another.
+    if match := re.fullmatch(r"\$? ?([0-9]+\.?[0-9]*|\.[0-9]+) ?(usd)?", text.strip().lower()):
+        return float(match[1])
+    raise InvalidInput(f"{text[:80]!r} is no amount; give dollars, like 20 or 2.50, or none")

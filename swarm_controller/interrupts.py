@@ -1,0 +1,75 @@
+"""Signals that are orders. The broker stores none, so the agent's header must confirm each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import anyio
+
+from swarm_controller import jetstream
+from swarm_wire import agent_signal, agent_state
+from swarm_wire.agent_signal import Signal
+from swarm_wire.agent_state import Header, TurnState
+from swarm_wire.client.fan_out import fan_out
+from swarm_wire.client.link import Link
+from swarm_wire.client.roster import Roster
+from swarm_wire.codec import encode
+
+_CONFIRM_SECONDS = 20
+_POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Interruption:
+    agent: str
+    needed: bool
+    """Whether its header showed anything for the signal to act on."""
+    confirmed: bool
+    """False if it still did after 20 s."""
+    turn_state: str
+
+
+async def interrupt(link: Link, roster: Roster, agents: list[str]) -> list[Interruption]:
+    def still_at_it(before: Header, now: Header) -> bool:
+        same_turn = now.turn is not None and now.turn == before.turn
+        return same_turn or bool(before.subagents and now.subagents)
+
+    return await _order(link, roster, agents, agent_signal.INTERRUPT, still_at_it)
+
+
+async def set_aside(link: Link, roster: Roster, agents: list[str]) -> list[Interruption]:
+    def still_at_it(before: Header, now: Header) -> bool:
+        spent = now.budget_usd is not None and (now.spend_today_usd or 0) >= now.budget_usd
+        return now.turn_state == TurnState.PARKED and now.until == before.until and not spent
+
+    return await _order(link, roster, agents, agent_signal.SET_ASIDE, still_at_it, only_if=True)
+
+
+async def _order(
+    link: Link,
+    roster: Roster,
+    agents: list[str],
+    signal: str,
+    still_at_it: Callable[[Header, Header], bool],
+    *,
+    only_if: bool = False,
+) -> list[Interruption]:
+    await jetstream.stream_info(link, agent_state.STREAM)  # Sets the clock.
+
+    async def send(agent: str) -> Header:
+        before = await roster.header(agent)
+        # A turn may have begun since that header.
+        if not only_if or still_at_it(before, before):
+            await link.publish(agent_signal.subject(agent), encode(Signal(signal)))
+        return before
+
+    async def confirm(before: Header) -> Interruption:
+        now = before
+        while still_at_it(before, now) and anyio.current_time() < give_up:
+            await anyio.sleep(_POLL_SECONDS)
+            now = await roster.header(before.agent)
+        needed, confirmed = still_at_it(before, before), not still_at_it(before, now)
+        return Interruption(before.agent, needed, confirmed, now.turn_state)
+
+    headers = await fan_out(send, agents)
+    give_up = anyio.current_time() + _CONFIRM_SECONDS
+    return await fan_out(confirm, headers)

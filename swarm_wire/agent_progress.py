@@ -1,0 +1,68 @@
+"""What must follow an agent to another hive: `agent-progress.<agent>`, in `AGENT_PROGRESS`.
+
+Only that agent writes, by compare-and-swap, and the stream keeps the last. With none, the agent has
+spent nothing, fired nothing and asked nothing.
+"""
+
+from datetime import UTC, date, datetime
+from enum import StrEnum
+
+import msgspec
+
+from swarm_wire import jetstream
+from swarm_wire.codec import Moment, Payload
+
+__all__ = ["STREAM", "Progress", "Question", "QuestionKind", "direct_get_subject", "subject"]
+
+STREAM = "AGENT_PROGRESS"
+MAX_BYTES = 2 * 2**20
+KEPT_DAYS = 62
+MAX_MODELS_A_DAY = 32
+MAX_QUESTIONS = 16
+MAX_QUESTION_CHARS = 8000
+MAX_ANSWER_CHARS = 4000
+YES, NO = "yes", "no"
+"""A permission is granted by the one word. Any other answer is a refusal."""
+
+
+def subject(agent: str) -> str:
+    return f"agent-progress.{agent}"
+
+
+def direct_get_subject(agent: str) -> str:
+    return jetstream.direct_get_subject(STREAM, subject(agent))
+
+
+def day_of(moment: datetime) -> date:
+    """By UTC, so that a budget's day is the same on every hive."""
+    return moment.astimezone(UTC).date()
+
+
+class QuestionKind(StrEnum):
+    QUESTION = "question"
+    PERMISSION = "permission"
+
+
+class Question(Payload, frozen=True):
+    id: str
+    """`<agent>:<random>`."""
+    kind: str
+    """A `QuestionKind`, or a value from a newer agent."""
+    text: str
+    asked_at: Moment
+    deadline: Moment
+    options: tuple[str, ...] = ()
+    subagent: str | None = None
+    guest: bool = False
+    """Whether the turn that asks is a guest's."""
+
+
+class Progress(Payload, frozen=True):
+    spend: dict[date, dict[str, float]] = msgspec.field(default_factory=dict)
+    """US dollars, by day and model."""
+    marks: dict[str, Moment] = msgspec.field(default_factory=dict)
+    """For each schedule, the time up to which its firings have been handled."""
+    questions: tuple[Question, ...] = ()
+
+    def spent_on(self, day: date) -> float:
+        return round(sum(self.spend.get(day, {}).values()), 9)
