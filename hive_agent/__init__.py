@@ -1,4 +1,4 @@
 """The agent runtime behind `hive-agent`. The command is public; nothing in this package is.
 
-To follow a message, read `inbox`, `batching`, `turns`, a harness, and `outbox`, in that order.
+To follow a message, read `sorting`, `turns`, `conversation`, a harness and `outbox`, in that order.
 """

@@ -18,6 +18,8 @@ from swarm_wire import (
     agent_events,
     agent_inference,
     agent_mail,
+    agent_progress,
+    agent_schedules,
     agent_signal,
     agent_state,
     decode,
@@ -80,6 +82,8 @@ def test_efforts_ascend_and_sources_descend():
 def test_the_other_subjects_are_pinned():
     assert [
         agent_control.key_subject("iris"),
+        agent_schedules.key_subject("iris"),
+        agent_progress.direct_get_subject("iris"),
         swarm_directory.key_subject(),
         agent_signal.subject("iris"),
         agent_state.direct_get_subject("iris"),
@@ -91,6 +95,8 @@ def test_the_other_subjects_are_pinned():
         agent_mail.next_subject("iris"),
     ] == [
         "$KV.agent-control.iris",
+        "$KV.agent-schedules.iris",
+        "$JS.API.DIRECT.GET.AGENT_PROGRESS.agent-progress.iris",
         "$KV.swarm-directory.agents",
         "agent-signal.iris",
         "$JS.API.DIRECT.GET.AGENT_STATE.agent-state.iris",
@@ -126,6 +132,48 @@ def test_the_other_subjects_are_pinned():
             '{"mail":false,"max_body_bytes":1,"max_hops":2,"max_pending":3,'
             '"max_inflight_per_pair":0}',
         ),
+        (
+            agent_control.AgentControl(True, 1, 2, 3, 4, 5, True, "r", 6, 7.5, (), ("*",), {"q": "a"}),
+            '{"max_body_bytes":1,"max_hops":2,"max_pending":3,"max_inflight_per_pair":4,'
+            '"question_seconds":5,"paused":true,"pause_reason":"r","resumes":6,"budget_usd":7.5,'
+            '"subagent_mail_allow":[],"subagent_mail_deny":["*"],"answers":{"q":"a"}}',
+        ),
+        (
+            agent_schedules.Schedules({"s": agent_schedules.Schedule("t", NOON, NOON, 9, "c", "z")}),
+            '{"schedules":{"s":{"text":"t","created":"2026-01-02T12:00:00Z",'
+            '"at":"2026-01-02T12:00:00Z","every_seconds":9,"cron":"c","tz":"z"}}}',
+        ),
+        (
+            agent_progress.Progress({NOON.date(): {"m": 0.5}}, {"s": NOON}),
+            '{"spend":{"2026-01-02":{"m":0.5}},"marks":{"s":"2026-01-02T12:00:00Z"}}',
+        ),
+        (
+            agent_progress.Progress(
+                questions=(agent_progress.Question("i", "k", "t", NOON, NOON, ("o",), "a/1", True),)
+            ),
+            '{"questions":[{"id":"i","kind":"k","text":"t","asked_at":"2026-01-02T12:00:00Z",'
+            '"deadline":"2026-01-02T12:00:00Z","options":["o"],"subagent":"a/1","guest":true}]}',
+        ),
+        (
+            agent_answer.Answer("t1", [], "", interrupted=True),
+            '{"turn":"t1","mail":[],"text":"","interrupted":true}',
+        ),
+        (
+            Header("iris", "parked", until=NOON, turn="t", spend_today_usd=1.5, budget_usd=1.0),
+            '{"agent":"iris","turn_state":"parked","until":"2026-01-02T12:00:00Z","turn":"t",'
+            '"spend_today_usd":1.5,"budget_usd":1.0}',
+        ),
+        (
+            Header("iris", "waiting", subagents=1, max_subagents=2, subagent_models=[], questions=3),
+            '{"agent":"iris","turn_state":"waiting","subagents":1,"max_subagents":2,'
+            '"subagent_models":[],"questions":3}',
+        ),
+        (
+            Header("iris", "idle", schedules=1, next_firing=NOON),
+            '{"agent":"iris","turn_state":"idle","schedules":1,"next_firing":"2026-01-02T12:00:00Z"}',
+        ),
+        (agent_signal.Signal(agent_signal.INTERRUPT), '{"signal":"interrupt"}'),
+        (agent_signal.Signal(agent_signal.SET_ASIDE), '{"signal":"set_aside"}'),
         (
             agent_signal.Signal("read", "agent-inference", 7),
             '{"signal":"read","bucket":"agent-inference","revision":7}',
