@@ -133,13 +133,17 @@ def test_the_other_subjects_are_pinned():
             '"max_inflight_per_pair":0}',
         ),
         (
-            agent_control.AgentControl(True, 1, 2, 3, 4, 5, True, "r", 6, 7.5, (), ("*",), {"q": "a"}),
+            agent_control.AgentControl(
+                True, 1, 2, 3, 4, 5, True, "r", 6, 7.5, (), ("*",), {"q": "a"}
+            ),
             '{"max_body_bytes":1,"max_hops":2,"max_pending":3,"max_inflight_per_pair":4,'
             '"question_seconds":5,"paused":true,"pause_reason":"r","resumes":6,"budget_usd":7.5,'
             '"subagent_mail_allow":[],"subagent_mail_deny":["*"],"answers":{"q":"a"}}',
         ),
         (
-            agent_schedules.Schedules({"s": agent_schedules.Schedule("t", NOON, NOON, 9, "c", "z")}),
+            agent_schedules.Schedules(
+                {"s": agent_schedules.Schedule("t", NOON, NOON, 9, "c", "z")}
+            ),
             '{"schedules":{"s":{"text":"t","created":"2026-01-02T12:00:00Z",'
             '"at":"2026-01-02T12:00:00Z","every_seconds":9,"cron":"c","tz":"z"}}}',
         ),
@@ -164,7 +168,9 @@ def test_the_other_subjects_are_pinned():
             '"spend_today_usd":1.5,"budget_usd":1.0}',
         ),
         (
-            Header("iris", "waiting", subagents=1, max_subagents=2, subagent_models=[], questions=3),
+            Header(
+                "iris", "waiting", subagents=1, max_subagents=2, subagent_models=[], questions=3
+            ),
             '{"agent":"iris","turn_state":"waiting","subagents":1,"max_subagents":2,'
             '"subagent_models":[],"questions":3}',
         ),
