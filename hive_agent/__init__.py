@@ -1,4 +1,8 @@
-"""The agent runtime behind `hive-agent`. The command is public; nothing in this package is.
+"""The agent runtime behind `hive-agent`. Of this package, only `run` is public.
 
 To follow a message, read `sorting`, `turns`, `conversation`, a harness and `outbox`, in that order.
 """
+
+from hive_agent.embedding import run
+
+__all__ = ["run"]

@@ -1,6 +1,8 @@
 """Puts one agent together, runs its loops, and takes it apart again."""
 
+import asyncio
 import logging
+from collections.abc import Callable, Coroutine
 
 import anyio
 from anyio.abc import TaskGroup
@@ -9,7 +11,7 @@ from hive_agent import prompts
 from hive_agent.asks import Asks
 from hive_agent.conversation import Conversation
 from hive_agent.dead_letters import DeadLetters
-from hive_agent.equipment import subagent_harness
+from hive_agent.equipment import added_tools, subagent_harness
 from hive_agent.harness import Harness
 from hive_agent.inbox import Inbox
 from hive_agent.outbox import Outbox
@@ -30,8 +32,16 @@ from swarm_wire.agent_state import TurnState
 _log = logging.getLogger(__name__)
 
 
-async def run_agent(parts: Parts, harness: Harness, stop: anyio.Event) -> None:
-    """Once `stop` is set, running turns get their grace period. Cancelling it gives them none."""
+async def run_agent(
+    parts: Parts,
+    harness: Harness,
+    stop: anyio.Event | asyncio.Event,
+    beside: Callable[[Toolbox], Coroutine[None, None, None]] | None = None,
+) -> None:
+    """Once `stop` is set, running turns get their grace period. Cancelling it gives them none.
+
+    `beside` runs as long as the agent does, and may call its tools outside any turn.
+    """
     try:
         async with task_group() as tasks:
             tasks.start_soon(parts.link.keep)
@@ -39,7 +49,10 @@ async def run_agent(parts: Parts, harness: Harness, stop: anyio.Event) -> None:
             # Inside, so that what the last turns spend as they are cut is still stored.
             try:
                 async with task_group() as work:
-                    work.start_soon(_Agent(parts, harness, work).run_forever)
+                    agent = _Agent(parts, harness, work)
+                    work.start_soon(agent.run_forever)
+                    if beside:
+                        work.start_soon(beside, agent.toolbox)
                     await stop.wait()
                     await _come_to_rest(parts)
             finally:
@@ -58,7 +71,7 @@ async def run_agent(parts: Parts, harness: Harness, stop: anyio.Event) -> None:
 
 async def _come_to_rest(parts: Parts) -> None:
     grace = parts.spec.config.grace_seconds
-    if parts.brakes.busy and grace:
+    if parts.brakes.busy and grace and not parts.spec.over_mcp:
         name = parts.spec.name
         _log.info("%s: its turn has %g s to finish; a second signal ends it now", name, grace)
     with anyio.move_on_after(grace):
@@ -81,9 +94,10 @@ class _Agent:
             SendMessage(parts, self._outbox, TreeMail(parts, subagents)),
             *(tool(parts, subagents) for tool in (SpawnSubagent, ListSubagents, StopSubagent)),
             AskOperator(parts),
+            *added_tools(parts.spec),
         )
-        own = for_all.with_tools(Peer(parts, self._asks))
-        self._conversation = Conversation(parts, self._inbox, harness, own)
+        self.toolbox = for_all.with_tools(Peer(parts, self._asks))
+        self._conversation = Conversation(parts, self._inbox, harness, self.toolbox)
         parts.settings.on_signal = self._on_signal
 
     async def run_forever(self) -> None:

@@ -20,14 +20,15 @@ class Waiting(Protocol):
 W = TypeVar("W", bound=Waiting)
 
 
-def next_turn(waiting: Sequence[W], max_pending: int) -> list[W]:
+def next_turn(waiting: Sequence[W], max_pending: int, *, notes_too: bool = False) -> list[W]:
     """Empty if nothing there starts a turn."""
     for letter in waiting:
         if on_trial(letter):
             return [letter]
     starter = next((letter for letter in waiting if letter.mail.mode is not Mode.NOTE), None)
     inbox_size = min(max_pending or MAX_HELD, MAX_HELD)
-    if starter is None and 2 * len(waiting) >= inbox_size:  # Or notes could lock the inbox.
+    crowded = 2 * len(waiting) >= inbox_size  # Notes must not be able to lock the inbox.
+    if starter is None and waiting and (crowded or notes_too):
         starter = waiting[0]
     return _gather(waiting, starter.mail.origin, tuple(Mode), starter) if starter else []
 

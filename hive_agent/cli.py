@@ -1,6 +1,7 @@
 """`hive-agent`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +13,22 @@ from swarm_host.terminal import log_to_stderr, run_app
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
 
+_Dir = Annotated[
+    Path | None, typer.Option("--dir", envvar="SWARM_DIR", help="The swarm's directory.")
+]
+_Config = Annotated[Path | None, typer.Option(help="Read this in place of swarm.toml.")]
+_Url = Annotated[str | None, typer.Option(envvar="SWARM_URL", help="The broker.")]
+_KeyFile = Annotated[
+    Path | None, typer.Option(help="The agent's secret key.  [env: SWARM_KEY_FILE]")
+]
+_HarnessDir = Annotated[
+    Path | None, typer.Option(help="Holds the journal and the local setting files.")
+]
+_Hive = Annotated[str | None, typer.Option(help="This machine's name in the header.")]
+_Json = Annotated[bool, typer.Option("--json", help="Log a JSON object per line.")]
+_MCP_GRACE_SECONDS = 2
+"""To store the last answer, as the client leaves."""
+
 
 @app.callback()
 def root() -> None:
@@ -22,27 +39,21 @@ def root() -> None:
 def run(
     context: typer.Context,
     names: Annotated[list[str], typer.Argument(metavar="NAME")],
-    swarm_dir: Annotated[
-        Path | None, typer.Option("--dir", envvar="SWARM_DIR", help="The swarm's directory.")
-    ] = None,
-    config: Annotated[Path | None, typer.Option(help="Read this in place of swarm.toml.")] = None,
-    url: Annotated[str | None, typer.Option(envvar="SWARM_URL", help="The broker.")] = None,
-    key_file: Annotated[
-        Path | None, typer.Option(help="The agent's secret key.  [env: SWARM_KEY_FILE]")
-    ] = None,
+    swarm_dir: _Dir = None,
+    config: _Config = None,
+    url: _Url = None,
+    key_file: _KeyFile = None,
     key_dir: Annotated[Path | None, typer.Option(help="Holds NAME.key for each agent.")] = None,
-    harness_dir: Annotated[
-        Path | None, typer.Option(help="Holds the journal and the local setting files.")
-    ] = None,
+    harness_dir: _HarnessDir = None,
     workdir: Annotated[Path | None, typer.Option(help="Where the agent works.")] = None,
     model: Annotated[str | None, typer.Option(help="Unless the swarm sets one.")] = None,
     effort: Annotated[str | None, typer.Option(help="Unless the swarm sets one.")] = None,
-    harness: Annotated[str | None, typer.Option(metavar="claude|command")] = None,
+    harness: Annotated[str | None, typer.Option(metavar="claude|command|api")] = None,
     reply: Annotated[
         bool, typer.Option("--reply", help="Mail the command's answer to those who wrote.")
     ] = False,
-    hive: Annotated[str | None, typer.Option(help="This machine's name in the header.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Log a JSON object per line.")] = False,
+    hive: _Hive = None,
+    as_json: _Json = False,
 ) -> None:
     """Run agents until stopped. Flags override the agent's table in swarm.toml.
 
@@ -72,6 +83,39 @@ def run(
     agents = specs(names, flags)
     log_to_stderr(as_json=as_json)
     anyio.run(run_agents, agents)
+
+
+@app.command()
+def mcp(
+    name: str,
+    swarm_dir: _Dir = None,
+    config: _Config = None,
+    url: _Url = None,
+    key_file: _KeyFile = None,
+    harness_dir: _HarnessDir = None,
+    hive: _Hive = None,
+    as_json: _Json = False,
+) -> None:
+    """Let an MCP client on standard input and output be an agent.
+
+    For Claude Code: `claude mcp add swarm -- hive-agent mcp NAME`.
+    """
+    from hive_agent.spec import Flags, specs
+
+    flags = Flags(
+        swarm_dir=swarm_dir,
+        config=config,
+        url=url,
+        key_file=key_file,
+        harness_dir=harness_dir,
+        hive=hive,
+        overrides={"grace_seconds": _MCP_GRACE_SECONDS},
+    )
+    (spec,) = specs([name], flags)
+    from hive_agent.mcp_stdio import serve
+
+    log_to_stderr(as_json=as_json)
+    anyio.run(serve, replace(spec, over_mcp=True))
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ import anyio
 
 from hive_agent import batching
 from hive_agent.brakes import Hold
-from hive_agent.harness import Ending, Harness, Outcome
+from hive_agent.harness import Ending, Harness, Outcome, Wants
 from hive_agent.inbox import Inbox, Letter
 from hive_agent.parts import Parts
 from hive_agent.running_turn import RunningTurn
@@ -75,14 +75,16 @@ class Conversation:
 
     def next_batch(self) -> list[Letter]:
         """Empty unless a turn may start now."""
-        if not self._parts.brakes.released or self.parked:
+        wants = self._harness.wants
+        if not self._parts.brakes.released or self.parked or wants is Wants.NOTHING:
             return []
         max_pending = self._parts.settings.control.value.max_pending
-        return batching.next_turn(self._inbox.waiting(), max_pending)
+        waiting = self._inbox.waiting()
+        return batching.next_turn(waiting, max_pending, notes_too=wants is Wants.NOTES_TOO)
 
-    async def wait(self, at_latest: datetime | None = None) -> None:
+    async def wait(self, *at_latest: datetime | None) -> None:
         """Until there may be a batch."""
-        ends = [end for end in (at_latest, self.parked and self.parked.until) if end]
+        ends = [end for end in (*at_latest, self.parked and self.parked.until) if end]
         await self._parts.bell.wait(
             (min(ends) - self._parts.link.now()).total_seconds() if ends else None
         )
@@ -110,8 +112,11 @@ class Conversation:
         self._park = None
         mendable = self._mendable
         turn = RunningTurn(self._parts, self._inbox, self._toolbox, batch, on, self._handle)
-        turn.log(EventType.TURN_STARTED, model=turn.on.model, effort=turn.on.effort)
+        runs_on = {"model": turn.on.model, "effort": turn.on.effort}
+        turn.log(EventType.TURN_STARTED, **(runs_on if self._parts.spec.chooses_model else {}))
         outcome = await self._run_harness(turn)
+        if outcome.verdict:
+            turn.log(EventType.REPORTED, code=outcome.verdict, text=outcome.text)
         turn.log(EventType.TURN_ENDED, code=outcome.ending, text=outcome.text, usd=turn.meter.usd)
         self._report_fallback(turn, outcome.fell_back_to)
         self._outages = self._outages + 1 if outcome.ending is Ending.OUTAGE else 0
@@ -161,4 +166,4 @@ class Conversation:
         if text:
             _log.warning("%s: %s", self._parts.spec.name, text)
             turn.log(EventType.MODEL_FALLBACK, text=text)
-        self._parts.presence.notice("subagent fallback" if self._handle else "fallback", text)
+        turn.notice("fallback", text)

@@ -6,10 +6,11 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from hive_agent.bell import Bell
 from hive_agent.brakes import Brakes, Hold
+from hive_agent.models import why_no_budget_binds
 from hive_agent.progress import ProgressKeeper
 from hive_agent.settings import Settings
 from hive_agent.spec import Spec
@@ -121,19 +122,17 @@ class Presence:
         notices = [*self._notices.values(), *settings.file_problems]
         if problem := self._progress.problem:
             notices.insert(0, f"cannot keep its spend in the broker ({problem}); run `apply`")
-        if budget is not None and self._budget_doubt:
-            notices.insert(0, self._budget_doubt)
+        spec = self._spec
+        doubt = why_no_budget_binds(spec.harness, effective.model, spec.config.api)
+        if budget is not None and (doubt := doubt or self._budget_doubt):
+            notices.insert(0, doubt)
+        runs_on = {"revision": revision, **asdict(effective)} if spec.chooses_model else {}
         return Header(
             agent=self._spec.name,
             turn_state=shown.state,
-            model=effective.model,
-            effort=effective.effort,
-            model_source=effective.model_source,
-            effort_source=effective.effort_source,
-            revision=revision,
             hive=self._spec.hive,
             version=__version__,
-            harness=self._spec.config.chosen_harness,
+            harness=spec.harness,
             reason=_fit(shown.reason),
             settings_stale=_fit(settings.stale),
             notice=_fit("; ".join(notices)),
@@ -143,6 +142,7 @@ class Presence:
             budget_usd=budget,
             max_subagents=settings.inference.value.max_subagents,
             subagent_models=settings.subagent_models,
+            **runs_on,
             **self._facts,
             **_machine_facts(),
         )

@@ -49,10 +49,14 @@ async def run_agents(specs: list[Spec]) -> None:
 @contextmanager
 def claim(spec: Spec) -> Iterator[Parts]:
     seed = read_seed(spec.key_file)
+    mend = "stop that one first"
+    if spec.over_mcp:
+        mend = "give each MCP client an agent of its own, enrolled with `add-agent NAME --external`"
     with (
-        locked(spec.key_file, f"{spec.name} is already running on this hive; stop that one first"),
+        locked(spec.key_file, f"{spec.name} is already running on this hive; {mend}"),
         locked(spec.state_dir / "lock", f"another agent is using {spec.harness_dir}"),
         closing(Journal(spec.state_dir / "journal.sqlite")) as journal,
     ):
-        spec.make_workdir()
+        if not spec.over_mcp:
+            spec.make_workdir()
         yield Parts(spec, seed, journal)

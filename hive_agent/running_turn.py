@@ -87,8 +87,16 @@ class RunningTurn:
             return None if answer == YES else f"Permission was denied. The operator said: {answer}"
         return "The turn is over."
 
-    def saw_tool_call(self, name: str, arguments: Mapping[str, Any]) -> None:
-        self.log(EventType.TOOL_CALL, tool=name, text=repr(arguments))
+    def saw_tool_call(
+        self, name: str, arguments: Mapping[str, Any], reason: str | None = None
+    ) -> None:
+        self.log(EventType.TOOL_CALL, tool=name, text=repr(arguments), reason=reason)
+
+    def warn(self, code: str, text: str) -> None:
+        self.log(EventType.WARNING, code=code, text=text)
+
+    def notice(self, topic: str, text: str | None) -> None:
+        self._parts.presence.notice(f"subagent {topic}" if self._handle else topic, text)
 
     def set_compacting(self, compacting: bool) -> None:
         if self._handle is None:

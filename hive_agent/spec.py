@@ -3,11 +3,12 @@
 import os
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from hive_agent.tools import Tool
 from swarm_host.config import load_config, validate
 from swarm_host.config_schema import RunConfig
 from swarm_host.layout import SwarmDir
@@ -42,6 +43,17 @@ class Spec:
     workdir: Path
     config: RunConfig
     swarm: SwarmDir
+    over_mcp: bool = False
+    program_tools: Sequence[Tool] = ()
+    """Those of the Python program that it runs in."""
+
+    @property
+    def harness(self) -> str:
+        return "mcp" if self.over_mcp else self.config.chosen_harness
+
+    @property
+    def chooses_model(self) -> bool:
+        return not self.over_mcp
 
     @property
     def state_dir(self) -> Path:
@@ -95,8 +107,10 @@ def specs(typed_names: list[str], flags: Flags) -> list[Spec]:
         table = (
             tables[name].model_dump(include=set(RunConfig.model_fields)) if name in tables else {}
         )
-        if flags.overrides.get("harness", "").strip().lower() == "claude":
-            table |= {"command": [], "reply": False}
+        if harness := str(flags.overrides.get("harness") or "").strip().lower():
+            # The table's keys for another harness are no mistake, and do not apply.
+            table |= {} if harness == "command" else {"command": [], "reply": False}
+            table |= {} if harness == "api" else {"api": {}}
         config = validate(RunConfig, table | flags.overrides)
         harness_dir = swarm.resolve(config.harness_dir) if config.harness_dir else None
         if flags.harness_dir:

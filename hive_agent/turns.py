@@ -7,12 +7,12 @@ from hive_agent.harness import Ending, Outcome
 from hive_agent.inbox import Inbox, Letter
 from hive_agent.outbox import HOP_NOTICE, Outbox
 from hive_agent.parts import Parts
+from hive_agent.rest import Rest
 from hive_agent.running_turn import RunningTurn
 from hive_agent.schedules import Firings
 from swarm_host.backoff import backoff
 from swarm_wire import agent_answer
 from swarm_wire.agent_answer import Answer
-from swarm_wire.agent_state import TurnState
 from swarm_wire.names import OPERATOR
 
 
@@ -25,13 +25,14 @@ class Turns:
         self._outbox = outbox
         self._conversation = conversation
         self._firings = Firings(parts, inbox)
+        self._rest = Rest(parts, inbox)
 
     async def run_forever(self) -> None:
         parts, conversation = self._parts, self._conversation
         while True:
             if not self._next_batch():
-                parts.presence.enter(conversation.parked or TurnState.IDLE)
-                await conversation.wait(self._firings.next)
+                parts.presence.enter(conversation.parked or self._rest.state)
+                await conversation.wait(self._firings.next, self._rest.ends)
                 continue
             await parts.settings.read()
             if batch := self._next_batch():
@@ -40,16 +41,18 @@ class Turns:
 
     def _next_batch(self) -> list[Letter]:
         self._firings.update()
+        self._rest.update()
         return self._conversation.next_batch()
 
     async def _run(self, batch: list[Letter]) -> None:
         if any(letter.sender == OPERATOR and letter.delivery for letter in batch):
             self._parts.presence.notice(HOP_NOTICE, None)
         turn, outcome = await self._conversation.run(batch)
-        self._parts.presence.enter(self._conversation.parked or TurnState.IDLE)
         if outcome.handled:
             await self._finish(turn, outcome)
-        elif outcome.ending is Ending.FAILED:
+            return
+        self._parts.presence.enter(self._conversation.parked or self._rest.state)
+        if outcome.ending is Ending.FAILED:
             await anyio.sleep(backoff(turn.letters[0].attempts, first=0.25, most=1))
 
     async def _finish(self, turn: RunningTurn, outcome: Outcome) -> None:
@@ -60,12 +63,15 @@ class Turns:
             text,
             truncated=len(text) < len(outcome.text),
             interrupted=outcome.ending is Ending.INTERRUPTED,
+            success=outcome.success,
         )
         replies = self._outbox.replies(turn.id, turn.chain, turn.letters, text)
         # In one step, so that no crash leaves mail handled and its answer forgotten.
         with parts.journal.transaction():
             self._inbox.mark_done(turn.letters)
             parts.journal.keep_answer(answer, replies)
+            self._rest.begin(outcome, turn.chain.origin)
+        parts.presence.enter(self._rest.state)
         await parts.presence.publish_change()
         await self._outbox.flush()
         for letter in turn.letters:

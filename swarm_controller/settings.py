@@ -135,13 +135,18 @@ async def wait_in_effect(
             now = time.monotonic()
             if header.turn_state != TurnState.OFFLINE:
                 last_online = now
-            if now >= (last_online + _STARTING_SECONDS if timeout is None else started + timeout):
+            overdue = now >= (
+                last_online + _STARTING_SECONDS if timeout is None else started + timeout
+            )
+            if overdue or header.harness == "mcp":
                 raise NotInEffect(f"stored as revision {change.revision}, but {why_not(header)}")
             with anyio.move_on_after(0.5):
                 await published.wait()
 
 
 def why_not(header: Header) -> str:
+    if header.harness == "mcp":
+        return f"{header.agent} is an MCP client, which chooses its own model"
     if header.turn_state == TurnState.OFFLINE:
         return f"{header.agent} is offline; it applies when {header.agent} starts"
     if header.in_turn:

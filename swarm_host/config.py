@@ -22,6 +22,8 @@ _PLAIN_WORDS = {
     "model_type": "should be a table",
     "string_type": "should be text in quotes",
     "bool_type": "should be true or false, without quotes",
+    "float_type": "should be a number, without quotes",
+    "missing": "is missing",
     "int_type": "should be a whole number, without quotes",
 }
 
@@ -85,7 +87,11 @@ def _table_at(where: list[str]) -> type[BaseModel]:
             return schema.ObserverConfig
         case ["agents", _]:
             return schema.AgentConfig
+        case [*_, "api", "prices", _]:
+            return schema.Price
         case [*_, "mcp_servers", _]:
             return schema.McpServer
+        case [*_, "api"]:
+            return schema.ApiConfig
         case _:
             return SwarmConfig

@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import shlex
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
@@ -60,6 +61,10 @@ def _mcp_name(name: str) -> str:
     return name
 
 
+def _words(value: Any) -> Any:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
 def _host(text: str) -> str:
     return str(ipaddress.ip_address("127.0.0.1" if _word(text) == "localhost" else text.strip()))
 
@@ -67,6 +72,7 @@ def _host(text: str) -> str:
 Text = Annotated[str, AfterValidator(_no_nul)]
 PathText = Annotated[str, _matching(r"[^\x00-\x1f]+", "a path")]
 Model = Annotated[str, AfterValidator(typed_model)]
+Dollars = Annotated[float, Field(ge=0, le=1e6)]
 PublicKey = Annotated[str, AfterValidator(check_public_key)]
 Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")]
 Tool = Annotated[
@@ -113,10 +119,33 @@ class McpServer(_Table):
         return self
 
 
+class Price(_Table):
+    """US dollars for a million tokens."""
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
+
+
+class ApiConfig(_Table):
+    models: dict[Model, Annotated[str, _matching(r"[^\x00-\x1f]{1,256}", "a model's id")]] = {}
+    prices: dict[str, Price] = {}
+    max_tokens: Annotated[int, Field(ge=1, le=1_000_000)] = 16_000
+    max_iterations: Annotated[int, Field(ge=1, le=10_000)] = 50
+    history_bytes: Annotated[int, Field(ge=1000, le=16 * 2**20)] = 400_000
+    idle_seconds: Annotated[float, Field(ge=0.1, le=366 * 24 * 3600)] | None = None
+    observe: Annotated[str, Field(max_length=30_000), AfterValidator(_no_nul)] = ""
+    exec: bool = False
+    exec_prefix: Annotated[list[Text], BeforeValidator(_words)] = []
+    exec_seconds: Annotated[float, Field(gt=0, le=24 * 3600)] = 60
+    exec_output_bytes: Annotated[int, Field(ge=100, le=2**20)] = 16_384
+
+
 class RunConfig(_Table):
     """How an agent runs. Under `up`, a change to any of this restarts it."""
 
-    harness: Annotated[Literal["claude", "command"] | None, BeforeValidator(_word)] = None
+    harness: Annotated[Literal["claude", "command", "api"] | None, BeforeValidator(_word)] = None
     command: list[Text] = []
     reply: bool = False
     model: Model | None = None
@@ -135,6 +164,7 @@ class RunConfig(_Table):
     claude_path: PathText | None = None
     env: dict[Variable, Text] = {}
     pass_env: list[Variable] = []
+    api: ApiConfig = ApiConfig()
 
     @property
     def chosen_harness(self) -> str:
@@ -146,6 +176,8 @@ class RunConfig(_Table):
             raise ValueError("the command harness needs a command")
         if self.chosen_harness != "command" and (self.command or self.reply):
             raise ValueError("command and reply belong to the command harness")
+        if self.chosen_harness != "api" and self.api != ApiConfig():
+            raise ValueError('the table api belongs to the api harness; add harness = "api"')
         return self
 
 

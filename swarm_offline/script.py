@@ -71,7 +71,8 @@ class ToolCall:
     """A reply that calls a tool."""
 
     name: str
-    arguments: dict[str, Any]
+    arguments: dict[str, Any] | str
+    """A text is streamed as it is, and so can be JSON that breaks off."""
     id: str = field(default_factory=lambda: f"toolu_{uuid.uuid4().hex}")
 
 

@@ -34,3 +34,5 @@ class Answer(Payload, frozen=True):
     truncated: bool = False
     interrupted: bool = False
     """The operator ended the turn, so there is no text."""
+    success: bool | None = None
+    """If the turn ended in a report, what it says of the work."""

@@ -33,6 +33,8 @@ class EventType(StrEnum):
     TURN_STARTED = "turn_started"
     TOOL_CALL = "tool_call"
     MODEL_FALLBACK = "model_fallback"
+    WARNING = "warning"
+    REPORTED = "reported"
     TURN_ENDED = "turn_ended"
     CONVERSATION_RESET = "conversation_reset"
     SUBAGENT_STARTED = "subagent_started"
@@ -62,6 +64,8 @@ class Event(Payload, frozen=True):
     subagent: str | None = None
     usd: float | None = None
     """What a turn, or an answer to an ask, has cost."""
+    reason: str | None = None
+    """Why the model says that it called a tool."""
 
 
 class Batch(Payload, frozen=True):

@@ -66,7 +66,7 @@ class Header(Payload, frozen=True):
     cpus: int | None = None
     memory_mb: int | None = None
     reason: str | None = None
-    """Why it is paused, parked or offline."""
+    """Why it is paused, parked or offline, or what it reported if it is done."""
     settings_stale: str | None = None
     """Why it runs on the last good settings and not on fresh ones."""
     notice: str | None = None

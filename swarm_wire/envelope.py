@@ -8,7 +8,14 @@ from swarm_wire.names import OPERATOR
 __all__ = ["agent_message"]
 
 # Our own tags, and the one in which Claude Code speaks to the model.
-_TAGS = ("agent_message", "agent_question", "guest_message", "swarm_notice", "system-reminder")
+_TAGS = (
+    "agent_message",
+    "agent_question",
+    "guest_message",
+    "swarm_notice",
+    "swarm_observation",
+    "system-reminder",
+)
 # A model reads through control characters and Unicode's default-ignorable ones, so we must too.
 _INVISIBLE = (
     r"\x00-\x08\x0e-\x1f\x7f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f"
@@ -31,6 +38,10 @@ def agent_question(sender: str, question: str) -> str:
 
 def swarm_notice(text: str) -> str:
     return f"<swarm_notice>\n{defuse(text)}\n</swarm_notice>"
+
+
+def observation(text: str) -> str:
+    return f"<swarm_observation>\n{defuse(text)}\n</swarm_observation>"
 
 
 def render(sender: str, mail: Mail, *, reply_hint: bool) -> str:

@@ -25,6 +25,7 @@ from swarm_wire.client import AgentClient
 
 PATIENCE_SECONDS = int(os.environ.get("TEST_PATIENCE_SECONDS", "45"))
 BIN = Path(sys.executable).parent
+CLAUDE = Path(find_spec("claude_agent_sdk").origin).with_name("_bundled") / "claude"
 TIME_MACHINE = Path(__file__).with_name("time_machine.py")
 WORKER = [sys.executable, "-I", "-S", str(Path(__file__).with_name("worker.py"))]
 
@@ -245,6 +246,11 @@ class Rig:
         await self.add(name, **settings)
         return await self.start(name)
 
+    async def api(self, name, **api):
+        """An agent on the `api` harness. `api` is that table."""
+        await self.add(name, harness="api", api=api)
+        return await self.start(name)
+
     async def worker(self, name, **settings):
         """An agent that runs `worker.py`."""
         await self.add(name, command=WORKER, **settings)
@@ -357,8 +363,7 @@ class Rig:
 
     def older_claude(self, quirks="none"):
         """A `claude_path` for `older_claude.py`."""
-        bundled = Path(find_spec("claude_agent_sdk").origin).with_name("_bundled") / "claude"
-        command = [sys.executable, Path(__file__).with_name("older_claude.py"), quirks, bundled]
+        command = [sys.executable, Path(__file__).with_name("older_claude.py"), quirks, CLAUDE]
         path = self.root / "older-claude"
         path.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
         path.chmod(0o700)

@@ -37,6 +37,19 @@ def tool(name, **arguments):
     return ToolCall(f"mcp__swarm__{name}", arguments)
 
 
+def call(name, /, **arguments):
+    """For the `api` harness."""
+    return ToolCall(name, {"reason": f"to try {name}", **arguments})
+
+
+def run(command):
+    return call("exec", command=command)
+
+
+def report(message="all done", success=True):
+    return call("report_done", message=message, success=success)
+
+
 def spawn(task, **more):
     return tool("spawn_subagent", task=task, **more)
 

@@ -16,7 +16,9 @@ def test_the_oldest_ids_are_forgotten_by_number_and_by_age(tmp_path, monkeypatch
     monkeypatch.setattr(journal, "REMEMBER_ROWS", 100)
     keys = [("atlas", f"m{n}") for n in range(2000)]
     with closing(Journal(tmp_path / "journal")) as one:
-        one.finish(keys, Answer("t", [], ""), [])
+        with one.transaction():
+            for key in keys:
+                one.mark_done(key)
         assert [key for key in keys if one.past(key).done] == keys[-100:]
     monkeypatch.setattr(journal, "REMEMBER_SECONDS", -1)
     with closing(Journal(tmp_path / "journal")) as one:
@@ -26,7 +28,7 @@ def test_the_oldest_ids_are_forgotten_by_number_and_by_age(tmp_path, monkeypatch
 def test_replies_for_one_who_reads_none_leave_room_for_the_others(tmp_path):
     reply = journal.Reply("deaf", "t", Mail("m", "hi", Mode.STEER, 1, Origin.OWNER))
     with closing(Journal(tmp_path / "journal")) as one:
-        one.finish([], Answer("t", [], ""), [reply] * journal.MAX_REPLIES_PER_RECIPIENT)
+        one.keep_answer(Answer("t", [], ""), [reply] * journal.MAX_REPLIES_PER_RECIPIENT)
         assert (one.has_room_for_reply("deaf"), one.has_room_for_reply("other")) == (False, True)
 
 

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import Any, Protocol
 
 from hive_agent.tools import Definition, ToolResult
 from swarm_wire.agent_inference import Effective
+from swarm_wire.client.sender import Chain
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,20 @@ class Role:
     is_subagent: bool = False
 
 
+class Wants(Enum):
+    """What may start a harness's next turn."""
+
+    NOTHING = auto()
+    MAIL = auto()
+    NOTES_TOO = auto()
+
+
 class Ending(StrEnum):
     ANSWERED = "answered"
     TURN_LIMIT = "turn_limit"
     """It was stopped, and the text is what it had said by then."""
+    UNKNOWN_STOP = "unknown_stop"
+    """The model stopped for a reason that this release does not know."""
     INTERRUPTED = "interrupted"
     HALTED = "halted"
     """By a pause or the budget."""
@@ -47,6 +58,8 @@ class Outcome:
     """When an outage ends, if the provider has said."""
     no_such_model: bool = False
     forgot_conversation: bool = False
+    success: bool | None = None
+    """If the turn ended in a report, what it says of the work."""
 
     def __post_init__(self) -> None:
         self.text = self.text.encode(errors="replace").decode()  # JSON can carry half a character.
@@ -54,7 +67,11 @@ class Outcome:
     @property
     def handled(self) -> bool:
         """Whether the turn's mail is done with."""
-        return self.ending in (Ending.ANSWERED, Ending.TURN_LIMIT, Ending.INTERRUPTED)
+        return self.ending not in (Ending.HALTED, Ending.OVERFLOW, Ending.FAILED, Ending.OUTAGE)
+
+    @property
+    def verdict(self) -> str | None:
+        return None if self.success is None else "success" if self.success else "failure"
 
 
 class Metered(Protocol):
@@ -78,6 +95,7 @@ class Turn(Protocol):
     """What a harness is given."""
 
     prompt: str
+    chain: Chain
 
     @property
     def meter(self) -> Metered: ...
@@ -91,8 +109,16 @@ class Turn(Protocol):
     async def refuses(self, tool: str, arguments: Mapping[str, Any]) -> str | None:
         """Asks a person to allow a call. Unless they do, it returns what to tell the model."""
 
-    def saw_tool_call(self, name: str, arguments: Mapping[str, Any]) -> None:
+    def saw_tool_call(
+        self, name: str, arguments: Mapping[str, Any], reason: str | None = None
+    ) -> None:
         """Logs a call of any tool."""
+
+    def warn(self, code: str, text: str) -> None:
+        """Logs something that did not go as the model meant it to."""
+
+    def notice(self, topic: str, text: str | None) -> None:
+        """Shows `text` in the header until the topic is given None."""
 
     def set_compacting(self, compacting: bool) -> None: ...
 
@@ -101,6 +127,9 @@ class Harness(Protocol):
     """Whatever goes wrong is an `Outcome`. Cancelling a call ends the work that it started."""
 
     has_tools: bool
+
+    @property
+    def wants(self) -> Wants: ...
 
     async def run_turn(self, turn: Turn, on: Effective) -> Outcome: ...
 

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hive_agent import prompts
-from hive_agent.harness import Ending, Metered, Outcome, Role, Turn
+from hive_agent.harness import Ending, Metered, Outcome, Role, Turn, Wants
 from hive_agent.harness.failures import after_overflow
 from hive_agent.journal import Journal
 from hive_agent.spec import Spec
@@ -38,6 +38,7 @@ class Bookmark(Payload, frozen=True):
 
 class ClaudeHarness:
     has_tools = True
+    wants = Wants.MAIL
 
     def __init__(self, spec: Spec, journal: Journal, role: Role) -> None:
         self._spec = spec

@@ -10,8 +10,8 @@ from typing import Any
 import claude_agent_sdk
 from claude_agent_sdk import ClaudeAgentOptions
 
+from hive_agent.children import tethered
 from hive_agent.harness import Role
-from hive_agent.harness.environment import tethered
 from hive_agent.spec import Spec
 from swarm_host.config_schema import OWN_MCP_SERVER, McpServer
 from swarm_host.files import write_text

@@ -15,9 +15,9 @@ import claude_agent_sdk as sdk
 from hive_agent.harness import Ending, Outcome, Role, claude_options
 from hive_agent.harness.claude_cost import ClaudeCost
 from hive_agent.harness.claude_exchange import Exchange
-from hive_agent.harness.mcp_tools import mcp_server
 from hive_agent.spec import Spec
 from hive_agent.tools import ToolResult, turn_is_over
+from hive_agent.tools.mcp_server import mcp_server
 from swarm_host.config_schema import OWN_MCP_SERVER
 from swarm_wire.agent_inference import Effective
 

@@ -1,13 +1,7 @@
 """The `command` harness: any program, one process a turn."""
 
-import os
-from contextlib import suppress
-
-import anyio
-from anyio.abc import ByteReceiveStream, Process
-
-from hive_agent.harness import Ending, Metered, Outcome, Turn
-from hive_agent.harness.environment import tethered
+from hive_agent.children import Output, run_program
+from hive_agent.harness import Ending, Metered, Outcome, Turn, Wants
 from hive_agent.spec import Spec
 from swarm_wire import agent_answer
 from swarm_wire.agent_inference import Effective
@@ -21,6 +15,7 @@ _CANNOT_RUN = 127
 
 class CommandHarness:
     has_tools = False
+    wants = Wants.MAIL
 
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
@@ -42,46 +37,22 @@ class CommandHarness:
             "HIVE_EFFORT": on.effort,
             "HIVE_TURN_KIND": kind,
         }
+        stdout, stderr = Output(head_bytes=_MAX_STDOUT_BYTES), Output(tail_bytes=_MAX_STDERR_BYTES)
         try:
-            self._spec.make_workdir()
-            process = await anyio.open_process(
-                tethered(config.command, config, ours),
-                cwd=self._spec.workdir,
-                env=os.environ | config.env | ours,
-                start_new_session=True,
+            code = await run_program(
+                config.command,
+                self._spec,
+                stdout,
+                stderr,
+                stdin=f"{prompt}\n",
+                variables=ours,
+                model_key=True,
             )
         except (OSError, SwarmError) as error:
             return Outcome(Ending.OUTAGE, f"cannot start the command: {error}")
-        stdout, stderr = bytearray(), bytearray()
-        try:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(_feed, process, prompt)
-                tasks.start_soon(_collect, process.stdout, stdout, slice(_MAX_STDOUT_BYTES, None))
-                tasks.start_soon(_collect, process.stderr, stderr, slice(-_MAX_STDERR_BYTES))
-            code = await process.wait()
-        finally:
-            with anyio.CancelScope(shield=True):
-                with suppress(ProcessLookupError):
-                    process.terminate()  # Never SIGKILL: the tether must live to end the rest.
-                await process.aclose()
         if code == 0:
-            return Outcome(Ending.ANSWERED, stdout.decode(errors="replace").rstrip("\r\n"))
-        complaint = stderr.decode(errors="replace").strip()
+            return Outcome(Ending.ANSWERED, stdout.text().rstrip("\r\n"))
+        complaint = stderr.text().strip()
         if code == _CANNOT_RUN and complaint.startswith(f"cannot run {config.command[0]}: "):
             return Outcome(Ending.OUTAGE, complaint)
         return Outcome(Ending.FAILED, f"the command exited with {code}: {complaint}".rstrip(": "))
-
-
-async def _feed(process: Process, prompt: str) -> None:
-    assert process.stdin is not None
-    # A program need not read what it is given.
-    with suppress(anyio.BrokenResourceError, ConnectionError):
-        await process.stdin.send(prompt.encode() + b"\n")
-        await process.stdin.aclose()
-
-
-async def _collect(stream: ByteReceiveStream | None, kept: bytearray, excess: slice) -> None:
-    assert stream is not None
-    async for chunk in stream:
-        kept += chunk
-        del kept[excess]

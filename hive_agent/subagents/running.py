@@ -203,7 +203,9 @@ class Subagents:
     def _finish(self, subagent: Subagent, turn: RunningTurn, outcome: Outcome) -> None:
         handle, text = subagent.handle, outcome.text[:MAX_ASK_ANSWER_CHARS]
         at_work = sum(self.state(s.handle) not in tuple(End) for s in self.tree.below(handle))
-        notice = prompts.finished(handle, at_work, cut=text != outcome.text)
+        notice = prompts.finished(
+            handle, at_work, cut=text != outcome.text, verdict=outcome.verdict
+        )
         with self._parts.journal.transaction():
             self.tree.inboxes[handle].mark_done(turn.letters)
             self.tree.end(handle, End.FINISHED)

@@ -1,8 +1,8 @@
 """What a model can call: written once, and offered to every harness that has tools."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 import msgspec
 
@@ -27,8 +27,17 @@ class Definition:
     @property
     def schema(self) -> dict[str, Any]:
         _, components = msgspec.json.schema_components([self.arguments])
-        schema: dict[str, Any] = components[self.arguments.__name__]
-        return {key: value for key, value in schema.items() if key not in ("title", "description")}
+        own: dict[str, Any] = components.pop(self.arguments.__name__)
+        schema = {key: value for key, value in own.items() if key not in ("title", "description")}
+        return schema | ({"$defs": components} if components else {})
+
+    def parse(self, arguments: Mapping[str, Any]) -> Any:
+        """Raises `ToolError`."""
+        try:
+            return msgspec.json.decode(encode(arguments), type=self.arguments)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            advice = f"{str(error)[:200]}. Mend the arguments and call again."
+            raise ToolError(self.bad_arguments, advice) from None
 
 
 @dataclass(frozen=True)
@@ -58,12 +67,16 @@ class ToolError(Exception):
     def __init__(self, code: str, advice: str) -> None:
         super().__init__(f"{code}: {advice}")
 
+    def result(self, tool: str) -> ToolResult:
+        return _safe(ToolResult(f"{tool}:{self}", is_error=True))
+
 
 class Tool(Protocol):
-    definition: ClassVar[Definition]
+    @property
+    def definition(self) -> Definition: ...
 
     async def call(self, arguments: Any, call: Call) -> object:
-        """Returns what the model is to see, as JSON, or raises `ToolError`."""
+        """Returns a `ToolResult` or what the model is to see as JSON, or raises `ToolError`."""
 
 
 class Toolbox:
@@ -73,20 +86,23 @@ class Toolbox:
     def with_tools(self, *more: Tool) -> "Toolbox":
         return Toolbox(*self._tools.values(), *more)
 
+    def only(self, offered: Iterable[Definition]) -> "Toolbox":
+        return Toolbox(*(self._tools[one.name] for one in offered if one.name in self._tools))
+
     async def call(self, name: str, arguments: Mapping[str, Any], call: Call) -> ToolResult:
         try:
             if (tool := self._tools.get(name)) is None:
                 raise ToolError("unknown_tool", "You have no such tool.")
-            result = await tool.call(_parse(tool.definition, arguments), call)
+            result = await tool.call(tool.definition.parse(arguments), call)
         except ToolError as error:
-            return ToolResult(envelope.defuse(f"{name}:{error}"), is_error=True)
-        # Results hold what peers wrote, which must no more open an envelope here than in mail.
-        return ToolResult(envelope.defuse(encode(result).decode()))
+            return error.result(name)
+        return _safe(
+            result if isinstance(result, ToolResult) else ToolResult(encode(result).decode())
+        )
 
 
-def _parse(definition: Definition, arguments: Mapping[str, Any]) -> Arguments:
-    try:
-        return msgspec.json.decode(encode(arguments), type=definition.arguments)
-    except (msgspec.ValidationError, UnicodeError) as error:
-        advice = f"{str(error)[:200]}. Mend the arguments and call again."
-        raise ToolError(definition.bad_arguments, advice) from None
+def _safe(result: ToolResult) -> ToolResult:
+    """Results hold what others wrote, which must no more open an envelope here than in mail."""
+    return ToolResult(
+        envelope.defuse(result.text.encode(errors="replace").decode()), result.is_error
+    )

@@ -109,6 +109,7 @@ class Peer:
             text = answer.text[: agent_mail.MAX_ASK_ANSWER_CHARS]
             result |= {"answer": text, "truncated": text != answer.text, "at": stored.at}
             result |= {"interrupted": True} if answer.interrupted else {}
+            result |= {} if answer.success is None else {"success": answer.success}
         return result
 
     async def _ask(self, header: Header, question: str, chain: Chain) -> dict[str, Any]:

@@ -124,6 +124,7 @@ def _line(entry: LogEntry) -> str:
         event.mode and event.mode + (f", hop {event.hop}" if event.hop else ""),
         event.model and ", ".join(filter(None, (event.model, event.effort))),
         event.tool,
+        event.reason and f"({cut(event.reason)})",
         event.code,
         event.usd and dollars(event.usd),
         event.text and f"| {cut(event.text)}",

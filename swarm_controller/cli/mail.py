@@ -51,7 +51,7 @@ async def send(
                 receipt = await controller.send(agent, body, mode=mode, key=key, guest=guest)
                 result |= msgspec.structs.asdict(receipt)
                 if wait:
-                    result["answer"] = await _answer(controller, agent, receipt, timeout)
+                    result |= await _answer(controller, agent, receipt, timeout)
             except InvalidInput:
                 raise
             except SwarmError as error:
@@ -127,7 +127,7 @@ def _limit_text(value: int) -> str:
 
 async def _answer(
     controller: Controller, agent: str, receipt: Receipt, timeout: float | None
-) -> str:
+) -> dict[str, object]:
     started, told = anyio.current_time(), set[str]()
 
     def on_wait(header: Header) -> None:
@@ -144,4 +144,6 @@ async def _answer(
         raise NoAnswer("its turn was interrupted, and the message counts as handled")
     if answer.truncated:
         note(f"warning: the answer of {agent} was cut at {len(answer.text)} characters")
-    return answer.text
+    if answer.success is False:
+        note(f"warning: {agent} reports failure")
+    return {"answer": answer.text} | ({} if answer.success is None else {"success": answer.success})

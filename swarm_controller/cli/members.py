@@ -62,6 +62,7 @@ async def add_agent(
     description: Annotated[str | None, typer.Option(help="What its peers are told of it.")] = None,
     prompt: Annotated[str | None, typer.Option(help="Its role, for its system prompt.")] = None,
     workdir: Annotated[Path | None, typer.Option(help="Where it may read and edit.")] = None,
+    harness: Annotated[str | None, typer.Option(metavar="claude|command|api")] = None,
     reply: Annotated[
         bool, typer.Option("--reply", help="Mail the command's answer to those who wrote.")
     ] = False,
@@ -77,6 +78,7 @@ async def add_agent(
         "workdir": workdir and str(workdir),
         "command": typed_command(program or []),
         "reply": reply,
+        "harness": harness,
     }
     enrolment = await common.membership().add_agent(
         name,

@@ -1,0 +1,103 @@
+"""The programs that an agent runs: what they are given, and the tether that ends them with it."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import anyio
+from anyio.abc import ByteReceiveStream, Process
+
+from hive_agent.spec import Spec
+from swarm_host import tether
+from swarm_host.config_schema import RunConfig
+
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_ALLOWED = (
+    *("PATH", "HOME", "LANG", "LANGUAGE", "LC_*", "TZ"),
+    *_PROXIES,
+    *map(str.lower, _PROXIES),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
+)
+_FOR_THE_MODEL = ("ANTHROPIC_", "CLAUDE_")
+
+
+@dataclass
+class Output:
+    """Keeps so many bytes of the start and of the end of what a program writes."""
+
+    head_bytes: int = 0
+    tail_bytes: int = 0
+    left_out: int = 0
+    _kept: bytearray = field(default_factory=bytearray)
+
+    def add(self, chunk: bytes) -> None:
+        self._kept += chunk
+        excess = max(len(self._kept) - self.head_bytes - self.tail_bytes, 0)
+        del self._kept[self.head_bytes : self.head_bytes + excess]
+        self.left_out += excess
+
+    def text(self, gap: str = "") -> str:
+        """`gap` stands for what was left out, if anything was."""
+        head, tail = self._kept[: self.head_bytes], self._kept[self.head_bytes :]
+        return (head + (gap.encode() if self.left_out else b"") + tail).decode(errors="replace")
+
+
+def tethered(
+    program: list[str], config: RunConfig, *also: str, model_key: bool = True
+) -> list[str]:
+    """The command line that runs `program` with only the allowed variables, and `also`."""
+    declared = [name for name in config.env if not name.startswith(_FOR_THE_MODEL)]
+    for_the_model = [f"{prefix}*" for prefix in _FOR_THE_MODEL] if model_key else []
+    names = [*_ALLOWED, *declared, *for_the_model, *config.pass_env, *also]
+    return [*tether.tree_prefix(names), *program]
+
+
+async def run_program(
+    program: list[str],
+    spec: Spec,
+    stdout: Output,
+    stderr: Output | None = None,
+    *,
+    stdin: str = "",
+    variables: Mapping[str, str] = {},
+    model_key: bool,
+) -> int:
+    """Returns its exit code. Nothing that it started outlives the call, even a cancelled one.
+
+    With no `stderr`, that goes to `stdout`. Raises `OSError` or `SwarmError` if it cannot start.
+    """
+    spec.make_workdir()
+    process = await anyio.open_process(
+        tethered(program, spec.config, *variables, model_key=model_key),
+        cwd=spec.workdir,
+        env=os.environ | spec.config.env | dict(variables),
+        stderr=subprocess.PIPE if stderr else subprocess.STDOUT,
+        start_new_session=True,
+    )
+    try:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(_feed, process, stdin)
+            for stream, output in ((process.stdout, stdout), (process.stderr, stderr)):
+                if stream and output:
+                    tasks.start_soon(_collect, stream, output)
+        return await process.wait()
+    finally:
+        with anyio.CancelScope(shield=True):
+            with suppress(ProcessLookupError):
+                process.terminate()  # Never SIGKILL: the tether must live to end the rest.
+            await process.aclose()
+
+
+async def _feed(process: Process, text: str) -> None:
+    assert process.stdin is not None
+    # A program need not read what it is given.
+    with suppress(anyio.BrokenResourceError, ConnectionError):
+        await process.stdin.send(text.encode())
+        await process.stdin.aclose()
+
+
+async def _collect(stream: ByteReceiveStream, output: Output) -> None:
+    async for chunk in stream:
+        output.add(chunk)

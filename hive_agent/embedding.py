@@ -1,0 +1,42 @@
+"""An agent inside a Python program, which may give it tools of its own."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+
+async def run(
+    name: str,
+    *,
+    tools: Iterable[Callable[..., object]] = (),
+    stop: asyncio.Event | None = None,
+    swarm_dir: str | PathLike[str] | None = None,
+    url: str | None = None,
+    key_file: str | PathLike[str] | None = None,
+    settings: dict[str, Any] | None = None,
+) -> None:
+    """Runs an enrolled agent, as `hive-agent run` would, but handles no signal.
+
+    Each of `tools` is a function, plain or async, with a docstring and annotated parameters.
+    `settings` replace keys of the agent's table in `swarm.toml`. Once `stop` is set, a running turn
+    gets its grace period and the call returns; cancelling it gives none.
+    """
+    # Here, so that importing the package stays quick.
+    from dataclasses import replace
+
+    from hive_agent.agent import run_agent
+    from hive_agent.equipment import own_harness, program_tools
+    from hive_agent.process import claim
+    from hive_agent.spec import Flags, specs
+
+    flags = Flags(
+        swarm_dir=Path(swarm_dir) if swarm_dir else None,
+        url=url,
+        key_file=Path(key_file) if key_file else None,
+        overrides=settings or {},
+    )
+    (spec,) = specs([name], flags)
+    with claim(replace(spec, program_tools=program_tools(tools, spec))) as parts:
+        await run_agent(parts, own_harness(parts), stop or asyncio.Event())

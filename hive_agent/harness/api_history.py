@@ -1,0 +1,169 @@
+"""The conversation of the `api` harness: in the journal, and within a bound.
+
+It is a list of steps. Each is whole in itself, so any can be dropped and the rest is still a valid
+request. A prompt that got no reply is in no step, and so does not pile up through an outage.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from msgspec.structs import replace
+
+from hive_agent import prompts
+from hive_agent.journal import Journal
+from hive_agent.tools import ToolResult
+from swarm_wire import envelope
+from swarm_wire.codec import Payload, encode
+
+Block: TypeAlias = dict[str, Any]
+Message: TypeAlias = dict[str, Any]
+
+_THINKING = ("thinking", "redacted_thinking")
+_LEAST_RESULT_CHARS = 200
+
+
+class Step(Payload, frozen=True, dict=True):
+    """One model call: what the model was newly told, its reply, and the results of its calls."""
+
+    number: int
+    told: tuple[str, ...]
+    reply: tuple[Block, ...] = ()
+    results: tuple[ToolResult, ...] = ()
+
+    @cached_property
+    def size(self) -> int:
+        return len(encode(self))
+
+    def without_thinking(self) -> "Step":
+        kept = tuple(block for block in self.reply if block["type"] not in _THINKING)
+        return self if len(kept) == len(self.reply) else replace(self, reply=kept)
+
+    def shortened(self, size: int) -> "Step":
+        most = max(size // max(len(self.results), 1), _LEAST_RESULT_CHARS)
+        results = (
+            ToolResult(f"{one.text[: most - 6]}\n[cut]", one.is_error) if one.text[most:] else one
+            for one in self.results
+        )
+        return replace(self, results=tuple(results))
+
+
+class _Head(Payload, frozen=True):
+    settled: int = 0
+    """The last step of a turn that ended well."""
+    setting: str = ""
+    """What the thinking in the steps was done under."""
+    trimmed: bool = False
+
+
+class History:
+    def __init__(self, journal: Journal, prefix: str, most_bytes: int) -> None:
+        self._journal = journal
+        self._head_name, self._step_name = f"{prefix}api-history", f"{prefix}api-step:"
+        self._most_bytes = most_bytes
+        self._head = self._saved_head = journal.load(self._head_name, _Head) or _Head()
+        self._steps = sorted(journal.load_all(self._step_name, Step), key=lambda step: step.number)
+        self._saved = list(self._steps)
+        self._opening = self._next_number
+
+    def begin(self, setting: str) -> None:
+        """Starts a turn. `setting` stands for the model, the system prompt and the tools."""
+        self._head, self._steps = self._saved_head, list(self._saved)
+        self._opening = self._next_number
+        if setting != self._head.setting:
+            self._head = replace(self._head, setting=setting)
+            self._forget_thinking()
+
+    def add(self, told: Sequence[str], reply: Sequence[Block]) -> None:
+        self._steps.append(Step(self._next_number, tuple(told), tuple(reply)))
+        self._save()
+
+    def add_result(self, result: ToolResult) -> None:
+        """For the next call of the last step."""
+        last = self._steps[-1]
+        self._steps[-1] = replace(last, results=(*last.results, result))
+        self._save()
+
+    def settle(self) -> None:
+        self._head = replace(self._head, settled=self._next_number - 1)
+        self._save()
+
+    def rewind(self) -> None:
+        """Forgets a failed turn, whose prompt or results could fail every later one."""
+        self._head = replace(self._saved_head, setting="")
+        self._steps = [step for step in self._saved if step.number <= self._head.settled]
+        self._save()
+
+    def keep_within_bound(self) -> bool:
+        """Returns whether it cut. It cuts deep and seldom, since each cut spoils the cache."""
+        return self._size > self._most_bytes and self._cut_to(self._most_bytes // 2)
+
+    def halve(self) -> bool:
+        """For a model that holds less than the bound. It is saved only with the next step, so one
+        message that can never fit does not cost the whole conversation.
+        """
+        return self._cut_to(self._size // 2)
+
+    def messages(self, told: Sequence[str], *, thinking: bool = True) -> list[Message]:
+        steps = self._steps if thinking else map(Step.without_thinking, self._steps)
+        gap = [envelope.swarm_notice(prompts.TRIMMED)] if self._head.trimmed else []
+        messages: list[Message] = []
+        for step in (Step(0, tuple(gap)), *steps, Step(0, tuple(told))):
+            for role, block in _blocks(step):
+                if not messages or messages[-1]["role"] != role:
+                    messages.append({"role": role, "content": []})
+                messages[-1]["content"].append(block)
+        return messages
+
+    @property
+    def _size(self) -> int:
+        return sum(step.size for step in self._steps)
+
+    @property
+    def _next_number(self) -> int:
+        return max(self._head.settled, self._steps[-1].number if self._steps else 0) + 1
+
+    def _cut_to(self, size: int) -> bool:
+        """The oldest go first. The running turn keeps its prompt and its latest step."""
+        before, kept = self._size, []
+        excess = before - size
+        for step in self._steps:
+            if excess <= 0:
+                rest = [step]
+            elif step is self._steps[-1] and step.number >= self._opening:
+                rest = [step.shortened(sum(len(one.text) for one in step.results) - excess)]
+            else:
+                rest = [Step(step.number, step.told[:1])] if step.number == self._opening else []
+            excess -= step.size - sum(one.size for one in rest)
+            kept += rest
+        if sum(step.size for step in kept) >= before:
+            return False
+        self._head, self._steps = replace(self._head, trimmed=True), kept
+        self._forget_thinking()
+        return True
+
+    def _forget_thinking(self) -> None:
+        """The API refuses a thinking block once anything before it has changed."""
+        self._steps = [step.without_thinking() for step in self._steps]
+
+    def _save(self) -> None:
+        saved = {step.number: step for step in self._saved}
+        with self._journal.transaction():
+            for step in self._steps:
+                if saved.pop(step.number, None) is not step:
+                    self._journal.save(f"{self._step_name}{step.number}", step)
+            for number in saved:
+                self._journal.save(f"{self._step_name}{number}", None)
+            if self._head != self._saved_head:
+                self._journal.save(self._head_name, self._head)
+        self._saved_head, self._saved = self._head, list(self._steps)
+
+
+def _blocks(step: Step) -> Iterator[tuple[str, Block]]:
+    yield from (("user", {"type": "text", "text": text}) for text in step.told)
+    yield from (("assistant", block) for block in step.reply)
+    results = iter(step.results)
+    for call in (block for block in step.reply if block["type"] == "tool_use"):
+        result = next(results, ToolResult(prompts.NO_RESULT, is_error=True))
+        block = {"type": "tool_result", "tool_use_id": call["id"], "content": result.text}
+        yield "user", block | {"is_error": result.is_error}

@@ -1,0 +1,64 @@
+"""`hive-agent mcp`: one agent, for as long as an MCP client is on standard input and output."""
+
+import os
+import sys
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import anyio
+from mcp.server.stdio import stdio_server
+
+from hive_agent import prompts
+from hive_agent.agent import run_agent
+from hive_agent.harness.mcp import TOOLS, McpHarness
+from hive_agent.process import claim
+from hive_agent.spec import Spec
+from hive_agent.tools import Toolbox
+from hive_agent.tools.mcp_server import mcp_server
+from swarm_host.lifetime import until_signalled
+from swarm_wire.errors import SwarmError
+
+_MAX_LINE_BYTES = 16 * 2**20
+
+
+async def serve(spec: Spec) -> None:
+    with claim(spec) as parts:
+        harness, stop = McpHarness(parts), anyio.Event()
+
+        def leave() -> None:
+            harness.leave()
+            stop.set()
+
+        async def talk_to_the_client(toolbox: Toolbox) -> None:
+            instructions = prompts.mcp_instructions(spec.name, spec.config.prompt)
+            server = mcp_server(TOOLS, partial(harness.call, toolbox), instructions)
+            lines: Any = _lines(sys.stdin.fileno())
+            try:
+                async with stdio_server(lines) as (read, write):
+                    await server.run(read, write, server.create_initialization_options())
+            except* BrokenPipeError:
+                pass  # The client has left.
+            except* SwarmError as errors:
+                raise errors.exceptions[0] from None
+            leave()
+
+        # Clients send signals in quick succession, and leaving takes only a moment.
+        work = partial(run_agent, parts, harness, stop, talk_to_the_client)
+        await until_signalled(work, first=leave, again=leave)
+
+
+async def _lines(descriptor: int) -> AsyncIterator[str]:
+    """The package's own reader waits in a thread, which would outlast a signal."""
+    rest = b""
+    while True:
+        with suppress(PermissionError):  # A file cannot be waited for, and need not be.
+            await anyio.wait_readable(descriptor)
+        if not (chunk := os.read(descriptor, 2**16)):
+            return
+        *lines, rest = (rest + chunk).split(b"\n")
+        if len(rest) > _MAX_LINE_BYTES:
+            raise SwarmError("the MCP client sent a line of more than 16 MiB")
+        for line in filter(bytes.strip, lines):
+            yield line.decode(errors="replace")
