@@ -176,7 +176,7 @@ async def test_a_persons_claude_code_joins_with_the_line_from_the_docs(swarm):
     )
     ran = await swarm.run("-p", "ask", "--allowedTools", "mcp__swarm", program=CLAUDE, PATH=path)
     assert ran.out == "[scripted] done\n"
-    assert '<agent_message from="me">\nfrom a person' in str(swarm.turns("atlas")[0]["prompt"])
+    assert '<agent_message from="me">\nfrom a person' in swarm.turns("atlas")[0]["text"]
     assert steps.results[1].startswith('<agent_message from="atlas">')
     assert "you are me, a member of a swarm" in json.dumps(steps.requests[0].body)
     await swarm.drained("me")

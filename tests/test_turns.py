@@ -71,7 +71,7 @@ async def test_what_a_turn_leaves_running_ends_with_it(swarm):
 
 
 async def test_a_stop_keeps_the_mail_counts_no_attempt_and_says_offline(swarm):
-    await swarm.add("iris", command=WORKER)
+    await swarm.add("iris", command=WORKER, grace_seconds=0.2)
     receipt = await swarm.controller.send("iris", "HOLD")
     for turns, how in enumerate([signal.SIGTERM, signal.SIGINT] * 2, start=1):
         agent = swarm.launch("iris")
