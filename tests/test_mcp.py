@@ -13,7 +13,7 @@ from pathlib import Path
 from mcp import Client, StdioServerParameters
 
 from tests.rig import BIN, CLAUDE, until
-from tests.scripts import Steps, ask_peer, tool
+from tests.scripts import Steps, ask_peer, bash, tool
 
 NO_MAIL = "<swarm_notice>\nNo mail has come.\n</swarm_notice>"
 
@@ -169,15 +169,17 @@ async def test_a_persons_claude_code_joins_with_the_line_from_the_docs(swarm):
     _, *register = shlex.split(re.search(r"^claude mcp add .*", docs, re.MULTILINE)[0])
     path = f"{BIN}:{swarm.environment['PATH']}"
     assert (await swarm.run(*register, program=CLAUDE, PATH=path)).code == 0
-    steps = swarm.model.script = Steps(
+    steps = Steps(
         tool("send_message", to="atlas", message="from a person"),
         tool("wait_for_mail"),
         tool("wait_for_mail", timeout_seconds=0),
     )
-    ran = await swarm.run("-p", "ask", "--allowedTools", "mcp__swarm", program=CLAUDE, PATH=path)
+    # Claude Code does not wait long for a server before it begins.
+    swarm.model.script = lambda r: steps(r) if "mcp__swarm__peer" in r.tools else bash("sleep 1")
+    ran = await swarm.run("-p", "ask", "--allowedTools=mcp__swarm,Bash", program=CLAUDE, PATH=path)
     assert ran.out == "[scripted] done\n"
     assert '<agent_message from="me">\nfrom a person' in swarm.turns("atlas")[0]["text"]
-    assert steps.results[1].startswith('<agent_message from="atlas">')
-    assert "you are me, a member of a swarm" in json.dumps(steps.requests[0].body)
+    assert steps.results[-2].startswith('<agent_message from="atlas">')
+    assert "you are me, a member of a swarm" in json.dumps(steps.requests[-1].body)
     await swarm.drained("me")
     await swarm.shows("me", turn_state="offline", reason="it was stopped")
