@@ -25,6 +25,7 @@ from swarm_host.backoff import backoff
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_inference import Effective
 from swarm_wire.agent_state import TurnState
+from swarm_wire.client.mailbox import MailKey
 
 _log = logging.getLogger(__name__)
 
@@ -44,7 +45,7 @@ class _Park:
     hold: Hold
     mendable: object
     """What the operator may change to end it early."""
-    letters: list[Letter]
+    mail: set[MailKey]
 
 
 class Conversation:
@@ -64,7 +65,7 @@ class Conversation:
         self._name = handle or parts.spec.name
         self._outages = 0
         self._park: _Park | None = None
-        self._interruption: anyio.CancelScope | None = None
+        self._running: tuple[RunningTurn, anyio.CancelScope] | None = None
 
     @property
     def parked(self) -> Hold | None:
@@ -91,16 +92,18 @@ class Conversation:
 
     def interrupt(self) -> bool:
         """Returns whether there was a turn to end."""
-        scope, self._interruption = self._interruption, None
-        if scope:
-            scope.cancel()
-        return scope is not None
+        if self._running is None:
+            return False
+        (turn, scope), self._running = self._running, None
+        scope.cancel()
+        turn.end()  # Now, or a call could still start a subagent while the harness closes.
+        return True
 
     def set_aside(self) -> None:
         """The way out for mail that itself causes what looks like an outage."""
         if park := self._park:
             self._park, self._outages = None, 0
-            for letter in set(park.letters).intersection(self._inbox.letters):
+            for letter in (one for one in self._inbox.letters if one.key in park.mail):
                 self._inbox.give_up(letter, f"the operator set it aside: {park.hold.reason}")
             self._parts.questions.withdraw(self._handle)
             self._parts.bell.ring()
@@ -137,7 +140,7 @@ class Conversation:
         if outcome.ending is Ending.OUTAGE:
             _log.warning("%s: parked: %s", self._name, outcome.text)
             until = park_until(self._parts.link.now(), self._outages, outcome.resets_at)
-            self._park = _Park(Hold(TurnState.PARKED, outcome.text, until), mendable, turn.letters)
+            self._park = _Park(Hold(TurnState.PARKED, outcome.text, until), mendable, set(keys))
         self._inbox.put(turn.letters)
         return turn, outcome
 
@@ -146,7 +149,8 @@ class Conversation:
         return self._parts.settings.effective, self._parts.settings.control.value.resumes
 
     async def _run_harness(self, turn: RunningTurn) -> Outcome:
-        self._interruption = interruption = anyio.CancelScope()
+        interruption = anyio.CancelScope()
+        self._running = turn, interruption
         try:
             with interruption, self._parts.brakes.until_paused():
                 await self._parts.presence.publish_change()
@@ -156,7 +160,7 @@ class Conversation:
             turn.log(EventType.TURN_ENDED, code="stopped", usd=turn.meter.usd)
             raise
         finally:
-            self._interruption = None
+            self._running = None
             turn.end()
         return Outcome(Ending.INTERRUPTED if interruption.cancel_called else Ending.HALTED)
 

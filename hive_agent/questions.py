@@ -6,7 +6,8 @@ up by asking the same, and so gets an answer that was given meanwhile.
 """
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Container
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,14 @@ _LAST_MOMENT = timedelta(seconds=1)
 """The controller takes an answer until the deadline, and then has yet to store it."""
 
 
+@dataclass(frozen=True)
+class Asker:
+    subagent: str | None = None
+    guest: bool = False
+    mail: tuple[str, ...] = ()
+    """The ids of the mail that started its turn."""
+
+
 class NoAnswer(Exception):
     """Its text is a sentence for the model."""
 
@@ -30,22 +39,15 @@ class Questions:
         self._awaited: set[str] = set()
 
     async def ask(
-        self,
-        kind: QuestionKind,
-        text: str,
-        options: tuple[str, ...],
-        *,
-        subagent: str | None,
-        guest: bool,
+        self, kind: QuestionKind, text: str, options: tuple[str, ...], asker: Asker
     ) -> str:
         """Raises `NoAnswer`."""
         same = (
             question
-            for question in self.left_open(subagent)
-            if (question.kind, question.text, question.options, question.guest)
-            == (kind, text, options, guest)
+            for question in self.left_open(asker)
+            if (question.kind, question.text, question.options) == (kind, text, options)
         )
-        question = next(same, None) or self._open(kind, text, options, subagent, guest)
+        question = next(same, None) or self._open(kind, text, options, asker)
         self._awaited.add(question.id)
         self._parts.presence.show(questions=len(self._awaited))
         try:
@@ -61,12 +63,13 @@ class Questions:
         await self._parts.progress.flush()  # Or after a crash one yes could be used twice.
         return answer
 
-    def left_open(self, subagent: str | None) -> list[Question]:
+    def left_open(self, asker: Asker) -> list[Question]:
         """Those that a turn which was cut short has left, and that can still have an answer."""
         return [
             question
             for question in self._parts.progress.value.questions
-            if question.subagent == subagent
+            if question.subagent == asker.subagent
+            and question.message_id in asker.mail
             and question.id not in self._awaited
             and not self._lapsed(question)
         ]
@@ -75,13 +78,12 @@ class Questions:
         """For when no turn is going to take them up."""
         self._close(lambda question: question.subagent == subagent, "withdrawn")
 
+    def withdraw_strays(self, subagents: Container[str]) -> None:
+        """Those of subagents that stayed behind on another hive."""
+        self._close(lambda one: bool(one.subagent and one.subagent not in subagents), "withdrawn")
+
     def _open(
-        self,
-        kind: QuestionKind,
-        text: str,
-        options: tuple[str, ...],
-        subagent: str | None,
-        guest: bool,
+        self, kind: QuestionKind, text: str, options: tuple[str, ...], asker: Asker
     ) -> Question:
         parts, now = self._parts, self._parts.link.now()
         if not (seconds := parts.settings.control.value.question_seconds):
@@ -90,7 +92,8 @@ class Questions:
         if len(parts.progress.value.questions) >= MAX_QUESTIONS:
             raise NoAnswer(f"{MAX_QUESTIONS} questions are open already. Take it as a no.")
         name, deadline = f"{parts.spec.name}:{secrets.token_hex(4)}", now + timedelta(0, seconds)
-        question = Question(name, kind, text, now, deadline, options, subagent, guest)
+        subagent, mail = asker.subagent, asker.mail[0]
+        question = Question(name, kind, text, now, deadline, options, subagent, asker.guest, mail)
         parts.progress.set_questions([*parts.progress.value.questions, question])
         parts.events.add(
             EventType.QUESTION_ASKED, message_id=name, mode=kind, text=text, subagent=subagent

@@ -12,7 +12,7 @@ from hive_agent import batching, prompts
 from hive_agent.inbox import Inbox, Letter
 from hive_agent.meter import Meter
 from hive_agent.parts import Parts
-from hive_agent.questions import NoAnswer
+from hive_agent.questions import Asker, NoAnswer
 from hive_agent.tools import Call, Toolbox, ToolResult, turn_is_over
 from swarm_wire import envelope
 from swarm_wire.agent_events import EventType
@@ -40,6 +40,7 @@ class RunningTurn:
         self._toolbox = toolbox
         self._handle = handle
         self._waits: set[anyio.CancelScope] = set()
+        self._ended = False
         self.id = secrets.token_hex(6)
         self.meter = Meter(parts)
         self.chain = Chain(origin=batch[0].mail.origin, turn=self.id)
@@ -50,7 +51,9 @@ class RunningTurn:
         self.letters: list[Letter] = []
         self._on_trial = batching.on_trial(batch[0])
         sent = [one for turn in earlier for one in parts.journal.sent_in(turn)]
-        asked = parts.questions.left_open(handle)
+        guest = self.chain.origin is Origin.GUEST
+        self._asker = Asker(handle, guest, tuple(letter.mail.id for letter in causes))
+        asked = parts.questions.left_open(self._asker)
         notice = f"{prompts.retry_notice(sent, asked)}\n\n" if earlier or asked else ""
         self.prompt = notice + self._take(batch)
         self.on = subagent or parts.presence.begin_turn(self.id)
@@ -64,8 +67,9 @@ class RunningTurn:
     async def call_tool(self, name: str, arguments: Mapping[str, Any], call_id: str) -> ToolResult:
         assert self._toolbox is not None
         rounds = max(letter.rounds for letter in self.letters)
-        call = Call(f"{self._key}/{call_id}", self.chain, self._handle, self.on.model, rounds)
+        call = Call(f"{self._key}/{call_id}", self.chain, self._asker, self.on.model, rounds)
         with self._until_the_end():
+            await anyio.lowlevel.checkpoint_if_cancelled()
             return await self._toolbox.call(name, arguments, call)
         return turn_is_over(name)
 
@@ -79,8 +83,7 @@ class RunningTurn:
                     QuestionKind.PERMISSION,
                     text.encode(errors="backslashreplace").decode(),
                     (YES, NO),
-                    subagent=self._handle,
-                    guest=self.chain.origin is Origin.GUEST,
+                    self._asker,
                 )
             except NoAnswer as error:
                 return f"Permission was denied. {error}"
@@ -103,6 +106,7 @@ class RunningTurn:
             self._parts.presence.enter(TurnState.COMPACTING if compacting else TurnState.THINKING)
 
     def end(self) -> None:
+        self._ended = True
         for scope in self._waits:
             scope.cancel()
 
@@ -122,6 +126,8 @@ class RunningTurn:
         """A harness may call from a task of its own, which the end of the turn does not reach."""
         with anyio.CancelScope() as scope:
             self._waits.add(scope)
+            if self._ended:
+                scope.cancel()
             try:
                 yield
             finally:

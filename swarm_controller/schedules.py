@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import TypeAlias
+from zoneinfo import ZoneInfo, available_timezones
 
 import msgspec
 
@@ -19,6 +20,7 @@ from swarm_wire.errors import InvalidInput, MailRefused, SwarmError, Undecodable
 from swarm_wire.names import suggest, typed_name
 
 _Table: TypeAlias = dict[str, msgspec.Raw]
+_FURTHEST = timedelta(days=100 * 365)
 
 
 class _RawSchedules(Payload, frozen=True):
@@ -47,7 +49,7 @@ class Timing:
     def schedule(self, text: str, now: datetime) -> Schedule:
         if [self.at, self.every, self.cron].count(None) != 2:
             raise InvalidInput("say when, with exactly one of --at, --every and --cron")
-        zone, seconds = agent_schedules.time_zone(self.tz.strip()), None
+        zone, seconds = _typed_zone(self.tz.strip()), None
         if self.every is not None:
             seconds = self.every.total_seconds()
             if not (seconds.is_integer() and 1 <= seconds <= MAX_EVERY_SECONDS):
@@ -55,6 +57,8 @@ class Timing:
         try:
             at = now + self.at if isinstance(self.at, timedelta) else self.at
             at = at and at.replace(tzinfo=at.tzinfo or zone).astimezone(UTC)
+            if at and at - now > _FURTHEST:
+                raise OverflowError
         except OverflowError:
             raise InvalidInput("that time is out of range; give a nearer one") from None
         cron = self.cron and " ".join(self.cron.split())
@@ -124,6 +128,14 @@ async def remove(link: Link, agents: list[str], name: str) -> list[ScheduleEntry
         return entry
 
     return await fan_out(remove_one, named_among(await find(link, agents), name))
+
+
+def _typed_zone(name: str) -> ZoneInfo:
+    # `localtime` is another zone on each hive.
+    known = {zone.lower(): zone for zone in available_timezones() - {"localtime"}}
+    if name.lower() not in known:
+        raise InvalidInput(f"{name[:80]!r} is no time zone; give one like Europe/Berlin")
+    return ZoneInfo(known[name.lower()])
 
 
 def _entry(agent: str, name: str, schedule: Schedule, mark: datetime | None) -> ScheduleEntry:

@@ -55,6 +55,8 @@ class Question(Payload, frozen=True):
     subagent: str | None = None
     guest: bool = False
     """Whether the turn that asks is a guest's."""
+    message_id: str | None = None
+    """The mail that the turn is for. Only a turn for the same mail can take the answer."""
 
 
 class Progress(Payload, frozen=True):

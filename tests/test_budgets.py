@@ -182,3 +182,23 @@ async def test_an_amount_that_is_none_is_refused_and_changes_nothing(swarm, amou
     await swarm.controller.set_budget("iris", 3)
     (await swarm.run("set-budget", "iris", amount)).refusal(2)
     assert (await swarm.status("iris")).requested_budget_usd == 3
+
+
+async def test_on_a_subscription_a_turn_that_is_cut_short_is_still_counted(swarm):
+    await swarm.add("iris")
+    login = {
+        "CLAUDE_CODE_OAUTH_TOKEN": "dummy",
+        "CLAUDE_CODE_OAUTH_SCOPES": "user:inference user:profile",
+        "CLAUDE_CODE_SUBSCRIPTION_TYPE": "max",
+        "HTTPS_PROXY": swarm.model.url,  # So that its questions about the plan stay here too.
+    }
+    await swarm.start("iris", ANTHROPIC_API_KEY="", NO_PROXY="127.0.0.1", **login)
+    calls, gate = [costing(0.1, read(f"file{n}")) for n in range(3)], Gate()
+    swarm.model.script = Steps(*calls, gate, costing(0.01))
+    receipt = await swarm.controller.send("iris", "work")
+    await gate.reached()
+    await swarm.controller.pause("iris")
+    await swarm.shows("iris", turn_state="paused")
+    await swarm.controller.resume("iris")
+    await swarm.answer("iris", receipt)
+    assert await swarm.spent("iris") == 0.31

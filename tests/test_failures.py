@@ -160,3 +160,15 @@ async def test_a_long_tool_call_is_not_taken_for_silence(swarm):
     steps = swarm.model.script = Steps(bash("sleep 7; echo rested"))
     await swarm.ask("iris", "work")
     assert (len(steps.requests), "rested" in steps.results[0]) == (2, True)
+
+
+async def test_a_named_reset_holds_after_claude_codes_own_retries(swarm):
+    await swarm.add("iris")
+    await swarm.start("iris", CLAUDE_CODE_MAX_RETRIES="2")
+    reset = int(time.time()) + 3600
+    swarm.model.script = lambda _: ApiError(429, f"Claude AI usage limit reached|{reset}")
+    receipt = await swarm.controller.send("iris", "work")
+    assert (await swarm.shows("iris", turn_state="parked")).until.timestamp() >= reset
+    swarm.model.script = Steps()
+    await swarm.controller.resume("iris")
+    await swarm.answer("iris", receipt)

@@ -1,5 +1,7 @@
 """`ask_operator` and Claude Code's permission prompts."""
 
+from datetime import timedelta
+
 import pytest
 
 from swarm_offline import ToolCall
@@ -150,3 +152,32 @@ async def test_an_agent_can_be_set_to_ask_for_no_permission(swarm):
     swarm.model.script = Steps(write(swarm.root / "outside.txt"))
     await swarm.ask("iris", "go")
     assert not (swarm.root / "outside.txt").exists()
+
+
+async def test_a_yes_goes_to_no_turn_for_other_mail(swarm):
+    await swarm.claude("iris")
+    target = swarm.root / "outside.txt"
+    swarm.model.script = Steps(write(target))
+    await swarm.controller.add_schedule("iris", "publish", name="t", at=timedelta(seconds=1))
+    question = await swarm.question("iris")
+    await swarm.controller.pause("iris")
+    await swarm.shows("iris", turn_state="paused")
+    await swarm.controller.answer(question.id, "yes")
+    await swarm.controller.remove_schedule("iris", "t")
+    await swarm.shows("iris", schedules=None)
+    await swarm.controller.resume("iris")
+    steps = swarm.model.script = Steps(write(target))
+    await swarm.controller.send("iris", "something else")
+    assert (await swarm.question("iris")).id != question.id
+    assert "repeat the very same call" not in steps.requests[0].prompt
+    assert not target.exists()
+
+
+async def test_the_question_of_a_subagent_that_stayed_on_another_hive_is_withdrawn(swarm):
+    agent = await swarm.claude("iris")
+    swarm.model.script = cast(iris=Steps(spawn("dig")), iris_1=Steps(ask()))
+    await swarm.ask("iris", "go")
+    await swarm.question("iris")
+    await swarm.move("iris", agent)
+    await swarm.at_least(1, "question_closed", code="withdrawn")
+    assert await swarm.controller.questions() == []

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -16,15 +15,14 @@ from tests.rig import until
 from tests.scripts import Steps, cast, costing, report, run
 
 ROOT = Path(__file__).parents[1]
-# So the tests need no root, and nothing that they make can be seen from outside.
-OWN_MACHINE = [
-    *("unshare", "--mount", "--net", *(["--map-root-user"] if os.geteuid() else [])),
-    *("sh", "-c", 'mount -t tmpfs none /run && ip link set lo up && "$@"; echo $?; ip netns list'),
-    "sh",
+# So the tests need no root, and no other process sees their namespaces.
+APART = [
+    *("unshare", "--mount", *(["--map-root-user"] if os.geteuid() else [])),
+    *("sh", "-c", 'mount -t tmpfs none /run && "$@"; echo "exit $?, left: $(ip netns list)"', "sh"),
 ]
 
 
-def example(rig, *arguments, within=OWN_MACHINE, **environment):
+def example(rig, *arguments, within=APART):
     (rig.root / "bin").mkdir(exist_ok=True)
     shutil.copy(rig.nats_server, rig.root / "bin" / "nats-server")
     (rig.root / "tmp").mkdir(exist_ok=True)
@@ -34,32 +32,24 @@ def example(rig, *arguments, within=OWN_MACHINE, **environment):
         PYTHONPATH=str(ROOT),
         PATH=f"{rig.root / 'bin'}:{os.environ['PATH']}:/usr/sbin",
         TMPDIR=str(rig.root / "tmp"),
-        **environment,
     )
+
+
+async def ended(rig, program, code):
+    await until(lambda: not program.running, timeout=140)
+    assert program.out.endswith(f"exit {code}, left: \n"), program.out + program.err
+    assert list((rig.root / "tmp").iterdir()) == []
+    return program.out
 
 
 async def test_a_ring_of_five_finds_its_routes_and_heals_after_a_cut(rig):
     program = example(rig, ROOT / "examples/routing/ring.toml", "--cut", "h2,h1", "--offline")
-    await until(lambda: not program.running, timeout=140)
-    out = program.out
+    out = await ended(rig, program, 0)
     assert "No model is thinking" in out
     assert re.findall(r"(\d+) of 20 pings", out) == ["20", "14", "20"]
     assert "h3  ok  ok  -   ok  ok" in out
     assert "h1: [scripted] I reach h2 via h5, h3 via h5, h4 via h5, h5 via h5.\n" in out
     assert re.findall(r"(h\d): .* I got: RELAY to=h2 Greetings from h1", out) == ["h2"]
-    assert out.endswith("\n0\n"), "it failed, or left a namespace"
-    assert list((rig.root / "tmp").iterdir()) == []
-
-
-def on_this_machine():
-    """For a run that must reach the test's own model."""
-    if os.geteuid():
-        pytest.fail("this test makes network namespaces beside the machine's own; run it as root")
-    return []
-
-
-def namespaces():
-    return set(subprocess.check_output(["ip", "netns", "list"], text=True).split())
 
 
 async def test_with_a_key_it_uses_that_endpoint_confines_its_commands_and_trusts_only_ping(rig):
@@ -68,38 +58,35 @@ async def test_with_a_key_it_uses_that_endpoint_confines_its_commands_and_trusts
     rig.model.script = cast(
         a=lambda r: a(r) if len(a.requests) < 2 else report(), b=lambda _: report()
     )
-    before = namespaces()
-    program = example(rig, "pair.toml", "--model", "opus", within=on_this_machine())
-    await until(lambda: not program.running, timeout=140)
-    assert await program.ended() == 1
+    program = example(rig, "pair.toml", "--model", "opus")
+    await ended(rig, program, 1)
     assert "The model is opus, on your key, with no budget." in program.out
     assert "a   -   NO\n" in program.out
     user, *addresses = a.results[0].splitlines()[1:4]
-    assert (user, [line.split()[0][:4] for line in addresses]) == ("65534", ["lo", "eth0"])
-    assert not (rig.root / "escaped").exists()
+    assert [line.split()[0][:4] for line in addresses] == ["lo", "eth0"]
+    if os.geteuid() == 0:  # Anybody else has no other user to become.
+        assert (user, (rig.root / "escaped").exists()) == ("65534", False)
     assert "10.0.0.2" not in a.requests[0].system
-    assert namespaces() == before
 
 
 @pytest.mark.parametrize("end", ["budget", "signal"])
 async def test_a_run_that_is_cut_short_says_why_and_removes_what_it_made(rig, end):
     (rig.root / "pair.toml").write_text("line = 2")
     scripts = {"budget": lambda _: costing(2, run("true")), "signal": lambda _: ApiError(401)}
-    rig.model.script, before = scripts[end], namespaces()
+    rig.model.script = scripts[end]
     money = ("--price", "2", "10", "--budget", "1", "--minutes", "2")
-    program = example(rig, "pair.toml", *money, within=on_this_machine())
+    program = example(rig, "pair.toml", *money)
     await until(lambda: "is parked" in program.out)
     assert ("budget of $1.00 is spent" if end == "budget" else "API error 401") in program.out
-    assert await (program.ended() if end == "budget" else program.stop()) == 1
-    assert namespaces() == before
-    assert list((rig.root / "tmp").iterdir()) == []
+    if end == "signal":
+        program.descendants()[0].terminate()
+    await ended(rig, program, 1)
 
 
 async def test_without_the_privilege_it_says_what_it_needs(rig):
-    powerless = [*OWN_MACHINE, "setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+    powerless = [*APART, "setpriv", "--bounding-set=-all", "--inh-caps=-all"]
     program = example(rig, ROOT / "examples/routing/line.toml", within=powerless)
-    await program.ended()
-    assert program.out == "1\n"
+    await ended(rig, program, 1)
     assert program.err.startswith("error: making network namespaces needs root")
 
 

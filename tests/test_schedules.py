@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from swarm_offline import ApiError
 from swarm_wire.agent_schedules import MAX_COUNTED, Schedule
 from tests.rig import WORKER, until
 
@@ -212,3 +213,26 @@ def test_counting_years_of_firings_is_bounded():
     now = datetime(2027, 1, 1, tzinfo=UTC)
     assert Schedule("x", LONG_AGO, cron="* * * * *").count(LONG_AGO, now) == MAX_COUNTED
     assert Schedule("x", LONG_AGO, every_seconds=1).count(LONG_AGO, now) == 2557 * 86400
+
+
+async def test_a_firing_that_parks_its_agent_can_be_set_aside_after_it_has_fired_again(swarm):
+    await swarm.api("iris")
+    swarm.model.script = lambda _: ApiError(500, headers={"retry-after": "3600"})
+    await swarm.controller.add_schedule("iris", "bad", every=timedelta(seconds=1))
+    parked = await swarm.shows("iris", turn_state="parked")
+
+    async def fired_again():
+        return (await swarm.status("iris")).header.next_firing > parked.next_firing
+
+    await until(fired_again)
+    await swarm.controller.set_aside("iris")
+    assert await until(swarm.controller.dead_letters)
+
+
+async def test_a_zone_is_forgiven_its_case_and_a_time_must_be_one_that_can_be_shown(swarm):
+    await swarm.add("iris")
+    add = ("schedule", "add", "iris", "hi")
+    ran = await swarm.run(*add, "--cron", "0 9 * * *", "--tz", "asia/tokyo", TZ="UTC")
+    assert ("in Asia/Tokyo" in ran.out, ran.out.endswith(" 00:00:00 UTC\n")) == (True, True)
+    assert "out of range" in (await swarm.run(*add, "--at", "9999-12-31T23:59")).refusal(2)
+    assert "no time zone" in (await swarm.run(*add, "--at", "1h", "--tz", "localtime")).refusal(2)

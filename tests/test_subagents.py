@@ -1,10 +1,15 @@
 """Subagents of the real Claude Code."""
 
+import asyncio
+import json
+import signal
 import threading
 
+import hive_agent
+from hive_agent.subagents import policy, tree
 from swarm_offline import ApiError, ToolCall
 from tests.rig import alive, until
-from tests.scripts import Gate, Steps, cast, read, send, spawn, speaker, tool
+from tests.scripts import Gate, Steps, call, cast, read, send, spawn, speaker, tool
 
 
 def told(steps, text):
@@ -348,3 +353,52 @@ async def test_a_pause_halts_subagents_and_an_interrupt_stops_them(swarm):
     assert len(root.requests) == 2
     await swarm.ask("iris", "hello")
     assert "stopped by the operator, and send no result: iris/1" in root.requests[-1].prompt
+
+
+async def test_a_spawn_that_is_under_way_does_not_outlive_an_interrupt(swarm):
+    await swarm.claude("iris")
+    gate, child = Gate(spawn("runaway")), Steps()
+    swarm.model.script = cast(iris=Steps(gate), others=child)
+    await swarm.controller.send("iris", "go")
+    await gate.reached()
+    raw = await swarm.raw_controller()
+    swarm.broker.signal(signal.SIGSTOP)  # The spawn then waits for its settings.
+    await raw.publish("agent-signal.iris", b'{"signal":"interrupt"}')
+    gate.open()
+    await asyncio.sleep(0.7)
+    swarm.broker.signal(signal.SIGCONT)
+    await swarm.at_least(1, "turn_ended", code="interrupted")
+    await swarm.shows("iris", turn_state="idle", subagents=0)
+    assert await swarm.events("subagent_ended", code="finished") == []
+
+
+async def test_a_loop_of_spawning_ends_and_a_full_tree_forgets_its_oldest(swarm, monkeypatch):
+    monkeypatch.setattr(policy, "MAX_ROUNDS", 5)
+    monkeypatch.setattr(tree, "MAX_SUBAGENTS_KEPT", 3)
+    await swarm.add("iris", harness="api", env=swarm.environment)
+    results = []
+
+    def root(request):
+        results.extend(request.tool_results)
+        if "too_many_rounds" in request.latest:
+            return call("list_subagents")
+        wait = request.tool_results and "has finished" not in request.latest
+        return "waiting" if wait else call("spawn_subagent", task="again")
+
+    swarm.model.script = cast(iris=root, others=lambda _: "done")
+    agent = asyncio.create_task(hive_agent.run("iris", swarm_dir=swarm.dir.root))
+    await swarm.controller.send("iris", "go")
+    await until(lambda: len(results) == 7)
+    agent.cancel()
+    await asyncio.wait([agent])
+    listed = json.loads(results[-1])["subagents"]
+    assert [one["handle"] for one in listed] == ["iris/3", "iris/4", "iris/5"]
+
+
+async def test_any_lifts_the_list_of_models_and_status_shows_the_list(swarm):
+    await swarm.claude("iris")
+    await swarm.run("set-subagent-models", "iris", "haiku,sonnet", "--wait")
+    assert "0 (haiku,sonnet)" in (await swarm.run("status")).out
+    assert "or any" in (await swarm.run("set-subagent-models", "iris", "none,haiku")).refusal(2)
+    await swarm.run("set-subagent-models", "iris", "Any")
+    await swarm.shows("iris", subagent_models=None)

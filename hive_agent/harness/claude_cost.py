@@ -23,9 +23,9 @@ class ClaudeCost:
         if (usage := await self._ask()) is not None:
             self.odometer.start_at(_by_model(usage))
 
-    async def charge_so_far(self, meter: Metered) -> None:
+    async def charge_so_far(self, meter: Metered, *, last_chance: bool = False) -> None:
         # On a subscription each reading also asks a server for the plan's limits.
-        if self._subscription and not meter.has_budget:
+        if self._subscription and not (meter.has_budget or last_chance):
             return
         if (usage := await self._ask()) is None:
             meter.doubt("its budget binds only between turns: Claude Code tells no cost within one")

@@ -95,7 +95,7 @@ class ClaudeProcess:
             if self.alive and exchange.unanswered:  # Or it would work on, and spend, as it closes.
                 with anyio.move_on_after(2, shield=True), suppress(Exception):
                     await self._client.interrupt()
-                    await self.cost.charge_so_far(exchange.meter)
+                    await self.cost.charge_so_far(exchange.meter, last_chance=True)
 
     async def close(self) -> None:
         with anyio.CancelScope(shield=True):

@@ -26,7 +26,7 @@ def failure(
     if status == 413 or (status != 429 and _TOO_LONG.search(text)):
         return Outcome(Ending.OVERFLOW, text)
     if outage or status in _NOT_THE_MAIL or status >= 500 or _OUT_OF_MONEY.search(text):
-        resets_at = resets_at or _reset_named_in(text)
+        resets_at = _reset_named_in(text) or resets_at
         return Outcome(Ending.OUTAGE, text, resets_at=resets_at, no_such_model=status == 404)
     return Outcome(Ending.FAILED, text)
 

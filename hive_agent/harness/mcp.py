@@ -15,6 +15,7 @@ import msgspec
 from hive_agent import prompts
 from hive_agent.harness import Ending, Metered, Outcome, Turn, Wants
 from hive_agent.parts import Parts
+from hive_agent.questions import Asker
 from hive_agent.tools import Arguments, Call, Definition, Toolbox, ToolError, ToolResult
 from hive_agent.tools.peer import Peer
 from hive_agent.tools.send_message import SendMessage
@@ -114,7 +115,7 @@ class McpHarness:
         if hold := parts.brakes.hold:
             code = PeerCode.PEER_REFUSED if name == Peer.definition.name else MailCode.DISABLED
             raise ToolError(code, f"You are {hold.state}: {hold.reason}. Try again later.")
-        return await toolbox.call(name, arguments, Call(call_id, chain, None, "", 0))
+        return await toolbox.call(name, arguments, Call(call_id, chain, Asker()))
 
     async def _wait_for_mail(self, arguments: WaitArguments) -> ToolResult:
         parts, mailbox = self._parts, self._parts.mailbox

@@ -113,6 +113,7 @@ class Subagents:
 
     async def wake_forever(self) -> None:
         while True:
+            self._parts.questions.withdraw_strays(self.tree.subagents)
             if self._next_to_wake():
                 await self._parts.settings.read()
                 while subagent := self._next_to_wake():

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import msgspec
 
+from hive_agent.questions import Asker
 from swarm_wire import envelope
 from swarm_wire.client.sender import Chain
 from swarm_wire.codec import encode
@@ -53,10 +54,14 @@ class Call:
     id: str
     """The same if the turn runs again and repeats the call."""
     chain: Chain
-    subagent: str | None
-    """None if the agent itself calls."""
-    model: str
-    rounds: int
+    caller: Asker
+    model: str = ""
+    rounds: int = 0
+
+    @property
+    def subagent(self) -> str | None:
+        """None if the agent itself calls."""
+        return self.caller.subagent
 
 
 def turn_is_over(tool: str) -> ToolResult:

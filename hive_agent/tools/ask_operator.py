@@ -7,7 +7,6 @@ import msgspec
 from hive_agent.parts import Parts
 from hive_agent.questions import NoAnswer
 from hive_agent.tools import Arguments, Call, Definition, ToolError
-from swarm_wire.agent_mail import Origin
 from swarm_wire.agent_progress import MAX_QUESTION_CHARS, QuestionKind
 
 _DESCRIPTION = """\
@@ -38,8 +37,7 @@ class AskOperator:
                 QuestionKind.QUESTION,
                 arguments.question,
                 tuple(arguments.options or ()),
-                subagent=call.subagent,
-                guest=call.chain.origin is Origin.GUEST,
+                call.caller,
             )
         except NoAnswer as error:
             return {"answered": False, "answer": "no", "reason": str(error)}

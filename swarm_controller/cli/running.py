@@ -7,7 +7,7 @@ import typer
 
 from swarm_controller.cli.app import Common, command
 from swarm_controller.cli.arguments import SomeAgents
-from swarm_controller.cli.tables import local_time, table
+from swarm_controller.cli.tables import cut, local_time, table
 from swarm_controller.connection import Access
 from swarm_controller.status import AgentStatus
 from swarm_host.layout import SwarmDir
@@ -124,9 +124,11 @@ def _pause_pending(status: AgentStatus) -> str | None:
 
 
 def _subagents(header: Header) -> object:
-    if header.max_subagents is None:
+    most, models = header.max_subagents, header.subagent_models
+    if most is None and models is None:
         return header.subagents
-    return f"{header.subagents or 0} of {header.max_subagents}"
+    count = f"{header.subagents or 0}" + ("" if most is None else f" of {most}")
+    return count if models is None else f"{count} ({cut(','.join(models), 40) or 'no model'})"
 
 
 def _spend(status: AgentStatus) -> str:

@@ -114,7 +114,7 @@ def _when(schedule: Schedule) -> str:
 
 
 def _next(entry: ScheduleEntry) -> str:
-    return local_time(entry.next) if entry.next else "never"
+    return local_time(entry.next, zone=True) if entry.next else "never"
 
 
 def _as_json(entry: ScheduleEntry) -> dict[str, Any]:

@@ -61,22 +61,26 @@ async def set_effort(
 async def set_subagent_models(
     common: Common,
     agents: Agents,
-    models: Annotated[str, typer.Argument(help="haiku,sonnet; or none")],
+    models: Annotated[str, typer.Argument(help="haiku,sonnet; or none; or any")],
     wait: Wait = False,
     timeout: Timeout = None,
 ) -> None:
     """Set the models that subagents may run on."""
-    if not comma_list(models):
-        raise InvalidInput("name the models, like haiku,sonnet; to allow no model, say none")
-    allowed = [] if models.strip().lower() in ("none", "[]") else comma_list(models)
-    await _change(common, wait, timeout, lambda c: c.set_subagent_models(agents, allowed))
+    names = comma_list(models)
+    words = {name.lower() for name in names} & {"none", "[]", "any", "all"}
+    if not names or (words and len(names) > 1):
+        raise InvalidInput("name the models, like haiku,sonnet; or say none, or any")
+    if words & {"any", "all"}:
+        return await _change(common, wait, timeout, lambda c: c.unset(agents, "subagent_models"))
+    allowed = [] if words else names
+    return await _change(common, wait, timeout, lambda c: c.set_subagent_models(agents, allowed))
 
 
 @command(context_settings=DASHES_ARE_VALUES)
 async def set_max_subagents(
     common: Common, agents: Agents, count: int, wait: Wait = False, timeout: Timeout = None
 ) -> None:
-    """Set how many subagents may run at once."""
+    """Set how many subagents may run at once. `unset AGENTS max_subagents` lifts the cap."""
     await _change(common, wait, timeout, lambda c: c.set_max_subagents(agents, count))
 
 

@@ -1,6 +1,7 @@
 """Plain aligned columns, which read the same in a terminal and through a pipe."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 
 from rich.cells import cell_len
@@ -24,8 +25,10 @@ def table(heading: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]
     ]
 
 
-def local_time(moment: datetime) -> str:
-    return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S")
+def local_time(moment: datetime, *, zone: bool = False) -> str:
+    with suppress(OverflowError, ValueError):  # An agent can publish any time.
+        moment = moment.astimezone()
+    return moment.strftime("%Y-%m-%d %H:%M:%S" + " %Z" * zone)
 
 
 def cut(text: str, most: int = 200) -> str:
