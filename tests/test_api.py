@@ -144,6 +144,9 @@ async def test_a_response_that_is_cut_off_runs_nothing_and_an_unknown_stop_ends_
     assert steps.results[:3] == ["exec:not_run: Your response was cut off."] * 2 + ["exit 0"]
     assert "Give it again, shorter" in steps.requests[1].latest
 
+    swarm.model.script = Steps(Response("It was a da", stop_reason="max_tokens"), "rk night.")
+    assert await swarm.ask("iris", "tell") == "[scripted] It was a da[scripted] rk night."
+
     steps = swarm.model.script = Steps(Response(["Hm.", run("touch odd")], stop_reason="novel"))
     answer = await swarm.ask("iris", "again")
     assert answer == "[scripted] Hm.\n\n[the model stopped for the unknown reason 'novel']"

@@ -4,6 +4,7 @@ import asyncio
 import json
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -15,9 +16,10 @@ from hive_agent.harness.api_history import History
 from hive_agent.harness.api_reply import Reply
 from hive_agent.journal import Journal
 from hive_agent.tools import ToolResult
+from swarm_host.config import parse_config
 from swarm_host.config_schema import ApiConfig, Price
 from swarm_offline import ApiError, Response
-from swarm_wire import InvalidInput
+from swarm_wire import InvalidInput, SwarmError
 from tests.rig import until
 from tests.scripts import Gate, Steps, call, cast, costing, run
 
@@ -122,7 +124,7 @@ async def test_an_endpoint_that_is_not_there_parks_the_agent_with_the_cause(swar
     await swarm.start("iris")
     await swarm.controller.send("iris", "go")
     header = await swarm.shows("iris", turn_state="parked")
-    assert header.reason.startswith("the call of the endpoint failed: ")
+    assert header.reason.startswith(f"the call of {swarm.dir.url()[7:]} failed: ")
 
 
 async def test_mail_that_the_endpoint_rejects_is_a_dead_letter_and_spoils_no_later_turn(swarm):
@@ -290,3 +292,19 @@ async def test_a_function_that_cannot_be_a_tool_is_refused_at_once(rig):
     for complaint, function in cases.items():
         with pytest.raises(InvalidInput, match=complaint):
             await hive_agent.run("iris", tools=[function], swarm_dir=rig.dir.root)
+
+
+@pytest.mark.parametrize(
+    ("table", "complaint"),
+    [
+        ("api.exec = true", 'add harness = "api"'),
+        ('harness = "api"\napi.exec_second = 5', "did you mean exec_seconds"),
+        ('harness = "api"\napi.prices.opus = { input = 4 }', "api.prices.opus.output: is missing"),
+        ('harness = "api"\napi.prices.a = { input = nan, output = 1 }', "api.prices.a.input"),
+        ('harness = "api"\napi.prices.a = { input = 1, output = 1, cache = 1 }', "cache_read"),
+        ('harness = "api"\napi.exec_prefix = "a \'b"', "No closing quotation"),
+    ],
+)
+def test_a_mistake_in_the_api_table_is_named(table, complaint):
+    with pytest.raises(SwarmError, match=complaint):
+        parse_config(f"[agents.iris]\n{table}", Path("swarm.toml"))

@@ -126,6 +126,14 @@ def test_the_other_subjects_are_pinned():
             '{"message_id":"m1","mode":"note","recipient_state":"waking_finished"}',
         ),
         (agent_answer.Answer("t1", ["m1"], "ok"), '{"turn":"t1","mail":["m1"],"text":"ok"}'),
+        (
+            agent_answer.Answer("t", [], "no", success=False),
+            '{"turn":"t","mail":[],"text":"no","success":false}',
+        ),
+        (
+            agent_events.Event(NOON, "tool_call", tool="exec", reason="why"),
+            '{"at":"2026-01-02T12:00:00Z","event":"tool_call","tool":"exec","reason":"why"}',
+        ),
         (agent_control.AgentControl(), "{}"),
         (
             agent_control.AgentControl(False, 1, 2, 3, 0),
@@ -153,10 +161,13 @@ def test_the_other_subjects_are_pinned():
         ),
         (
             agent_progress.Progress(
-                questions=(agent_progress.Question("i", "k", "t", NOON, NOON, ("o",), "a/1", True),)
+                questions=(
+                    agent_progress.Question("i", "k", "t", NOON, NOON, ("o",), "a/1", True, "m"),
+                )
             ),
             '{"questions":[{"id":"i","kind":"k","text":"t","asked_at":"2026-01-02T12:00:00Z",'
-            '"deadline":"2026-01-02T12:00:00Z","options":["o"],"subagent":"a/1","guest":true}]}',
+            '"deadline":"2026-01-02T12:00:00Z","options":["o"],"subagent":"a/1","guest":true,'
+            '"message_id":"m"}]}',
         ),
         (
             agent_answer.Answer("t1", [], "", interrupted=True),
@@ -276,7 +287,7 @@ def test_a_mistyped_or_secret_key_is_not_taken_for_a_public_one():
 
 
 HIDDEN = "\u200b\u034f\ufe0f\U000e0020"
-TAGS = ["agent_message", "AGENT_MESSAGE", "guest_message", "swarm_notice"]
+TAGS = ["agent_message", "AGENT_MESSAGE", "guest_message", "swarm_notice", "swarm_observation"]
 
 
 @st.composite

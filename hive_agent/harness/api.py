@@ -69,12 +69,12 @@ class ApiHarness:
 
     async def _iterate(self, turn: Turn, on: Effective) -> Outcome:
         history, config, calls = self._history, self._config, Calls(turn, self._role.tools)
-        told, said, cuts = [turn.prompt], "", 0
+        told, said, unfinished, cuts = [turn.prompt], "", "", 0
         for _ in range(config.max_iterations):
             reply = await self._call_the_model(turn, on, told)
             if isinstance(reply, Outcome):
                 return reply
-            told, said = [], reply.text or said
+            told, said, unfinished = [], unfinished + reply.text or said, ""
             if reply.stop_reason in _WHOLE:
                 if not reply.calls:
                     return Outcome(Ending.ANSWERED, said)
@@ -89,7 +89,9 @@ class ApiHarness:
             turn.warn("max_tokens", f"a response was cut off at {config.max_tokens} tokens")
             if (cuts := cuts + 1) == _MAX_CUTS_IN_A_ROW:
                 return _give_up(f"{cuts} responses in a row were cut off at max_tokens", said)
-            told = [envelope.swarm_notice(prompts.CUT_OFF)]
+            only_text = reply.text and not reply.calls
+            unfinished = said if only_text else ""
+            told = [envelope.swarm_notice(prompts.GO_ON if only_text else prompts.CUT_OFF)]
         return _give_up(f"it met its limit of {config.max_iterations} iterations", said)
 
     async def _call_the_model(self, turn: Turn, on: Effective, told: list[str]) -> Reply | Outcome:

@@ -66,6 +66,10 @@ class Endpoint:
             return await self.call(messages, tools, on, meter)
         return problem or reply
 
+    @property
+    def _host(self) -> str:
+        return self._client.base_url.netloc.decode() if self._client else "ANTHROPIC_BASE_URL"
+
     async def close(self) -> None:
         client, self._client = self._client, None
         if client:
@@ -89,9 +93,11 @@ class Endpoint:
         except Exception as error:  # From the network, or from a reply that is not the API's.
             cause = error.__cause__ or error
             problem = f"{type(cause).__name__}: {cause}".rstrip(": ")
-            return failure(f"the call of the endpoint failed: {problem}", outage=True)
+            return failure(f"the call of {self._host} failed: {problem}", outage=True)
         if reply.stop_reason is None:
-            return Outcome(Ending.OUTAGE, "the endpoint's reply broke off, or was no event stream")
+            return Outcome(
+                Ending.OUTAGE, f"the reply of {self._host} broke off, or was no event stream"
+            )
         reply.finish()
         return None
 
