@@ -19,7 +19,9 @@ def pytest_configure(config):
     server = asyncio.run(find_nats_server(os.environ.get("TEST_NATS_SERVER")))
     os.environ["TEST_NATS_SERVER"] = str(server)
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "CLAUDE", "SWARM_", "XDG_STATE")):
+        # An agent that runs in this process would take a proxy even to loopback.
+        is_proxy = name.lower() in ("http_proxy", "https_proxy", "all_proxy")
+        if is_proxy or name.startswith(("ANTHROPIC_", "CLAUDE", "SWARM_", "XDG_STATE")):
             del os.environ[name]
     state = tempfile.TemporaryDirectory()
     config.add_cleanup(state.cleanup)
