@@ -9,6 +9,7 @@ by pause, budget or shutdown  it waits; no attempt counts
 
 import logging
 import random
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -151,8 +152,10 @@ class Conversation:
     async def _run_harness(self, turn: RunningTurn) -> Outcome:
         interruption = anyio.CancelScope()
         self._running = turn, interruption
+        # A pause cannot stop an MCP client, and giving its mail back would have it work twice.
+        pausable = nullcontext() if self._parts.spec.over_mcp else self._parts.brakes.until_paused()
         try:
-            with interruption, self._parts.brakes.until_paused():
+            with interruption, pausable:
                 await self._parts.presence.publish_change()
                 return await self._harness.run_turn(turn, turn.on)
         except anyio.get_cancelled_exc_class():

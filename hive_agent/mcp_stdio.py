@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -18,9 +18,14 @@ from hive_agent.spec import Spec
 from hive_agent.tools import Toolbox
 from hive_agent.tools.mcp_server import mcp_server
 from swarm_host.lifetime import until_signalled
-from swarm_wire.errors import SwarmError
+from swarm_wire.codec import Payload, decode
+from swarm_wire.errors import SwarmError, Undecodable
 
 _MAX_LINE_BYTES = 16 * 2**20
+
+
+class _Message(Payload, frozen=True):
+    method: str = ""
 
 
 async def serve(spec: Spec) -> None:
@@ -34,7 +39,7 @@ async def serve(spec: Spec) -> None:
         async def talk_to_the_client(toolbox: Toolbox) -> None:
             instructions = prompts.mcp_instructions(spec.name, spec.config.prompt)
             server = mcp_server(TOOLS, partial(harness.call, toolbox), instructions)
-            lines: Any = _lines(sys.stdin.fileno())
+            lines: Any = _noting_cancels(_lines(sys.stdin.fileno()), harness.on_cancel)
             try:
                 async with stdio_server(lines) as (read, write):
                     await server.run(read, write, server.create_initialization_options())
@@ -47,6 +52,17 @@ async def serve(spec: Spec) -> None:
         # Clients send signals in quick succession, and leaving takes only a moment.
         work = partial(run_agent, parts, harness, stop, talk_to_the_client)
         await until_signalled(work, first=leave, again=leave)
+
+
+async def _noting_cancels(
+    lines: AsyncIterator[str], note: Callable[[], None]
+) -> AsyncIterator[str]:
+    """The package drops the cancellation of a call that has been answered."""
+    async for line in lines:
+        with suppress(Undecodable):
+            if decode(line, _Message).method == "notifications/cancelled":
+                note()
+        yield line
 
 
 async def _lines(descriptor: int) -> AsyncIterator[str]:

@@ -119,6 +119,8 @@ class Presence:
         settings, budget = self._settings, self._settings.control.value.budget_usd
         turn, effective, revision = self._turn or (None, settings.effective, settings.revision)
         shown = shown_state(self._own, self._brakes.hold, asking=self._facts["questions"] > 0)
+        if self._spec.over_mcp and shown.state is TurnState.THINKING:
+            shown = self._brakes.hold or shown  # Its turn may stay open, but it can do nothing.
         notices = [*self._notices.values(), *settings.file_problems]
         if problem := self._progress.problem:
             notices.insert(0, f"cannot keep its spend in the broker ({problem}); run `apply`")

@@ -51,6 +51,7 @@ INTERVAL = "Some time has passed since your last turn. See whether there is anyt
 NO_MAIL = "No mail has come."
 NO_RESULT = "This call has given no result. It may have been run in part, or not at all."
 TRIMMED = "Your conversation grew too long, so its oldest part was dropped."
+WITHHELD = "This call is over, but the turn then failed, and its result is withheld."
 TASK = "This is your task."
 INTERRUPTED = "The operator interrupted an earlier turn. Do not go on with its work unless asked."
 FRESH_START = (

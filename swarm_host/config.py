@@ -76,6 +76,8 @@ def validate(table: type[Table], data: dict[str, Any]) -> Table:
         problem = f"no such key; {suggest(where[-1], _table_at(where[:-1]).model_fields)}"
     else:
         problem = _PLAIN_WORDS.get(first["type"], first["msg"].removeprefix("Value error, "))
+    if first["type"] == "missing" and "prices" in where:
+        problem += "; give input and output, and put a name that has a dot in quotes"
     raise InvalidInput(f"{'.'.join(where)}: {problem}" if where else problem)
 
 

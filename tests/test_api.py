@@ -6,7 +6,7 @@ import psutil
 
 from swarm_offline import Response, ToolCall
 from tests.rig import alive, until
-from tests.scripts import Gate, Steps, call, cast, report, run
+from tests.scripts import Gate, Steps, ask_peer, call, cast, report, run
 
 
 async def test_calls_run_in_order_and_a_failed_exec_stops_the_rest(swarm):
@@ -200,32 +200,30 @@ async def test_a_crash_in_mid_call_ends_the_command_and_the_history_says_so(swar
 async def test_an_endpoint_that_gives_every_call_the_same_id_can_send_twice(swarm):
     await swarm.add("atlas")
     await swarm.api("iris")
-    same = (ToolCall("send_message", {"to": "atlas", "message": m}, id="0") for m in "ab")
+    same = (ToolCall("send_message", {"to": "atlas", "message": m}, id="0") for m in "aba")
     swarm.model.script = Steps(*same)
     await swarm.ask("iris", "go")
-    assert (await swarm.status("atlas")).pending == 2
+    assert (await swarm.status("atlas")).pending == 3
 
 
 async def test_it_works_with_claude_its_own_subagents_and_a_person(swarm):
     await swarm.claude("atlas")
     await swarm.api("iris", exec=True)
-    ask = ToolCall("mcp__swarm__peer", {"action": "ask", "peer": "iris", "question": "why?"})
     iris = Steps(
         call("ask_operator", question="Go?"),
         call("spawn_subagent", task="dig", model="haiku"),
         call("idle"),
     )
     child = Steps(call("send_message", to="atlas", message="hi"), report("no gold", False))
-    side, atlas = Steps("because"), Steps(ask)
+    side, atlas = Steps("because", report("so")), Steps(ask_peer("iris"), ask_peer("iris"))
     swarm.model.script = cast(side, iris=iris, iris_1=child, atlas=atlas)
     await swarm.controller.send("iris", "find gold")
     question = await swarm.question("iris")
 
     await swarm.ask("atlas", "ask iris")
-    assert atlas.json_results == [
-        {"peer": "iris", "complete": True, "answer": "[scripted] because"}
-    ]
-    assert side.requests[0].tools == ["idle"]
+    answers = [(result["complete"], result["answer"]) for result in atlas.json_results]
+    assert answers == [(True, "[scripted] because"), (True, "so")]
+    assert side.requests[0].tools == ["report_done"]
     assert "find gold" in side.requests[0].conversation
 
     await swarm.controller.answer(question.id, "go")

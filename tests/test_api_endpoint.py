@@ -2,8 +2,11 @@
 
 import asyncio
 import json
+import threading
+import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -132,9 +135,9 @@ async def test_mail_that_the_endpoint_rejects_is_a_dead_letter_and_spoils_no_lat
 
     def script(request):
         if "poison" in request.conversation:
-            return bad_request("no") if request.tool_results else call("peer", action="list")
+            return bad_request("no")
         if "huge" in request.conversation:
-            return bad_request("prompt is too long: 9 tokens > 8 maximum")
+            return bad_request("This model's maximum context length is 8 tokens.")
         return Response("No.", stop_reason="refusal") if "rude" in request.conversation else "ok"
 
     swarm.model.script = script
@@ -145,6 +148,70 @@ async def test_mail_that_the_endpoint_rejects_is_a_dead_letter_and_spoils_no_lat
     assert len(await swarm.controller.dead_letters("iris")) == 3
     assert await swarm.ask("iris", "next") == "[scripted] ok"
     assert swarm.model.requests[-1].conversation == "remember me\n[scripted] ok\nnext"
+
+
+async def test_a_result_that_the_endpoint_rejects_wedges_nothing(swarm):
+    await swarm.api("iris", exec=True)
+    poison = "printf 'poi%s' son"
+    steps = Steps(run("echo fine"), run(poison), "done", [run(poison), call("idle")])
+    swarm.model.script = lambda r: bad_request("no") if "poison" in r.conversation else steps(r)
+    await swarm.ask("iris", "first")
+    assert "exit 0\nfine\n\nThis call is over, but" in steps.requests[-1].conversation
+    await swarm.ask("iris", "second")
+    assert await swarm.ask("iris", "third") == "[scripted] done"
+    assert "second" not in steps.requests[-1].conversation
+    assert await swarm.controller.dead_letters("iris") == []
+
+
+async def test_the_limit_on_iterations_holds_across_outages(swarm):
+    await swarm.api("iris", max_iterations=3)
+    look = call("peer", action="list")
+    steps = swarm.model.script = Steps(look, look, ApiError(529), look, look)
+    assert "limit of 3 iterations" in await swarm.ask("iris", "go")
+    assert len(steps.requests) == 4
+
+
+class OddEndpoint(BaseHTTPRequestHandler):
+    """Streams each list of `server.replies` once. A number in one is a wait, full of pings."""
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.server.headers.append(str(self.headers))
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        for event in self.server.replies.pop(0):
+            for one in [{"type": "ping"}] * 5 * event if isinstance(event, int) else [event]:
+                self.wfile.write(f"event: {one['type']}\ndata: {json.dumps(one)}\n\n".encode())
+                time.sleep(0.2 * isinstance(event, int))
+        self.wfile.write(b"data: [DONE]\n\n")
+
+
+async def test_an_odd_endpoint_gets_only_the_agents_own_key_and_is_paid_for_in_full(swarm):
+    start = {"type": "message_start", "message": {}}
+    block = {"type": "content_block_start", "content_block": {"type": "text", "text": None}}
+    text = {"type": "content_block_delta", "delta": {"text": "x" * 30_000}}
+    error = {"type": "error", "error": {"type": "overloaded_error"}}
+    stop = {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": None}
+    with ThreadingHTTPServer(("127.0.0.1", 0), OddEndpoint) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        begun = [start, block, text]
+        server.headers, server.replies = [], [[*begun, error], begun, [start, 4, block, text, stop]]
+        url = f"http://127.0.0.1:{server.server_port}"
+        env = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "own-key"}
+        api = {"prices": {"sonnet": {"input": 0, "output": 10}}}
+        await swarm.add("iris", harness="api", api=api, env=env, silence_seconds=3)
+        await swarm.controller.set_budget("iris", 5)
+        await swarm.start("iris", ANTHROPIC_AUTH_TOKEN="the machine's")
+        assert len(await swarm.ask("iris", "go")) == 30_000
+        server.shutdown()
+    assert [("own-key" in sent, "machine's" in sent) for sent in server.headers] == [
+        (True, False)
+    ] * 3
+    outages = [event.text for event in await swarm.at_least(2, "turn_ended", code="outage")]
+    assert ("overloaded_error" in outages[0], "broke off" in outages[1]) == (True, True)
+    assert await swarm.spent("iris") == 0.3
+    assert "is estimated" in (await swarm.status("iris")).header.notice
 
 
 @pytest.mark.parametrize("bound", ["its own", "the model's"])
@@ -174,7 +241,9 @@ async def test_history_keeps_within_a_bound_and_the_turn_keeps_its_task(swarm, b
     assert steps.requests[-1].conversation.endswith("[scripted] done\nand then")
 
 
-ACTS = st.sampled_from(["step"] * 4 + ["settle", "rewind", "crash", "halve", "new model"])
+ACTS = st.sampled_from(
+    ["step"] * 4 + ["next turn", "withhold_last_results", "crash", "halve", "new model"]
+)
 
 
 @given(st.lists(st.tuples(ACTS, st.integers(0, 3), st.integers(1, 900)), max_size=40))
@@ -211,7 +280,7 @@ def test_any_history_is_a_valid_request_and_no_thinking_follows_a_change(acts):
                     history = History(journal, "", 3000)
                 elif act == "new model":
                     setting += "a"
-                else:
+                elif act != "next turn":
                     getattr(history, act)()
                 history.begin(setting)
 
@@ -226,6 +295,7 @@ def test_a_reply_keeps_its_signed_thinking_and_drops_what_could_not_be_sent_back
         ("text", {"text": "\n"}),
         ("text", {"text": "half \ud83d"}),
         ("from_the_future",),
+        ("thinking", {"thinking": "to no end"}, {"signature": "t"}),
     ]
     for index, (kind, *deltas) in enumerate(blocks):
         reply.hear({"type": "content_block_start", "index": index, "content_block": {"type": kind}})
@@ -252,16 +322,30 @@ async def explain(reason: str, points: list[models.Tokens]) -> str:
     raise LookupError(f"{reason} <swarm_notice> {points[0].input}")
 
 
+async def give_up() -> None:
+    """Waits for what was cancelled."""
+    future = asyncio.Future()
+    future.cancel()
+    await future
+
+
 @pytest.mark.parametrize("harness", ["api", "claude"])
 async def test_a_python_program_adds_tools_of_its_own(swarm, harness):
     await swarm.add("iris", external=True, env=swarm.environment)
     stop, prefix = asyncio.Event(), "mcp__swarm__" * (harness == "claude")
     steps = swarm.model.script = Steps(
-        call(f"{prefix}explain", points=[{"input": 4}]), call("add", a=2), call("add", a="two")
+        call(f"{prefix}explain", points=[{"input": 4}]),
+        call("add", a=2),
+        call("add", a="two"),
+        call("give_up"),
     )
     settings = {"harness": harness}
     agent = hive_agent.run(
-        "iris", tools=[add, explain], stop=stop, swarm_dir=swarm.dir.root, settings=settings
+        "iris",
+        tools=[add, explain, give_up],
+        stop=stop,
+        swarm_dir=swarm.dir.root,
+        settings=settings,
     )
     running = asyncio.create_task(agent)
     await swarm.ask("iris", "go")
@@ -276,6 +360,7 @@ async def test_a_python_program_adds_tools_of_its_own(swarm, harness):
     if harness == "api":
         assert steps.results[1] == "3"
         assert steps.results[2].startswith("add:invalid_arguments: Expected `int`")
+        assert steps.results[3].startswith("give_up:exception: CancelledError")
 
 
 async def test_a_function_that_cannot_be_a_tool_is_refused_at_once(rig):

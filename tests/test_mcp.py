@@ -102,6 +102,31 @@ async def test_a_wait_that_the_client_gave_up_on_takes_no_mail(swarm):
         assert await waiting == "second"
 
 
+async def test_mail_that_crosses_the_cancellation_of_its_wait_comes_again(swarm):
+    await swarm.add("me", external=True)
+    await swarm.controller.send("me", "do not lose me")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": swarm.environment}
+    server = await asyncio.create_subprocess_exec(BIN / "hive-agent", "mcp", "me", **pipes)
+
+    async def say(method, number=None, **params):
+        message = {"jsonrpc": "2.0", "method": method, "params": params}
+        server.stdin.write(
+            json.dumps(message | ({"id": number} if number else {})).encode() + b"\n"
+        )
+        return number and (await server.stdout.readline()).decode()
+
+    about = {"capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    await say("initialize", 1, protocolVersion="2025-06-18", **about)
+    await say("notifications/initialized")
+    first = await say("tools/call", 2, name="wait_for_mail")
+    await say("notifications/cancelled", requestId=2)
+    second = await say("tools/call", 3, name="wait_for_mail", arguments={"timeout_seconds": 0})
+    server.stdin.close()
+    await server.wait()
+    assert "do not lose me" in first
+    assert "do not lose me" in second
+
+
 async def test_a_client_is_under_the_same_guards_and_controls(swarm):
     await swarm.add("me", external=True, peers=["atlas", "iris"])
     await swarm.add("atlas", "stranger")
@@ -123,7 +148,6 @@ async def test_a_client_is_under_the_same_guards_and_controls(swarm):
         await swarm.controller.send("me", "mail atlas", guest=True)
         assert (await use()).startswith("<guest_message>")
         assert (await send()).startswith("send_message:forbidden")
-        await use(timeout_seconds=0)
 
         await swarm.controller.pause("me")
         await swarm.shows("me", turn_state="paused")

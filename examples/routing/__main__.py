@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NoReturn
 
 from examples.routing import policy
 from examples.routing.network import Network, built
@@ -27,10 +28,10 @@ _REPORT = "Change nothing more. Give your final report with report_done: what yo
 
 
 def main() -> int:
-    arguments = _parser().parse_args()
     for name in ("SWARM_URL", "SWARM_KEY_FILE"):  # They would lead to the user's own swarm.
         os.environ.pop(name, None)
     try:
+        arguments = _parser().parse_args()
         topology = load(arguments.file)
         cut = topology.link(arguments.cut) if arguments.cut else None
         if arguments.budget is not None and not arguments.price:
@@ -39,22 +40,35 @@ def main() -> int:
     except SwarmError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InvalidInput) else 1
+    except BrokenPipeError:
+        os._exit(1)  # The reader has left, and the network is removed.
     except asyncio.CancelledError:
         print("stopped; the network is removed", file=sys.stderr)
         return 1
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InvalidInput(f"{message}; see --help")
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("python -m examples.routing", description=__doc__)
+    parser = _Parser("python -m examples.routing", description=__doc__)
     add = parser.add_argument
     add("file", type=Path, help="the topology; see ring.toml")
     add("--cut", metavar="A,B", help="then cut this link, and check again")
     add("--offline", action="store_true", help="use the scripted model even if there is a key")
-    add("--model", default="sonnet")
+    add("--model", type=_model, default="sonnet")
     add("--price", nargs=2, type=_amount, metavar=("IN", "OUT"), help="$ for a million tokens")
     add("--budget", type=_amount, metavar="USD", help="for each agent; needs --price")
     add("--minutes", type=_amount, default=10, help="when to give up; 10 by default")
     return parser
+
+
+def _model(text: str) -> str:
+    if len(words := text.split()) != 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a model's name")
+    return words[0]
 
 
 def _amount(text: str) -> float:
@@ -159,6 +173,8 @@ async def _check(topology: Topology, network: Network, routers: Routers) -> bool
         _say(f"All are done, but only {_count(pings)}. Telling {', '.join(sorted(short))}.")
         await routers.tell(sorted(short), "You do not reach every router yet. Find out why.")
     _show(topology, pings)
+    if not short and not all(pings.values()):
+        _say("The others have no path.")
     return not short
 
 

@@ -78,7 +78,7 @@ def load(path: Path) -> Topology:
         return parse(tomllib.loads(text.replace("\xa0", " ")))
     except OSError as error:
         raise InvalidInput(f"{path}: {error.strerror}") from None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InvalidInput(f"{path}: {error}") from None
 
 

@@ -5,6 +5,7 @@ Each iteration tells the model what is new, calls it, saves its reply, and runs 
 
 import hashlib
 import importlib
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import anyio
@@ -13,7 +14,8 @@ from hive_agent import models, prompts
 from hive_agent.harness import Ending, Metered, Outcome, Role, Turn, Wants
 from hive_agent.harness.api_calls import IDLE, REPORT_DONE, Calls, not_run, offered
 from hive_agent.harness.api_history import History
-from hive_agent.harness.api_reply import Reply
+from hive_agent.harness.api_reply import Reply, ToolUse
+from hive_agent.inbox import MAX_ATTEMPTS
 from hive_agent.journal import Journal
 from hive_agent.spec import Spec
 from hive_agent.tools.exec import shell
@@ -25,7 +27,24 @@ if TYPE_CHECKING:
     from hive_agent.harness.api_endpoint import Endpoint
 
 _MAX_CUTS_IN_A_ROW = 3
+_FAILURES_BEFORE_A_FRESH_START = MAX_ATTEMPTS - 1
 _WHOLE = ("end_turn", "stop_sequence", "tool_use")
+
+
+@dataclass
+class _Words:
+    """What the model has said in one turn."""
+
+    last: str = ""
+    cuts_in_a_row: int = 0
+    goes_on: bool = False
+    """Whether its next text is the rest of the last."""
+
+    def hear(self, reply: Reply) -> None:
+        cut = reply.stop_reason == "max_tokens"
+        self.last = self.last + reply.text if self.goes_on else reply.text or self.last
+        self.goes_on = cut and bool(reply.text) and not reply.calls
+        self.cuts_in_a_row = self.cuts_in_a_row + 1 if cut else 0
 
 
 class ApiHarness:
@@ -40,28 +59,42 @@ class ApiHarness:
         self._tools = [offered(tool) for tool in (*role.tools, IDLE, REPORT_DONE)]
         self._history = History(journal, role.journal_prefix, config.history_bytes)
         self._endpoint: Endpoint | None = None
+        self._iterations = 0
+        """Counted on when a turn that an outage or a halt has ended runs again."""
+        self._failures_in_a_row = 0
 
     async def run_turn(self, turn: Turn, on: Effective) -> Outcome:
         setting = encode([models.model_id(on.model, self._config), self._system, self._tools])
         self._history.begin(hashlib.sha256(setting).hexdigest())
-        outcome = await self._iterate(turn, on)
-        if outcome.handled:
-            self._history.settle()
-        elif outcome.ending is Ending.FAILED:
-            self._history.rewind()
+        outcome = Outcome(Ending.INTERRUPTED)
+        try:
+            outcome = await self._iterate(turn, on)
+        finally:
+            if outcome.ending not in (Ending.OUTAGE, Ending.HALTED):
+                self._iterations = 0
+        if outcome.ending is Ending.FAILED:
+            self._failures_in_a_row += 1
+            self._history.withhold_last_results()
+        elif outcome.handled:
+            self._failures_in_a_row = 0
         return outcome
 
     async def answer(self, prompt: str, on: Effective, meter: Metered) -> Outcome:
-        """One call. It is offered `idle`, since some endpoints take no history without a tool."""
+        """One call, whose answer may be a text or a report."""
         told = [prompt, *await self._observe()]
         endpoint, messages = await self._open(), self._history.messages(told, thinking=False)
         if meter.must_halt:
             return Outcome(Ending.HALTED)
-        reply = await endpoint.call(messages, [offered(IDLE)], on, meter)
+        reply = await endpoint.call(messages, [offered(REPORT_DONE)], on, meter)
         if isinstance(reply, Outcome):
             return reply
-        whole = reply.stop_reason in _WHOLE and not reply.calls
-        return Outcome(Ending.ANSWERED if whole else Ending.TURN_LIMIT, reply.text)
+        whole = reply.stop_reason in _WHOLE
+        match reply.calls:
+            case [ToolUse(name=REPORT_DONE.name, arguments={"message": str(message)})] if whole:
+                return Outcome(Ending.ANSWERED, message)
+            case [] if whole:
+                return Outcome(Ending.ANSWERED, reply.text)
+        return Outcome(Ending.TURN_LIMIT, reply.text)
 
     async def close(self) -> None:
         if self._endpoint:
@@ -69,30 +102,29 @@ class ApiHarness:
 
     async def _iterate(self, turn: Turn, on: Effective) -> Outcome:
         history, config, calls = self._history, self._config, Calls(turn, self._role.tools)
-        told, said, unfinished, cuts = [turn.prompt], "", "", 0
-        for _ in range(config.max_iterations):
+        told, words = [turn.prompt], _Words()
+        while self._iterations < config.max_iterations:
             reply = await self._call_the_model(turn, on, told)
             if isinstance(reply, Outcome):
                 return reply
-            told, said, unfinished = [], unfinished + reply.text or said, ""
+            self._iterations += 1
+            words.hear(reply)
             if reply.stop_reason in _WHOLE:
                 if not reply.calls:
-                    return Outcome(Ending.ANSWERED, said)
-                if outcome := await calls.run(reply.calls, said, history.add_result):
+                    return Outcome(Ending.ANSWERED, words.last)
+                if outcome := await calls.run(reply.calls, words.last, history.add_result):
                     return outcome
-                cuts = 0
+                told = []
                 continue
             for call in reply.calls:
                 history.add_result(not_run(call, "Your response was cut off."))
             if reply.stop_reason != "max_tokens":
                 return _unknown_stop(turn, reply)
             turn.warn("max_tokens", f"a response was cut off at {config.max_tokens} tokens")
-            if (cuts := cuts + 1) == _MAX_CUTS_IN_A_ROW:
-                return _give_up(f"{cuts} responses in a row were cut off at max_tokens", said)
-            only_text = reply.text and not reply.calls
-            unfinished = said if only_text else ""
-            told = [envelope.swarm_notice(prompts.GO_ON if only_text else prompts.CUT_OFF)]
-        return _give_up(f"it met its limit of {config.max_iterations} iterations", said)
+            if (cuts := words.cuts_in_a_row) == _MAX_CUTS_IN_A_ROW:
+                return _give_up(f"{cuts} responses in a row were cut off at max_tokens", words)
+            told = [envelope.swarm_notice(prompts.GO_ON if words.goes_on else prompts.CUT_OFF)]
+        return _give_up(f"it met its limit of {config.max_iterations} iterations", words)
 
     async def _call_the_model(self, turn: Turn, on: Effective, told: list[str]) -> Reply | Outcome:
         """Saves the reply, with `told` and all else that was new to the model."""
@@ -105,23 +137,28 @@ class ApiHarness:
             turn.warn("history_trimmed", "the oldest of its history was dropped")
         while True:
             reply = await endpoint.call(history.messages(told), self._tools, on, turn.meter)
-            if isinstance(reply, Reply) and reply.stop_reason == "model_context_window_exceeded":
-                reply = Outcome(Ending.OVERFLOW, "the model's context window is full")
             if isinstance(reply, Reply):
                 break
-            if reply.ending is not Ending.OVERFLOW:
-                return reply
+            problem = reply
+            if problem.ending is Ending.OUTAGE:
+                return problem
+            if not self._make_way(problem):
+                return Outcome(Ending.FAILED, problem.text)
             if turn.meter.must_halt:
                 return Outcome(Ending.HALTED)
-            if not history.halve():
-                return Outcome(Ending.FAILED, reply.text)
-            turn.warn("history_trimmed", f"trying with half of its history, after: {reply.text}")
+            turn.warn("history_trimmed", f"trying with less of its history, after: {problem.text}")
         no_effort = f"the endpoint refuses effort {on.effort} for {on.model}, so none is sent"
         turn.notice("effort", None if endpoint.takes_effort(on) else no_effort)
-        if reply.stop_reason == "refusal":
-            return Outcome(Ending.FAILED, f"the model refused: {reply.text[:500]}".rstrip(": "))
         history.add(told, reply.blocks)
         return reply
+
+    def _make_way(self, problem: Outcome) -> bool:
+        """Returns whether a try with less history is worth making."""
+        if problem.ending is Ending.OVERFLOW:
+            return self._history.halve()
+        # Before the mail is given up: if the history is to blame, all later mail would fail too.
+        last_try = self._failures_in_a_row >= _FAILURES_BEFORE_A_FRESH_START
+        return last_try and self._history.start_afresh()
 
     async def _observe(self) -> list[str]:
         if not (command := self._config.observe):
@@ -138,8 +175,8 @@ class ApiHarness:
         return self._endpoint
 
 
-def _give_up(why: str, said: str) -> Outcome:
-    last = said and f" It last said: {said}"
+def _give_up(why: str, words: _Words) -> Outcome:
+    last = words.last and f" It last said: {words.last}"
     return Outcome(Ending.TURN_LIMIT, f"The turn was ended: {why}.{last}", success=False)
 
 

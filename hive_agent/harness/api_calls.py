@@ -1,5 +1,6 @@
 """Runs the calls of one reply, in order, and says whether they end the turn."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,6 +9,7 @@ from hive_agent.harness import Ending, Outcome, Turn
 from hive_agent.harness.api_reply import ToolUse
 from hive_agent.tools import Arguments, Definition, ToolError, ToolResult
 from hive_agent.tools.exec import Exec
+from swarm_wire.codec import encode
 
 MAX_CALLS = 64
 
@@ -63,17 +65,16 @@ class Calls:
             if number == MAX_CALLS:
                 stopped = stopped or f"A response may make {MAX_CALLS} calls. Make this one again."
             if stopped:
-                record(not_run(call, stopped))
+                result = not_run(call, stopped)
             elif call.name == REPORT_DONE.name and len(calls) > 1:
-                record(self._ignore_report(call))
+                result = self._ignore_report(call)
             else:
                 result, ending = await self._run_one(call, said)
-                record(result)
-                outcome, any_failed = ending or outcome, any_failed or result.is_error
-                if result.is_error and call.name == Exec.definition.name:
-                    stopped = "An `exec` before it in the same response failed."
-                continue
-            any_failed = True
+                outcome = ending or outcome
+            record(result)
+            any_failed |= result.is_error
+            if result.is_error and call.name == Exec.definition.name:
+                stopped = stopped or "An `exec` before it in the same response failed."
         # A model that has yet to see a failure cannot know that it has nothing to do.
         return None if any_failed else outcome
 
@@ -93,11 +94,13 @@ class Calls:
                 return ToolResult("Reported."), outcome
         except ToolError as error:
             return error.result(call.name), None
-        # Some endpoints number the calls of each reply anew, and mail's id is made from this.
-        repeats = self._ids[call.id]
-        self._ids[call.id] += 1
-        call_id = f"{call.id}#{repeats}" if repeats else call.id
-        return await self._turn.call_tool(call.name, arguments, call_id), None
+        return await self._turn.call_tool(call.name, arguments, self._id(call, arguments)), None
+
+    def _id(self, call: ToolUse, arguments: dict[str, Any]) -> str:
+        """Mail's id is made from this, and some endpoints number the calls of each reply anew."""
+        digest = hashlib.sha256(encode([call.id, arguments])).hexdigest()
+        self._ids[digest] += 1
+        return f"{digest}#{self._ids[digest]}"
 
     def _ignore_report(self, call: ToolUse) -> ToolResult:
         self._log(call)

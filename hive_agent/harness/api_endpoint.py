@@ -1,5 +1,6 @@
 """One call of a Messages API endpoint, and what it costs."""
 
+import json
 import os
 import re
 from collections.abc import Sequence
@@ -17,9 +18,12 @@ from hive_agent.harness.api_reply import Reply
 from hive_agent.harness.failures import failure
 from swarm_host.config_schema import RunConfig
 from swarm_wire.agent_inference import Effective
+from swarm_wire.codec import encode
 
 _CACHE_UP_TO_HERE = {"cache_control": {"type": "ephemeral"}}
 _ABOUT_EFFORT = re.compile(r"\beffort\b|output_config")
+_LONGEST_CALL_SECONDS = 3600
+_CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 _NO_KEY = "there is no key; set ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a server of your own"
 
 
@@ -36,32 +40,16 @@ class Endpoint:
     async def call(
         self, messages: list[Message], tools: Sequence[object], on: Effective, meter: Metered
     ) -> Reply | Outcome:
-        """An `Outcome` says why there is no reply. What a call that is cut off cost is charged."""
-        reply, api = Reply(), self._config.api
-        model = models.model_id(on.model, api)
-        *earlier, last = messages
-        content = [*last["content"][:-1], last["content"][-1] | _CACHE_UP_TO_HERE]
-        request = {
-            "model": model,
-            "max_tokens": api.max_tokens,
-            "system": self._system,
-            "tools": tools,
-            "messages": [*earlier, last | {"content": content}],
-        }
-        if self.takes_effort(on):
-            request["output_config"] = {"effort": on.effort}
+        """An `Outcome` says why there is no reply. A call that is cut off is charged too."""
+        reply, request = Reply(), self._request(messages, tools, on)
         try:
             problem = await self._stream(request, reply)
         finally:
-            if price := models.price_of(on.model, api):
-                if usd := models.cost(reply.tokens, price):
-                    meter.charge(model, usd)
-            elif reply.tokens != models.Tokens():
-                meter.doubt(f"a call of {model} was not counted, since api.prices has no price")
+            self._charge(request, reply, on.model, meter)
         rejected = (
             problem and problem.ending is Ending.FAILED and _ABOUT_EFFORT.search(problem.text)
         )
-        if rejected and "output_config" in request:
+        if rejected and "output_config" in request and not reply.stop_reason:
             self._refused_effort = on.model, on.effort
             return await self.call(messages, tools, on, meter)
         return problem or reply
@@ -76,43 +64,79 @@ class Endpoint:
             with anyio.move_on_after(1, shield=True):
                 await client.close()
 
+    def _request(
+        self, messages: list[Message], tools: Sequence[object], on: Effective
+    ) -> dict[str, Any]:
+        *earlier, last = messages
+        content = [*last["content"][:-1], last["content"][-1] | _CACHE_UP_TO_HERE]
+        return {
+            "model": models.model_id(on.model, self._config.api),
+            "max_tokens": self._config.api.max_tokens,
+            "system": self._system,
+            "tools": tools,
+            "messages": [*earlier, last | {"content": content}],
+            **({"output_config": {"effort": on.effort}} if self.takes_effort(on) else {}),
+        }
+
+    def _charge(self, request: dict[str, Any], reply: Reply, name: str, meter: Metered) -> None:
+        model, price = request["model"], models.price_of(name, self._config.api)
+        tokens = reply.estimate(len(encode(request))) if reply.untold else reply.tokens
+        if tokens == models.Tokens():
+            return
+        if price is None:
+            meter.doubt(f"a call of {model} was not counted, since api.prices has no price")
+            return
+        if reply.untold and reply.stop_reason:
+            meter.doubt(f"the cost of {model} is estimated, since the endpoint counts no tokens")
+        if usd := models.cost(tokens, price):
+            meter.charge(model, usd)
+
     async def _stream(self, request: dict[str, Any], reply: Reply) -> Outcome | None:
         silence = self._config.silence_seconds
+        give_up = anyio.current_time() + max(_LONGEST_CALL_SECONDS, silence)
         try:
             if (client := self._client or self._connect()) is None:
                 return Outcome(Ending.OUTAGE, _NO_KEY)
             with anyio.fail_after(silence) as patience:
-                async with await client.messages.create(**request, stream=True) as events:
-                    async for event in events:
-                        patience.deadline = anyio.current_time() + silence
-                        reply.hear(event.to_dict(warnings=False))
+                async with await client.messages.create(**request, stream=True) as stream:
+                    # Raw, since pings may be all that comes while a model thinks.
+                    async for sent in stream.raw_events(stream.response):
+                        patience.deadline = min(anyio.current_time() + silence, give_up)
+                        event = json.loads(sent.data) if sent.data.startswith("{") else {}
+                        if sent.event == "error" or "error" in event:
+                            return _error_in_mid_stream(event.get("error") or sent.data)
+                        if "type" in event:
+                            reply.hear(event)
         except TimeoutError:
             return Outcome(Ending.OUTAGE, f"the model was silent for {silence:g} s")
         except anthropic.APIStatusError as error:
-            return _refusal(error)
+            return _error_status(error)
         except Exception as error:  # From the network, or from a reply that is not the API's.
             cause = error.__cause__ or error
             problem = f"{type(cause).__name__}: {cause}".rstrip(": ")
             return failure(f"the call of {self._host} failed: {problem}", outage=True)
         if reply.stop_reason is None:
-            return Outcome(
-                Ending.OUTAGE, f"the reply of {self._host} broke off, or was no event stream"
-            )
+            problem = f"the reply of {self._host} broke off, or was no event stream"
+            return Outcome(Ending.OUTAGE, problem)
         reply.finish()
+        if reply.stop_reason == "model_context_window_exceeded":
+            return Outcome(Ending.OVERFLOW, "the model's context window is full")
+        if reply.stop_reason == "refusal":
+            return Outcome(Ending.FAILED, f"the model refused: {reply.text[:500]}".rstrip(": "))
         return None
 
     def _connect(self) -> anthropic.AsyncAnthropic | None:
-        environment = os.environ | self._config.env
-        url, key, token = (
-            environment.get(f"ANTHROPIC_{name}", "").strip() or None
-            for name in ("BASE_URL", "API_KEY", "AUTH_TOKEN")
-        )
+        own = self._config.env
+        url = (os.environ | own).get("ANTHROPIC_BASE_URL", "").strip()
+        # An agent that has a key of its own must not be sent off with the machine's token.
+        source = own if own.keys() & _CREDENTIALS else os.environ
+        key, token = (source.get(name, "").strip() for name in _CREDENTIALS)
         if url or key or token:
             self._client = anthropic.AsyncAnthropic(
                 base_url=url or "https://api.anthropic.com",
                 # With no key given, the package would look for a login on this machine.
                 api_key=None if token else key or "none",
-                auth_token=token,
+                auth_token=token or None,
                 # Parking is our way to retry, and the header shows it.
                 max_retries=0,
                 timeout=anthropic.Timeout(None, connect=15),
@@ -120,15 +144,17 @@ class Endpoint:
         return self._client
 
 
-def _refusal(error: anthropic.APIStatusError) -> Outcome:
-    # An error in mid-stream comes under the status of the stream.
+def _error_status(error: anthropic.APIStatusError) -> Outcome:
     status, text = error.status_code, str(error.api_message or error.message)
-    bad_request = status in (400, 422) or (status == 200 and error.type == "invalid_request_error")
     resets_at = None
     with suppress(ValueError, OverflowError):
         wait = timedelta(seconds=float(error.response.headers.get("retry-after", "")))
         resets_at = datetime.now(UTC) + wait
-    what = f"API error {error.type if status == 200 else status}: {text}"
-    return failure(
-        what, status, outage=not bad_request or "max_tokens" in text, resets_at=resets_at
-    )
+    # The mail is no more to blame for `max_tokens` than for a wrong address.
+    outage = status not in (400, 422) or "max_tokens" in text
+    return failure(f"API error {status}: {text}", status, outage=outage, resets_at=resets_at)
+
+
+def _error_in_mid_stream(error: object) -> Outcome:
+    kind = error.get("type") if isinstance(error, dict) else None
+    return failure(f"API error in mid-reply: {error}", outage=kind != "invalid_request_error")

@@ -19,7 +19,7 @@ from swarm_wire.codec import Payload, encode
 Block: TypeAlias = dict[str, Any]
 Message: TypeAlias = dict[str, Any]
 
-_THINKING = ("thinking", "redacted_thinking")
+THINKING = ("thinking", "redacted_thinking")
 _LEAST_RESULT_CHARS = 200
 
 
@@ -36,7 +36,7 @@ class Step(Payload, frozen=True, dict=True):
         return len(encode(self))
 
     def without_thinking(self) -> "Step":
-        kept = tuple(block for block in self.reply if block["type"] not in _THINKING)
+        kept = tuple(block for block in self.reply if block["type"] not in THINKING)
         return self if len(kept) == len(self.reply) else replace(self, reply=kept)
 
     def shortened(self, size: int) -> "Step":
@@ -49,8 +49,6 @@ class Step(Payload, frozen=True, dict=True):
 
 
 class _Head(Payload, frozen=True):
-    settled: int = 0
-    """The last step of a turn that ended well."""
     setting: str = ""
     """What the thinking in the steps was done under."""
     trimmed: bool = False
@@ -84,15 +82,15 @@ class History:
         self._steps[-1] = replace(last, results=(*last.results, result))
         self._save()
 
-    def settle(self) -> None:
-        self._head = replace(self._head, settled=self._next_number - 1)
-        self._save()
-
-    def rewind(self) -> None:
-        """Forgets a failed turn, whose prompt or results could fail every later one."""
-        self._head = replace(self._saved_head, setting="")
-        self._steps = [step for step in self._saved if step.number <= self._head.settled]
-        self._save()
+    def withhold_last_results(self) -> None:
+        """For a failed turn. They are all that is saved of it and that the endpoint has not taken,
+        so they could fail every later turn. The calls stay, so that the model knows what it did.
+        """
+        self._head, self._steps = self._saved_head, list(self._saved)
+        if self._steps and (last := self._steps[-1]).number >= self._opening:
+            withheld = (ToolResult(prompts.WITHHELD, one.is_error) for one in last.results)
+            self._steps[-1] = replace(last, results=tuple(withheld))
+            self._save()
 
     def keep_within_bound(self) -> bool:
         """Returns whether it cut. It cuts deep and seldom, since each cut spoils the cache."""
@@ -103,6 +101,10 @@ class History:
         message that can never fit does not cost the whole conversation.
         """
         return self._cut_to(self._size // 2)
+
+    def start_afresh(self) -> bool:
+        """Only at the start of a turn. This too is saved only with the next step."""
+        return self._next_number == self._opening and self._cut_to(0)
 
     def messages(self, told: Sequence[str], *, thinking: bool = True) -> list[Message]:
         steps = self._steps if thinking else map(Step.without_thinking, self._steps)
@@ -121,19 +123,14 @@ class History:
 
     @property
     def _next_number(self) -> int:
-        return max(self._head.settled, self._steps[-1].number if self._steps else 0) + 1
+        return self._saved[-1].number + 1 if self._saved else 0
 
     def _cut_to(self, size: int) -> bool:
-        """The oldest go first. The running turn keeps its prompt and its latest step."""
+        """The oldest go first."""
         before, kept = self._size, []
         excess = before - size
         for step in self._steps:
-            if excess <= 0:
-                rest = [step]
-            elif step is self._steps[-1] and step.number >= self._opening:
-                rest = [step.shortened(sum(len(one.text) for one in step.results) - excess)]
-            else:
-                rest = [Step(step.number, step.told[:1])] if step.number == self._opening else []
+            rest = self._rest_of(step, excess) if excess > 0 else [step]
             excess -= step.size - sum(one.size for one in rest)
             kept += rest
         if sum(step.size for step in kept) >= before:
@@ -141,6 +138,12 @@ class History:
         self._head, self._steps = replace(self._head, trimmed=True), kept
         self._forget_thinking()
         return True
+
+    def _rest_of(self, step: Step, excess: int) -> list[Step]:
+        """Of the running turn, the latest results are only shortened, and the first mail stays."""
+        if step is self._steps[-1] and step.number >= self._opening:
+            return [step.shortened(sum(len(one.text) for one in step.results) - excess)]
+        return [Step(step.number, step.told[:1])] if step.number == self._opening else []
 
     def _forget_thinking(self) -> None:
         """The API refuses a thinking block once anything before it has changed."""

@@ -5,12 +5,12 @@ must never look like a whole one.
 """
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 import msgspec
 
-from hive_agent.harness.api_history import Block
+from hive_agent.harness.api_history import THINKING, Block
 from hive_agent.models import Tokens
 from swarm_wire.codec import decode
 from swarm_wire.errors import Undecodable
@@ -18,6 +18,8 @@ from swarm_wire.errors import Undecodable
 _MAX_REPLY_CHARS = 4 * 2**20
 _COST_OF_A_PIECE = 8
 """So that an endless stream of empty pieces meets the bound too."""
+_CHARS_IN_A_TOKEN = 3
+"""On the low side, so that an estimate of the cost is on the high one."""
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=10**10)] | None
 
@@ -39,7 +41,7 @@ class _Piece(msgspec.Struct):
     data: str = ""
     text: str = ""
     thinking: str = ""
-    signature: str | None = None
+    signature: str = ""
     partial_json: str = ""
     stop_reason: str | None = None
     usage: _Usage | None = None
@@ -71,36 +73,56 @@ class Reply:
     calls: list[ToolUse] = field(default_factory=list)
     _pieces: dict[int, list[_Piece]] = field(default_factory=dict)
     _chars: int = 0
+    _events: int = 0
+    _told_output: bool = False
 
     @property
     def text(self) -> str:
         return "\n\n".join(block["text"] for block in self.blocks if block["type"] == "text")
 
+    @property
+    def untold(self) -> bool:
+        """Whether the endpoint has begun to reply, and has not said what all of that cost."""
+        return self._events > 0 and not self._told_output
+
+    def estimate(self, request_chars: int) -> Tokens:
+        told = self.tokens
+        told_input = told.input or told.cache_read or told.cache_write
+        return replace(
+            told,
+            input=told.input if told_input else request_chars // _CHARS_IN_A_TOKEN,
+            output=max(told.output, self._chars // _CHARS_IN_A_TOKEN),
+        )
+
     def hear(self, raw: dict[str, Any]) -> None:
         """Raises `ValueError` for an event that makes no sense."""
-        event = msgspec.convert(_mended(raw), _Event)
+        event = msgspec.convert(_without_nulls(_mended(raw)), _Event)
         if usage := event.usage or (event.message and event.message.usage):
             for name, count in msgspec.structs.asdict(usage).items():
                 setattr(self.tokens, name, max(getattr(self.tokens, name), count or 0))
         piece = event.content_block or event.delta or _Piece()
-        self._chars += _COST_OF_A_PIECE + len(piece.text + piece.thinking + piece.partial_json)
-        if self._chars > _MAX_REPLY_CHARS:
+        self._events += 1
+        self._chars += len(piece.text + piece.thinking + piece.partial_json)
+        if self._chars + self._events * _COST_OF_A_PIECE > _MAX_REPLY_CHARS:
             raise ValueError(f"it is longer than {_MAX_REPLY_CHARS} characters")
         if event.type in ("content_block_start", "content_block_delta"):
             self._pieces.setdefault(event.index, []).append(piece)
         elif event.type == "message_delta":
             self.stop_reason = piece.stop_reason or self.stop_reason
+            self._told_output |= bool(event.usage and event.usage.output)
 
     def finish(self) -> None:
         for _, pieces in sorted(self._pieces.items()):
             if block := self._block(pieces):
                 self.blocks.append(block)
+        while self.blocks and self.blocks[-1]["type"] in THINKING:  # It led to nothing.
+            self.blocks.pop()
 
     def _block(self, pieces: list[_Piece]) -> Block | None:
         """None for one that the API would not take back."""
         start = pieces[0]
         text = "".join(piece.text + piece.thinking + piece.partial_json for piece in pieces)
-        signature = "".join(piece.signature or "" for piece in pieces)
+        signature = "".join(piece.signature for piece in pieces)
         if start.type == "text" and text.strip():
             return {"type": "text", "text": text}
         if start.type == "thinking" and signature:
@@ -122,6 +144,15 @@ def _arguments(json: str, at_the_start: Any) -> dict[str, Any] | None:
         return decode(json, dict[str, Any])
     except Undecodable:
         return None
+
+
+def _without_nulls(event: dict[str, Any]) -> dict[str, Any]:
+    """Some endpoints send a null for each field that does not apply."""
+    return {
+        name: {k: v for k, v in part.items() if v is not None} if isinstance(part, dict) else part
+        for name, part in event.items()
+        if part is not None
+    }
 
 
 def _mended(value: Any) -> Any:

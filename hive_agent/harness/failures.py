@@ -11,7 +11,8 @@ _NOT_THE_MAIL = (401, 402, 403, 404, 408, 429)
 # The API calls an account's spending limit a bad request.
 _OUT_OF_MONEY = re.compile("usage limit|spend(ing)? limit|credit balance|quota", re.IGNORECASE)
 _TOO_LONG = re.compile(
-    r"prompt is too long|exceeds? .{0,30}context|context.(window|length).{0,20}exceed",
+    r"prompt is too long|exceeds? .{0,30}context|context.(window|length).{0,20}exceed"
+    r"|maximum context length|longer than the model's context",
     re.IGNORECASE,
 )
 _EPOCH = re.compile(r"limit reached\|(\d{10})\b")

@@ -93,6 +93,11 @@ class McpHarness:
         arrived = self._turn and self._turn.arrived
         self._end_turn(Outcome(Ending.ANSWERED if arrived else Ending.HALTED))
 
+    def on_cancel(self) -> None:
+        """The client may have cancelled a wait just as mail answered it, and then ignores that."""
+        if self._turn and not self._turn.arrived:
+            self._end_turn(Outcome(Ending.HALTED))
+
     async def call(
         self, toolbox: Toolbox, name: str, arguments: Mapping[str, Any], call_id: str
     ) -> ToolResult:

@@ -36,7 +36,7 @@ class Definition:
         """Raises `ToolError`."""
         try:
             return msgspec.json.decode(encode(arguments), type=self.arguments)
-        except (msgspec.ValidationError, UnicodeError) as error:
+        except Exception as error:  # A program's own types may raise anything.
             advice = f"{str(error)[:200]}. Mend the arguments and call again."
             raise ToolError(self.bad_arguments, advice) from None
 

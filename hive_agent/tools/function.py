@@ -1,5 +1,6 @@
 """A Python program's own function as a tool."""
 
+import asyncio
 import inspect
 import re
 from collections.abc import Callable
@@ -45,7 +46,10 @@ class FunctionTool:
             if inspect.isawaitable(result):
                 result = await result
             text = result if isinstance(result, str) else encode(result).decode()
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            task = asyncio.current_task()
+            if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+                raise  # It is we who are cancelled, and not something that it waited for.
             problem = f"{type(error).__name__}: {error}"
             raise ToolError("exception", problem[:_MAX_ERROR_CHARS]) from None
         return ToolResult(
