@@ -60,7 +60,7 @@ class ApiHarness:
         self._history = History(journal, role.journal_prefix, config.history_bytes)
         self._endpoint: Endpoint | None = None
         self._iterations = 0
-        """Counted on when a turn that an outage or a halt has ended runs again."""
+        """Counted on when a turn that an outage or the budget has ended runs again."""
         self._failures_in_a_row = 0
 
     async def run_turn(self, turn: Turn, on: Effective) -> Outcome:
@@ -139,14 +139,13 @@ class ApiHarness:
             reply = await endpoint.call(history.messages(told), self._tools, on, turn.meter)
             if isinstance(reply, Reply):
                 break
-            problem = reply
-            if problem.ending is Ending.OUTAGE:
-                return problem
-            if not self._make_way(problem):
-                return Outcome(Ending.FAILED, problem.text)
+            if reply.ending is Ending.OUTAGE:
+                return reply
+            if not self._make_way(reply):
+                return Outcome(Ending.FAILED, reply.text)
             if turn.meter.must_halt:
                 return Outcome(Ending.HALTED)
-            turn.warn("history_trimmed", f"trying with less of its history, after: {problem.text}")
+            turn.warn("history_trimmed", f"trying with less of its history, after: {reply.text}")
         no_effort = f"the endpoint refuses effort {on.effort} for {on.model}, so none is sent"
         turn.notice("effort", None if endpoint.takes_effort(on) else no_effort)
         history.add(told, reply.blocks)
