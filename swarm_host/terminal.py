@@ -1,5 +1,7 @@
 """What both commands owe a terminal: text that stays text, and a mistake in one line."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -58,6 +60,9 @@ def run_app(app: typer.Typer, **how: Any) -> NoReturn:
     """Exits 0 (done), 1 (refused or failed) or 2 (wrong usage)."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Whatever the locale; JSON knows no other.
+    # A harness's library makes a great many objects, and looking through them slows start and exit.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         sys.exit(app(standalone_mode=False, help_option_names=["-h", "--help"], **how) or 0)
     except typer.TyperException as error:
