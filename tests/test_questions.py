@@ -181,3 +181,27 @@ async def test_the_question_of_a_subagent_that_stayed_on_another_hive_is_withdra
     await swarm.move("iris", agent)
     await swarm.at_least(1, "question_closed", code="withdrawn")
     assert await swarm.controller.questions() == []
+
+
+async def test_a_yes_is_not_acted_on_until_the_broker_knows_that_it_is_used(swarm):
+    agent = await swarm.claude("iris")
+    target = swarm.root / "outside.txt"
+    swarm.model.script = Steps(write(target))
+    receipt = await swarm.controller.send("iris", "go")
+    question = await swarm.question("iris")
+    streams = (await swarm.raw_controller()).jetstream()
+    config = (await streams.stream_info("AGENT_PROGRESS")).config
+    await streams.update_stream(config.evolve(max_msg_size=1))
+    await swarm.controller.answer(question.id, "yes")
+    await swarm.at_least(1, "question_closed", code="answered")
+    await swarm.run("pause", "iris")
+    await swarm.shows("iris", turn_state="paused")
+    assert not target.exists()
+
+    await agent.kill()
+    await streams.update_stream(config)
+    await swarm.controller.resume("iris")
+    swarm.model.script = Steps(write(target))
+    await swarm.start("iris")
+    await swarm.answer("iris", receipt)
+    assert target.exists()
