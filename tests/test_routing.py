@@ -9,26 +9,30 @@ from pathlib import Path
 import pytest
 
 from examples.routing import policy, topology
-from swarm_offline import ApiError, Request
+from swarm_offline import Request
 from swarm_wire import InvalidInput, envelope
 from tests.rig import until
-from tests.scripts import Steps, cast, costing, report, run
 
 ROOT = Path(__file__).parents[1]
+_SET_UP_AND_LOOK = """
+mount -t tmpfs none /run && ip link set lo up && "$@"
+echo "exit $?, left: $(ip netns list)"
+"""
 # So the tests need no root, and no other process sees their namespaces.
 APART = [
-    *("unshare", "--mount", *(["--map-root-user"] if os.geteuid() else [])),
-    *("sh", "-c", 'mount -t tmpfs none /run && "$@"; echo "exit $?, left: $(ip netns list)"', "sh"),
+    *("unshare", "--mount", "--net", *(["--map-root-user"] if os.geteuid() else [])),
+    *("sh", "-c", _SET_UP_AND_LOOK, "sh"),
 ]
 
 
-def example(rig, *arguments, within=APART):
+def example(rig, *arguments, within=APART, script=None):
     (rig.root / "bin").mkdir(exist_ok=True)
     shutil.copy(rig.nats_server, rig.root / "bin" / "nats-server")
     (rig.root / "tmp").mkdir(exist_ok=True)
+    module = ["tests.routing_with_a_key", script] if script else ["examples.routing"]
     return rig.spawn(
         *within,
-        *(sys.executable, "-m", "examples.routing", *arguments),
+        *(sys.executable, "-m", *module, *arguments),
         PYTHONPATH=str(ROOT),
         PATH=f"{rig.root / 'bin'}:{os.environ['PATH']}:/usr/sbin",
         TMPDIR=str(rig.root / "tmp"),
@@ -54,28 +58,19 @@ async def test_a_ring_of_five_finds_its_routes_and_heals_after_a_cut(rig):
 
 async def test_with_a_key_it_uses_that_endpoint_confines_its_commands_and_trusts_only_ping(rig):
     (rig.root / "pair.toml").write_text('line = ["a", "b"]')
-    a = Steps(run(f"id -u; ip -brief address; touch {rig.root}/escaped; ip netns add more"))
-    rig.model.script = cast(
-        a=lambda r: a(r) if len(a.requests) < 2 else report(), b=lambda _: report()
-    )
-    program = example(rig, "pair.toml", "--model", "opus")
-    await ended(rig, program, 1)
-    assert "The model is opus, on your key, with no budget." in program.out
-    assert "a   -   NO\n" in program.out
-    user, *addresses = a.results[0].splitlines()[1:4]
-    assert [line.split()[0][:4] for line in addresses] == ["lo", "eth0"]
-    if os.geteuid() == 0:  # Anybody else has no other user to become.
-        assert (user, (rig.root / "escaped").exists()) == ("65534", False)
-    assert "10.0.0.2" not in a.requests[0].system
+    out = await ended(rig, example(rig, "pair.toml", "--model", "opus", script="lazy"), 1)
+    assert "The model is opus, on your key, with no budget." in out
+    assert "a   -   NO\n" in out
+    user = "0" if os.geteuid() else "65534"  # Only root has another user to become.
+    assert f"\na: {user} eth0 lo does not know b\n" in out
+    assert user == "0" or not (rig.root / "home" / "escaped").exists()
 
 
 @pytest.mark.parametrize("end", ["budget", "signal"])
 async def test_a_run_that_is_cut_short_says_why_and_removes_what_it_made(rig, end):
     (rig.root / "pair.toml").write_text("line = 2")
-    scripts = {"budget": lambda _: costing(2, run("true")), "signal": lambda _: ApiError(401)}
-    rig.model.script = scripts[end]
     money = ("--price", "2", "10", "--budget", "1", "--minutes", "2")
-    program = example(rig, "pair.toml", *money)
+    program = example(rig, "pair.toml", *money, script="dear" if end == "budget" else "locked")
     await until(lambda: "is parked" in program.out)
     assert ("budget of $1.00 is spent" if end == "budget" else "API error 401") in program.out
     if end == "signal":
