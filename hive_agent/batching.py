@@ -26,11 +26,14 @@ def next_turn(waiting: Sequence[W], max_pending: int, *, notes_too: bool = False
         if on_trial(letter):
             return [letter]
     starter = next((letter for letter in waiting if letter.mail.mode is not Mode.NOTE), None)
-    inbox_size = min(max_pending or MAX_HELD, MAX_HELD)
-    crowded = 2 * len(waiting) >= inbox_size  # Notes must not be able to lock the inbox.
+    crowded = 2 * len(waiting) >= inbox_size(max_pending)  # Or notes could lock the inbox.
     if starter is None and waiting and (crowded or notes_too):
         starter = waiting[0]
     return _gather(waiting, starter.mail.origin, tuple(Mode), starter) if starter else []
+
+
+def inbox_size(max_pending: int) -> int:
+    return min(max_pending or MAX_HELD, MAX_HELD)
 
 
 def on_trial(letter: Waiting) -> bool:

@@ -38,7 +38,7 @@ async def serve(spec: Spec) -> None:
 
         async def talk_to_the_client(toolbox: Toolbox) -> None:
             instructions = prompts.mcp_instructions(spec.name, spec.config.prompt)
-            server = mcp_server(TOOLS, partial(harness.call, toolbox), instructions)
+            server = mcp_server(TOOLS, partial(harness.call, toolbox.only(TOOLS)), instructions)
             lines: Any = _noting_cancels(_lines(sys.stdin.fileno()), harness.on_cancel)
             try:
                 async with stdio_server(lines) as (read, write):

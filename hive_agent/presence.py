@@ -18,7 +18,7 @@ from swarm_wire import __version__, agent_state
 from swarm_wire.agent_inference import Effective
 from swarm_wire.agent_state import Header, TurnState
 from swarm_wire.client.link import Link
-from swarm_wire.codec import encode
+from swarm_wire.codec import encode, mended
 from swarm_wire.errors import SwarmError
 
 _MAX_TEXT_CHARS = 500
@@ -125,9 +125,9 @@ class Presence:
         if problem := self._progress.problem:
             notices.insert(0, f"cannot keep its spend in the broker ({problem}); run `apply`")
         spec = self._spec
-        doubt = why_no_budget_binds(spec.harness, effective.model, spec.config.api)
-        if budget is not None and (doubt := doubt or self._budget_doubt):
-            notices.insert(0, doubt)
+        if budget is not None:
+            unbound = why_no_budget_binds(spec.harness, effective.model, spec.config.api)
+            notices[:0] = filter(None, [unbound or self._budget_doubt])
         runs_on = {"revision": revision, **asdict(effective)} if spec.chooses_model else {}
         return Header(
             agent=self._spec.name,
@@ -151,7 +151,7 @@ class Presence:
 
 
 def _fit(text: str | None) -> str | None:
-    return text[:_MAX_TEXT_CHARS].encode(errors="replace").decode() if text else None
+    return mended(text[:_MAX_TEXT_CHARS]) if text else None
 
 
 @cache

@@ -118,7 +118,8 @@ class Questions:
 
     def _close(self, which: Callable[[Question], bool], how: str, text: str | None = None) -> None:
         parts = self._parts
-        closed = list(filter(which, parts.progress.value.questions))
+        if not (closed := list(filter(which, parts.progress.value.questions))):
+            return
         parts.progress.set_questions([q for q in parts.progress.value.questions if q not in closed])
         for question in closed:
             parts.events.add(

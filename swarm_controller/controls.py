@@ -14,7 +14,7 @@ from swarm_wire.agent_control import (
     Relation,
 )
 from swarm_wire.client.link import Link
-from swarm_wire.codec import decode
+from swarm_wire.codec import decode, mended
 from swarm_wire.errors import InvalidInput, Undecodable
 
 Edit: TypeAlias = Callable[[AgentControl], Mapping[str, object]]
@@ -43,7 +43,7 @@ async def write(link: Link, agent: str, edit: Edit) -> ControlChange:
 
 
 def pausing(reason: str | None) -> Edit:
-    reason = (reason or "").strip().encode(errors="replace").decode()
+    reason = mended((reason or "").strip())
     if len(reason) > MAX_REASON_CHARS:
         raise InvalidInput(f"give a reason of {MAX_REASON_CHARS} characters at most")
     return lambda control: {"paused": True, "pause_reason": reason or control.pause_reason}

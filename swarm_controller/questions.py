@@ -8,6 +8,7 @@ from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_progress import MAX_ANSWER_CHARS, NO, YES, Question, QuestionKind
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link
+from swarm_wire.codec import mended
 from swarm_wire.errors import InvalidInput, SwarmError
 from swarm_wire.names import is_name
 
@@ -74,7 +75,7 @@ async def answer(link: Link, agent: str, question_id: str, text: str) -> str:
 
 
 def typed_answer(question: Question, text: str) -> str:
-    text = text.strip().encode(errors="replace").decode()
+    text = mended(text.strip())
     if not 0 < len(text) <= MAX_ANSWER_CHARS:
         raise InvalidInput(f"an answer has 1 to {MAX_ANSWER_CHARS} characters")
     if question.kind == QuestionKind.PERMISSION:

@@ -21,6 +21,11 @@ def encode(value: object) -> bytes:
     return msgspec.json.encode(value)
 
 
+def mended(text: str) -> str:
+    """JSON and a command line can carry half a character, which could not be encoded."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
 def decode(data: bytes | str, schema: type[T]) -> T:
     """Raises `Undecodable` unless `data` fits `schema`."""
     try:

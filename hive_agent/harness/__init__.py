@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from hive_agent.tools import Definition, ToolResult
 from swarm_wire.agent_inference import Effective
 from swarm_wire.client.sender import Chain
+from swarm_wire.codec import mended
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Outcome:
     """If the turn ended in a report, what it says of the work."""
 
     def __post_init__(self) -> None:
-        self.text = self.text.encode(errors="replace").decode()  # JSON can carry half a character.
+        self.text = mended(self.text)
 
     @property
     def handled(self) -> bool:

@@ -15,6 +15,7 @@ from hive_agent.harness import Ending, Metered, Outcome, Role, Turn, Wants
 from hive_agent.harness.api_calls import IDLE, REPORT_DONE, Calls, not_run, offered
 from hive_agent.harness.api_history import History
 from hive_agent.harness.api_reply import Reply, ToolUse
+from hive_agent.harness.failures import PLAIN_STOPS
 from hive_agent.inbox import MAX_ATTEMPTS
 from hive_agent.journal import Journal
 from hive_agent.spec import Spec
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 
 _MAX_CUTS_IN_A_ROW = 3
 _FAILURES_BEFORE_A_FRESH_START = MAX_ATTEMPTS - 1
-_WHOLE = ("end_turn", "stop_sequence", "tool_use")
 
 
 @dataclass
@@ -54,7 +54,7 @@ class ApiHarness:
     def __init__(self, spec: Spec, journal: Journal, role: Role) -> None:
         self._spec = spec
         self._config = config = spec.config.api
-        self._role = role
+        self._want_a_reason = {t.name for t in role.tools if "reason" in t.schema["properties"]}
         self._system = f"{role.system_prompt}\n\n{prompts.TOOL_LOOP}"
         self._tools = [offered(tool) for tool in (*role.tools, IDLE, REPORT_DONE)]
         self._history = History(journal, role.journal_prefix, config.history_bytes)
@@ -88,7 +88,7 @@ class ApiHarness:
         reply = await endpoint.call(messages, [offered(REPORT_DONE)], on, meter)
         if isinstance(reply, Outcome):
             return reply
-        whole = reply.stop_reason in _WHOLE
+        whole = reply.stop_reason in PLAIN_STOPS
         match reply.calls:
             case [ToolUse(name=REPORT_DONE.name, arguments={"message": str(message)})] if whole:
                 return Outcome(Ending.ANSWERED, message)
@@ -101,7 +101,7 @@ class ApiHarness:
             await self._endpoint.close()
 
     async def _iterate(self, turn: Turn, on: Effective) -> Outcome:
-        history, config, calls = self._history, self._config, Calls(turn, self._role.tools)
+        history, config, calls = self._history, self._config, Calls(turn, self._want_a_reason)
         told, words = [turn.prompt], _Words()
         while self._iterations < config.max_iterations:
             reply = await self._call_the_model(turn, on, told)
@@ -109,7 +109,7 @@ class ApiHarness:
                 return reply
             self._iterations += 1
             words.hear(reply)
-            if reply.stop_reason in _WHOLE:
+            if reply.stop_reason in PLAIN_STOPS:
                 if not reply.calls:
                     return Outcome(Ending.ANSWERED, words.last)
                 if outcome := await calls.run(reply.calls, words.last, history.add_result):

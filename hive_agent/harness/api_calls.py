@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from hive_agent.harness import Ending, Outcome, Turn
@@ -10,6 +10,7 @@ from hive_agent.harness.api_reply import ToolUse
 from hive_agent.tools import Arguments, Definition, ToolError, ToolResult
 from hive_agent.tools.exec import Exec
 from swarm_wire.codec import encode
+from swarm_wire.errors import MailCode
 
 MAX_CALLS = 64
 
@@ -25,14 +26,12 @@ IDLE = Definition(
     "idle",
     "End your turn, since there is nothing to do for now. New mail starts the next.",
     Arguments,
-    "invalid_arguments",
 )
 REPORT_DONE = Definition(
     "report_done",
     "Report that your work is over: `success` says whether it went well, and `message` is your "
     "answer. You then rest until mail wakes you. Call it alone: beside other calls it is ignored.",
     ReportArguments,
-    "invalid_arguments",
 )
 
 
@@ -51,9 +50,10 @@ def not_run(call: ToolUse, why: str) -> ToolResult:
 class Calls:
     """The calls of one turn."""
 
-    def __init__(self, turn: Turn, tools: Sequence[Definition]) -> None:
+    def __init__(self, turn: Turn, want_a_reason: Container[str]) -> None:
+        """`want_a_reason` names the tools that have a `reason` among their own arguments."""
         self._turn = turn
-        self._want_a_reason = {tool.name for tool in tools if "reason" in tool.schema["properties"]}
+        self._want_a_reason = want_a_reason
         self._ids = Counter[str]()
 
     async def run(
@@ -83,7 +83,7 @@ class Calls:
         try:
             if call.arguments is None:
                 advice = "The arguments are not a JSON object. Mend them and call again."
-                raise ToolError("invalid_arguments", advice)
+                raise ToolError(MailCode.INVALID_ARGUMENTS, advice)
             if call.name == IDLE.name:
                 IDLE.parse(arguments)
                 result = "Your turn ends here, unless another call in this response has failed."

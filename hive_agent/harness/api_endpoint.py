@@ -15,7 +15,7 @@ from hive_agent import models
 from hive_agent.harness import Ending, Metered, Outcome
 from hive_agent.harness.api_history import Message
 from hive_agent.harness.api_reply import Reply
-from hive_agent.harness.failures import failure
+from hive_agent.harness.failures import failure, silent_for
 from swarm_host.config_schema import RunConfig
 from swarm_wire.agent_inference import Effective
 from swarm_wire.codec import encode
@@ -108,7 +108,7 @@ class Endpoint:
                         if "type" in event:
                             reply.hear(event)
         except TimeoutError:
-            return Outcome(Ending.OUTAGE, f"the model was silent for {silence:g} s")
+            return silent_for(silence)
         except anthropic.APIStatusError as error:
             return _error_status(error)
         except Exception as error:  # From the network, or from a reply that is not the API's.

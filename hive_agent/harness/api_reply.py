@@ -12,7 +12,7 @@ import msgspec
 
 from hive_agent.harness.api_history import THINKING, Block
 from hive_agent.models import Tokens
-from swarm_wire.codec import decode
+from swarm_wire.codec import decode, mended
 from swarm_wire.errors import Undecodable
 
 _MAX_REPLY_CHARS = 4 * 2**20
@@ -96,7 +96,7 @@ class Reply:
 
     def hear(self, raw: dict[str, Any]) -> None:
         """Raises `ValueError` for an event that makes no sense."""
-        event = msgspec.convert(_without_nulls(_mended(raw)), _Event)
+        event = msgspec.convert(_without_nulls(_all_mended(raw)), _Event)
         if usage := event.usage or (event.message and event.message.usage):
             for name, count in msgspec.structs.asdict(usage).items():
                 setattr(self.tokens, name, max(getattr(self.tokens, name), count or 0))
@@ -155,10 +155,9 @@ def _without_nulls(event: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _mended(value: Any) -> Any:
-    """JSON can carry half a character, which could be neither stored nor sent back."""
+def _all_mended(value: Any) -> Any:
     if isinstance(value, dict):
-        return {_mended(key): _mended(one) for key, one in value.items()}
+        return {_all_mended(key): _all_mended(one) for key, one in value.items()}
     if isinstance(value, list):
-        return [_mended(one) for one in value]
-    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+        return [_all_mended(one) for one in value]
+    return mended(value) if isinstance(value, str) else value

@@ -15,6 +15,7 @@ import claude_agent_sdk as sdk
 from hive_agent.harness import Ending, Outcome, Role, claude_options
 from hive_agent.harness.claude_cost import ClaudeCost
 from hive_agent.harness.claude_exchange import Exchange
+from hive_agent.harness.failures import PLAIN_STOPS, silent_for
 from hive_agent.spec import Spec
 from hive_agent.tools import ToolResult, turn_is_over
 from hive_agent.tools.mcp_server import mcp_server
@@ -28,8 +29,6 @@ logging.getLogger("claude_agent_sdk").setLevel(logging.CRITICAL)
 _MAX_UNREAD = 256
 _PROBE_EVERY_SECONDS = 5
 _FROZEN_SECONDS = 30
-# After any other stop it calls the model again, with no tool boundary to halt it at.
-_PLAIN_STOPS = ("end_turn", "stop_sequence", "tool_use")
 
 
 class CannotStart(Exception):
@@ -153,7 +152,7 @@ class ClaudeProcess:
                 ending = Ending.FAILED if exchange and exchange.heard_anything else Ending.OUTAGE
                 self._hung = Outcome(ending, f"Claude Code did not respond for {patience:g} s")
             elif exchange and not exchange.running_tools and quiet > silence:
-                self._hung = Outcome(Ending.OUTAGE, f"the model was silent for {silence:g} s")
+                self._hung = silent_for(silence)
         if self._hung:
             _log.warning("%s: %s; ending the process", self._role.name, self._hung.text)
             self.alive = False
@@ -176,7 +175,8 @@ class ClaudeProcess:
             if isinstance(message, sdk.StreamEvent):
                 # Now, and not after the tools: other conversations go on spending meanwhile.
                 await self.cost.charge_so_far(meter)
-                if meter.must_halt and _stop_reason(message) not in _PLAIN_STOPS:
+                # After any other stop it calls the model again, with no boundary to halt it at.
+                if meter.must_halt and _stop_reason(message) not in PLAIN_STOPS:
                     return Outcome(Ending.HALTED)
             elif isinstance(message, sdk.ResultMessage):
                 self.cost.charge_result(message, self._client.options.model or "", meter)

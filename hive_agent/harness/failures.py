@@ -6,6 +6,9 @@ from datetime import UTC, datetime
 
 from hive_agent.harness import Ending, Outcome
 
+PLAIN_STOPS = ("end_turn", "stop_sequence", "tool_use")
+"""The stop reasons of a reply that is whole."""
+
 _MAX_TEXT_CHARS = 2000
 _NOT_THE_MAIL = (401, 402, 403, 404, 408, 429)
 # The API calls an account's spending limit a bad request.
@@ -30,6 +33,10 @@ def failure(
         resets_at = _reset_named_in(text) or resets_at
         return Outcome(Ending.OUTAGE, text, resets_at=resets_at, no_such_model=status == 404)
     return Outcome(Ending.FAILED, text)
+
+
+def silent_for(seconds: float) -> Outcome:
+    return Outcome(Ending.OUTAGE, f"the model was silent for {seconds:g} s")
 
 
 def after_overflow(outcome: Outcome, *, was_fresh: bool) -> Outcome:

@@ -106,7 +106,7 @@ class McpHarness:
         try:
             if name == _WAIT.name:
                 return await self._wait_for_mail(_WAIT.parse(arguments))
-            return await self._reach_out(toolbox.only(TOOLS), name, arguments, call_id)
+            return await self._reach_out(toolbox, name, arguments, call_id)
         except ToolError as error:
             return error.result(name)
 

@@ -1,5 +1,6 @@
 """Mail within the tree. It meets the guards that the broker would apply, and the relation rules."""
 
+from hive_agent.batching import inbox_size
 from hive_agent.parts import Parts
 from hive_agent.subagents import policy
 from hive_agent.subagents.running import Subagents
@@ -8,7 +9,7 @@ from hive_agent.tools import Call
 from swarm_wire import guards
 from swarm_wire.agent_control import Relation
 from swarm_wire.agent_events import EventType
-from swarm_wire.agent_mail import MAX_HELD, Mail, Mode, Receipt, RecipientState
+from swarm_wire.agent_mail import Mail, Mode, Receipt, RecipientState
 from swarm_wire.client.ledger import Sent, earlier_try
 from swarm_wire.errors import MailCode, MailRefused
 from swarm_wire.names import listed, suggest
@@ -65,7 +66,7 @@ class TreeMail:
 
     def _check_caps(self, sender: str, to: str, mail: Mail) -> None:
         control, letters = self._parts.settings.control.value, self._tree.inboxes[to].letters
-        if len(letters) >= min(control.max_pending or MAX_HELD, MAX_HELD):
+        if len(letters) >= inbox_size(control.max_pending):
             raise guards.inbox_full(to)
         lane = (sender, mail.mode.kind)
         in_flight = sum((letter.sender, letter.mail.mode.kind) == lane for letter in letters)

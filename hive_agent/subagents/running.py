@@ -68,9 +68,8 @@ class Subagents:
                 return subagent
         if call.subagent and tree.subagents[parent].end is End.STOPPED:
             raise ToolError(SubagentCode.UNKNOWN_SUBAGENT, "You were stopped. End your turn.")
-        depth = tree.subagents[parent].depth + 1 if call.subagent else 1
         most = parts.settings.inference.value.max_subagents
-        policy.check_start(len(self._running), most, depth, call.rounds + 1)
+        policy.check_start(len(self._running), most, tree.depth_below(parent), call.rounds + 1)
         model = policy.choose_model(model, call.model, parts.settings.subagent_models)
         if not tree.make_room(busy=self._running.__contains__):
             advice = (

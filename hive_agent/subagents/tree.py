@@ -79,6 +79,9 @@ class Tree:
     def parent_of(self, member: str) -> str | None:
         return None if member == self.root else self.subagents[member].parent
 
+    def depth_below(self, member: str) -> int:
+        return 1 if member == self.root else self.subagents[member].depth + 1
+
     def below(self, member: str) -> Iterator[Subagent]:
         """Each before its own children."""
         for subagent in list(self.subagents.values()):
@@ -93,7 +96,7 @@ class Tree:
     def add(self, parent: str, model: str, task: Mail) -> Subagent:
         number = (self._journal.load(_COUNT, int) or 0) + 1
         self._journal.save(_COUNT, number)
-        depth = 1 if parent == self.root else self.subagents[parent].depth + 1
+        depth = self.depth_below(parent)
         # No agent's name has a slash.
         handle, excerpt = f"{self.root}/{number}", task.body[:_TASK_CHARS]
         subagent = Subagent(number, handle, parent, depth, model, task.origin, excerpt, task.id)

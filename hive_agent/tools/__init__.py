@@ -9,7 +9,7 @@ import msgspec
 from hive_agent.questions import Asker
 from swarm_wire import envelope
 from swarm_wire.client.sender import Chain
-from swarm_wire.codec import encode
+from swarm_wire.codec import encode, mended
 from swarm_wire.errors import MailCode
 
 
@@ -22,7 +22,7 @@ class Definition:
     name: str
     description: str
     arguments: type[Arguments]
-    bad_arguments: str
+    bad_arguments: str = MailCode.INVALID_ARGUMENTS
     """The error code for arguments that do not fit."""
 
     @property
@@ -108,6 +108,4 @@ class Toolbox:
 
 def _safe(result: ToolResult) -> ToolResult:
     """Results hold what others wrote, which must no more open an envelope here than in mail."""
-    return ToolResult(
-        envelope.defuse(result.text.encode(errors="replace").decode()), result.is_error
-    )
+    return ToolResult(envelope.defuse(mended(result.text)), result.is_error)

@@ -13,7 +13,6 @@ _DESCRIPTION = """\
 Put a `question` to the person who runs this swarm, and wait for the answer, which may take \
 minutes. Ask only for a decision that is theirs to make, and say all that they need to make it. \
 `options` are answers to choose from; they may give another. No answer in time means no."""
-_INVALID = "invalid_arguments"
 
 Option = Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
 
@@ -24,14 +23,14 @@ class AskArguments(Arguments):
 
 
 class AskOperator:
-    definition: ClassVar = Definition("ask_operator", _DESCRIPTION, AskArguments, _INVALID)
+    definition: ClassVar = Definition("ask_operator", _DESCRIPTION, AskArguments)
 
     def __init__(self, parts: Parts) -> None:
         self._questions = parts.questions
 
     async def call(self, arguments: AskArguments, call: Call) -> dict[str, object]:
         if not arguments.question.strip():
-            raise ToolError(_INVALID, "The question is blank. Ask something.")
+            raise ToolError(self.definition.bad_arguments, "The question is blank. Ask something.")
         try:
             answer = await self._questions.ask(
                 QuestionKind.QUESTION,

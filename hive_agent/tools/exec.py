@@ -21,7 +21,7 @@ class ExecArguments(Arguments):
 
 
 class Exec:
-    definition: ClassVar = Definition("exec", _DESCRIPTION, ExecArguments, "invalid_arguments")
+    definition: ClassVar = Definition("exec", _DESCRIPTION, ExecArguments)
 
     def __init__(self, spec: Spec) -> None:
         self._spec = spec

@@ -29,9 +29,7 @@ class FunctionTool:
             raise InvalidInput(f"the tool {name} needs a docstring, which tells the model its use")
         self._function = function
         try:
-            self.definition = Definition(
-                name, description, _arguments(function), "invalid_arguments"
-            )
+            self.definition = Definition(name, description, _arguments(function))
             encode(self.definition.schema)
         except (TypeError, NameError) as error:
             raise InvalidInput(f"the tool {name} has unfit parameters: {error}") from None

@@ -14,7 +14,7 @@ from swarm_wire.agent_events import Batch, Event, EventType
 from swarm_wire.agent_mail import Ask, Content, Mail
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import store
-from swarm_wire.codec import encode
+from swarm_wire.codec import encode, mended
 from swarm_wire.errors import MailRefused, SwarmError
 
 _MAX_WAITING = 10_000
@@ -98,4 +98,4 @@ class EventLog:
 def _fit(text: str) -> str:
     if len(text) > agent_events.MAX_TEXT_CHARS:
         text = text[: agent_events.MAX_TEXT_CHARS - 1] + "…"
-    return text if text.isascii() else text.encode(errors="replace").decode()
+    return mended(text)
