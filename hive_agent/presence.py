@@ -144,6 +144,7 @@ class Presence:
             budget_usd=budget,
             max_subagents=settings.inference.value.max_subagents,
             subagent_models=settings.subagent_models,
+            clock_skew_seconds=self._link.clock_skew_seconds or None,
             **runs_on,
             **self._facts,
             **_machine_facts(),

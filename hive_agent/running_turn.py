@@ -15,7 +15,7 @@ from hive_agent.parts import Parts
 from hive_agent.questions import Asker, NoAnswer
 from hive_agent.tools import Call, Toolbox, ToolResult, turn_is_over
 from swarm_wire import envelope
-from swarm_wire.agent_events import EventType
+from swarm_wire.agent_events import MAX_RESULT_CHARS, EventType
 from swarm_wire.agent_inference import Effective
 from swarm_wire.agent_mail import Origin
 from swarm_wire.agent_progress import MAX_QUESTION_CHARS, NO, YES, QuestionKind
@@ -90,10 +90,20 @@ class RunningTurn:
             return None if answer == YES else f"Permission was denied. The operator said: {answer}"
         return "The turn is over."
 
+    def saw_text(self, text: str) -> None:
+        if text.strip():
+            self.log(EventType.SAID, text=text)
+
     def saw_tool_call(
-        self, name: str, arguments: Mapping[str, Any], reason: str | None = None
+        self, name: str, arguments: Mapping[str, Any], call_id: str, reason: str | None = None
     ) -> None:
-        self.log(EventType.TOOL_CALL, tool=name, text=repr(arguments), reason=reason)
+        text = json.dumps(arguments, ensure_ascii=False)
+        self.log(EventType.TOOL_CALL, tool=name, text=text, call=call_id, reason=reason)
+
+    def saw_tool_result(self, call_id: str, result: ToolResult) -> None:
+        text = result.text[:MAX_RESULT_CHARS] + "…" * (len(result.text) > MAX_RESULT_CHARS)
+        code = "error" if result.is_error else None
+        self.log(EventType.TOOL_RESULT, call=call_id, code=code, text=text)
 
     def warn(self, code: str, text: str) -> None:
         self.log(EventType.WARNING, code=code, text=text)

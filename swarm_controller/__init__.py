@@ -19,6 +19,7 @@ from swarm_controller.questions import OpenQuestion
 from swarm_controller.schedules import ScheduleEntry
 from swarm_controller.settings import Change, NotInEffect, Revision, Settings
 from swarm_controller.status import AgentStatus
+from swarm_controller.transcripts import Transcript
 
 if TYPE_CHECKING:
     from swarm_controller.membership import Enrolment, Membership, UnreadMail
@@ -42,6 +43,7 @@ __all__ = [
     "ScheduleEntry",
     "Settings",
     "Spend",
+    "Transcript",
     "UnreadMail",
 ]
 

@@ -39,12 +39,16 @@ class Access:
     def url(self) -> str:
         return self.given_url.strip() if self.given_url else self.swarm.url()
 
+    def link(self, key_file: Path | None = None) -> Link:
+        """One that is not connected yet."""
+        self.url()  # Where no swarm was ever started, say that, and not that a key is missing.
+        seed = read_seed(key_file or self.key_file)
+        return Link(self.url, seed, name="controller", inbox="_INBOX")
+
     @asynccontextmanager
     async def connect(self, key_file: Path | None = None) -> AsyncIterator[Link]:
         """Fails at once if the broker is away. After that, it outlives a restart of the broker."""
-        self.url()  # Where no swarm was ever started, say that, and not that a key is missing.
-        seed = read_seed(key_file or self.key_file)
-        link = Link(self.url, seed, name="controller", inbox="_INBOX")
+        link = self.link(key_file)
         await link.connect()
         try:
             async with in_background(link.keep):

@@ -11,6 +11,7 @@ import anyio
 from swarm_controller import (
     controls,
     dead_letters,
+    headers,
     interrupts,
     limits,
     logs,
@@ -21,6 +22,7 @@ from swarm_controller import (
     selection,
     settings,
     status,
+    transcripts,
 )
 from swarm_controller.connection import Access
 from swarm_controller.controls import ControlChange
@@ -35,14 +37,14 @@ from swarm_controller.schedules import ScheduleEntry
 from swarm_controller.selection import EVERYONE, Agents
 from swarm_controller.settings import Change, Revision, Settings
 from swarm_controller.status import AgentStatus
+from swarm_controller.transcripts import Transcript
 from swarm_wire import agent_control, guards
 from swarm_wire.agent_answer import Answer
 from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_inference import MAX_SUBAGENTS, Effort, typed_effort, typed_model
 from swarm_wire.agent_mail import Mode, Origin, Receipt
 from swarm_wire.agent_state import Header
-from swarm_wire.client.background import in_background
-from swarm_wire.client.event_log import EventLog
+from swarm_wire.client.event_log import EventLog, kept_log
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.key_file import read_seed
 from swarm_wire.client.link import Link
@@ -58,10 +60,10 @@ class Controller:
     or a list of those. It raises only `SwarmError`, and on bad input it changes nothing.
     """
 
-    def __init__(self, link: Link, secret: str) -> None:
+    def __init__(self, link: Link, events: EventLog, secret: str) -> None:
         self._link = link
         self._roster = Roster(link)
-        self._events = EventLog(link, OPERATOR)
+        self._events = events
         self._mail = OperatorMail(link, self._roster, self._events, secret)
 
     @classmethod
@@ -75,13 +77,8 @@ class Controller:
     ) -> AsyncIterator[Self]:
         """Arguments default to `SWARM_DIR`, `SWARM_URL` and `SWARM_KEY_FILE`, as the flags do."""
         access = Access.find(swarm_dir, url, key_file)
-        async with access.connect() as link:
-            controller = cls(link, read_seed(access.key_file))
-            try:
-                async with in_background(controller._events.run):
-                    yield controller
-            finally:
-                await controller._events.close()
+        async with access.connect() as link, kept_log(link, OPERATOR) as events:
+            yield cls(link, events, read_seed(access.key_file))
 
     async def agents(self, agents: Agents | None = None) -> list[str]:
         """The names that `agents` stands for; with none, all there are."""
@@ -92,6 +89,17 @@ class Controller:
 
     async def status(self, agents: Agents | None = None) -> list[AgentStatus]:
         return await status.read(self._link, self._roster, await self.agents(agents))
+
+    async def watch(self, agents: Agents | None = None) -> AsyncGenerator[Header, None]:
+        """Each agent's last header, and then every new one, through restarts of the broker.
+
+        An agent whose heartbeat stops gets one that says `offline`. With no `agents`, those that
+        are added later are included.
+        """
+        names = None if agents is None else await self.agents(agents)
+        async with aclosing(headers.follow(self._link, names)) as followed:
+            async for header in followed:
+                yield header
 
     # What agents run on
 
@@ -298,9 +306,18 @@ class Controller:
             async for entry in entries:
                 yield entry
 
-    async def dead_letters(self, agents: Agents | None = None) -> list[DeadMail]:
+    async def transcript(
+        self, agent: str, *, before: int | None = None, after: int | None = None
+    ) -> Transcript:
+        """An agent's latest events, or those next to an earlier page's `before` or `after`."""
+        return await transcripts.read(self._link, await self._one(agent), before, after)
+
+    async def dead_letters(
+        self, agents: Agents | None = None, *, most: int | None = None
+    ) -> list[DeadMail]:
+        """The oldest first."""
         names = None if agents is None else await self.agents(agents)
-        return await dead_letters.find(self._link, names)
+        return await dead_letters.find(self._link, names, most)
 
     async def dead_letter(self, number: int) -> DeadMail:
         return await dead_letters.get(self._link, number)

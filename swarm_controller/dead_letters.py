@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 import msgspec
 
@@ -40,14 +41,23 @@ class DeadMail:
     def text(self) -> str:
         return self.mail.body if self.mail else self.payload.decode(errors="backslashreplace")
 
+    def to_json(self) -> dict[str, Any]:
+        about = {"id": self.id, "agent": self.agent, "from": self.sender, "at": self.at}
+        content = {"mail": self.mail} if self.mail else {"payload": self.payload}
+        flat: dict[str, Any] = msgspec.to_builtins(about | {"reason": self.reason} | content)
+        return flat
 
-async def find(link: Link, agents: list[str] | None) -> list[DeadMail]:
-    found = [
-        _open(stored)
-        for agent in agents or ["*"]
-        async for stored in jetstream.walk(link, agent_dead.STREAM, agent_dead.subject(agent))
-    ]
-    return sorted(found, key=lambda dead: dead.id)
+
+async def find(link: Link, agents: list[str] | None, most: int | None = None) -> list[DeadMail]:
+    """The oldest first."""
+    found: list[DeadMail] = []
+    for agent in agents or ["*"]:
+        own = 0
+        async for stored in jetstream.walk(link, agent_dead.STREAM, agent_dead.subject(agent)):
+            found.append(_open(stored))
+            if (own := own + 1) == most:
+                break
+    return sorted(found, key=lambda dead: dead.id)[:most]
 
 
 async def get(link: Link, number: int) -> DeadMail:

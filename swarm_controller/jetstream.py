@@ -1,6 +1,6 @@
 """JetStream's management API, which only the controller's key can reach."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -17,6 +17,9 @@ _CHANGE_SECONDS = 15  # A change waits for the disk, maybe behind many others.
 
 class StreamState(Payload, frozen=True):
     messages: int = 0
+    first_seq: int = 0
+    last_seq: int = 0
+    first_ts: datetime | None = None
     consumer_count: int = 0
     subjects: dict[str, int] | None = None
 
@@ -110,9 +113,8 @@ async def get(link: Link, stream: str, **which: str | int) -> Stored | None:
     return Stored(message.subject, message.seq, message.time, message.data, deleted)
 
 
-async def walk(link: Link, stream: str, subject: str) -> AsyncIterator[Stored]:
-    """Every message on `subject`, oldest first, at one request each."""
-    seq = 1
+async def walk(link: Link, stream: str, subject: str, seq: int = 1) -> AsyncGenerator[Stored, None]:
+    """Every message on `subject` from `seq` on, oldest first, at one request each."""
     while stored := await get(link, stream, seq=seq, next_by_subj=subject):
         yield stored
         seq = stored.seq + 1

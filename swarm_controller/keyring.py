@@ -43,3 +43,13 @@ def public_keys(swarm: SwarmDir, config: SwarmConfig) -> PublicKeys:
             for name, observer in config.observers.items()
         },
     )
+
+
+def key_files(swarm: SwarmDir, config: SwarmConfig) -> list[Path]:
+    """Those that the directory should hold."""
+    return [
+        swarm.controller_key,
+        swarm.system_key,
+        *(swarm.agent_key(name) for name, one in config.agents.items() if not one.public_key),
+        *(swarm.observer_key(name) for name, one in config.observers.items() if not one.public_key),
+    ]

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 _TIGHTEN_SECONDS = 0.5
+_ANY = "*"
 _SWARM_WIDE = ("max_body_bytes", "max_hops")
 
 
@@ -66,9 +67,9 @@ async def inherit(link: Link, agent: str) -> None:
     await buckets.rewrite(link, BUCKET, agent, lambda own: template if own == b"{}" else own)
 
 
-async def tighten_forever(link: Link, loose: Iterable[str]) -> None:
-    """Lowers the caps of loose mailboxes as they drain."""
-    todo, changed, roster = set(loose), asyncio.Event(), Roster(link)
+async def tighten_forever(link: Link, loose: Iterable[str] | None) -> None:
+    """Lowers the caps of loose mailboxes as they drain. With None, any may be loose."""
+    todo, changed, roster = {_ANY} if loose is None else set(loose), asyncio.Event(), Roster(link)
 
     async def on_write(message: "Msg") -> None:
         todo.add(message.subject.rpartition(".")[2])
@@ -83,7 +84,8 @@ async def tighten_forever(link: Link, loose: Iterable[str]) -> None:
             batch = set(todo)
             todo -= batch
             try:
-                for agent in batch & (await roster.directory()).agents.keys():
+                agents = (await roster.directory()).agents.keys()
+                for agent in agents if _ANY in batch else batch & agents:
                     if await mailboxes.shape(link, agent):
                         todo.add(agent)
             except SwarmError as error:

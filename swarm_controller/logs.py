@@ -59,13 +59,17 @@ async def read(
             await anyio.sleep(0.25)
 
 
+def events_in(batch: bytes) -> list[Event]:
+    try:
+        return decode(batch, Batch).events
+    except Undecodable:
+        return []
+
+
 def _entries(message: "Msg", agents: list[str] | None) -> list[LogEntry]:
     """Of the operator's events, only those about `agents`."""
     agent = message.subject.partition(".")[2]
-    try:
-        events = decode(message.data, Batch).events
-    except Undecodable:
-        return []
+    events = events_in(message.data)
     if agent == OPERATOR and agents:
         events = [event for event in events if event.to in agents]
     return [LogEntry(agent, event) for event in events]

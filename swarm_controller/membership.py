@@ -1,19 +1,16 @@
 """Who is in the swarm: `swarm.toml`, the keys, and making the broker match them."""
 
 import os
-import time
 from collections.abc import AsyncIterator, Iterable
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import anyio
-
 from swarm_controller import jetstream, mailboxes, provisioning, selection
 from swarm_controller.broker import config as broker_config
-from swarm_controller.broker.reload import ConfigDiffers, reload_accounts
+from swarm_controller.broker.system import ConfigDiffers, reload_accounts
 from swarm_controller.config_edit import NEW_FILE, save, with_member, without_member
 from swarm_controller.connection import Access
 from swarm_controller.keyring import PublicKeys, public_keys
@@ -21,7 +18,7 @@ from swarm_controller.provisioning import Applied
 from swarm_host.config import config_text, parse_config, validate
 from swarm_host.config_schema import AgentConfig, ObserverConfig, SwarmConfig
 from swarm_host.files import write_text
-from swarm_host.locks import Locked, locked
+from swarm_host.locks import Locked, locked, locked_within
 from swarm_wire import agent_mail
 from swarm_wire.errors import BrokerAway, InvalidInput, SwarmError
 from swarm_wire.names import typed_name
@@ -73,12 +70,12 @@ class Membership:
             if (config.broker.port if port is None else port) == 0:
                 with suppress(BrokerAway):  # Once chosen it stays, since a broker may be on it.
                     port = urlsplit(self._swarm.url()).port
-            address = broker_config.Address.choose(config.broker, port)
+            address = broker_config.choose_address(config.broker, port)
             accounts = broker_config.accounts(config.directory(), self._keys(config))
             if not text:
                 save(self._swarm.config, NEW_FILE)
             with suppress(Locked), locked(self._swarm.up_lock, "`up` has a broker of its own"):
-                write_text(self._swarm.url_file, address.url)
+                write_text(self._swarm.url_file, address.url("nats"))
             return broker_config.server(self._swarm, config.broker, address) + accounts.text
 
     async def add_agent(
@@ -205,15 +202,6 @@ class Membership:
                 f"members are changed where swarm.toml and the keys are, which is not "
                 f"{self._swarm.root}; run this there, or give --dir"
             )
-        give_up = time.monotonic() + _LOCK_SECONDS
         complaint = "another command is still changing the membership; try again"
-        with ExitStack() as stack:
-            while True:
-                try:
-                    stack.enter_context(locked(self._swarm.membership_lock, complaint))
-                    break
-                except Locked:
-                    if time.monotonic() > give_up:
-                        raise
-                    await anyio.sleep(0.02)
+        async with locked_within(_LOCK_SECONDS, self._swarm.membership_lock, complaint):
             yield

@@ -112,6 +112,11 @@ async def provision(link: Link, directory: Directory) -> Applied:
     )
 
 
+def fixed_streams(directory: Directory) -> list[dict[str, Any]]:
+    """The config of each stream but the mailboxes, whose caps follow their agents' limits."""
+    return [*_SHARED_STREAMS, *map(_answer_stream, directory.agents)]
+
+
 async def erase(link: Link, agent: str) -> None:
     """Drops all that the broker has of an agent, but its dead letters and its events."""
     for bucket in (agent_inference.BUCKET, agent_control.BUCKET, agent_schedules.BUCKET):

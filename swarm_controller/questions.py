@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
+
+import msgspec
 
 from swarm_controller import controls, mailboxes, progress
 from swarm_wire.agent_control import AgentControl
@@ -20,6 +23,9 @@ _NO = (NO, "n", "deny")
 class OpenQuestion:
     agent: str
     question: Question
+
+    def to_json(self) -> dict[str, Any]:
+        return {"agent": self.agent, **msgspec.to_builtins(self.question)}
 
 
 def agent_of(question_id: str) -> str:

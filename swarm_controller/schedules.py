@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import TypeAlias
+from typing import Any, TypeAlias
 from zoneinfo import ZoneInfo, available_timezones
 
 import msgspec
@@ -37,6 +37,11 @@ class ScheduleEntry:
     last_fired: datetime | None
     next: datetime | None
     """In the past if it is due and not yet handled. None if it is over."""
+
+    def to_json(self) -> dict[str, Any]:
+        flat: dict[str, Any] = msgspec.to_builtins(self)
+        schedule = flat.pop("schedule") | {"tz": self.schedule.tz}
+        return {"agent": self.agent, "name": self.name, **schedule, **flat}
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from swarm_controller import jetstream, mailboxes, progress, settings
 from swarm_controller.jetstream import StreamInfo
 from swarm_wire import agent_dead, agent_mail
 from swarm_wire.agent_control import AgentControl
-from swarm_wire.agent_inference import AgentInference
+from swarm_wire.agent_inference import AgentInference, Source
 from swarm_wire.agent_progress import day_of
 from swarm_wire.agent_state import Header
 from swarm_wire.client.fan_out import fan_out
@@ -32,6 +32,20 @@ class AgentStatus:
     """Unlike the header's, this is right for an agent that has been offline since yesterday."""
     requested_budget_usd: float | None
     requested_pause: bool
+
+    @property
+    def not_in_effect(self) -> list[str]:
+        """Those of `model` and `effort` in which the header differs from what was requested."""
+        header, requested = self.header, self.requested
+        settings = {
+            "model": (requested.model, header.model, header.model_source),
+            "effort": (requested.effort, header.effort, header.effort_source),
+        }
+        return [
+            name
+            for name, (wanted, effective, source) in settings.items()
+            if wanted != (effective if source is Source.SWARM else None)
+        ]
 
     def to_json(self) -> dict[str, Any]:
         """The header's fields, with the others beside them."""

@@ -85,6 +85,8 @@ def _table_at(where: list[str]) -> type[BaseModel]:
     match where:
         case ["broker"]:
             return schema.BrokerConfig
+        case ["dashboard"]:
+            return schema.DashboardConfig
         case ["observers", _]:
             return schema.ObserverConfig
         case ["agents", _]:

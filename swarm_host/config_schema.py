@@ -69,6 +69,15 @@ def _host(text: str) -> str:
     return str(ipaddress.ip_address("127.0.0.1" if _word(text) == "localhost" else text.strip()))
 
 
+def _origin(text: str) -> str:
+    """Spelt as a browser spells it in `Origin`."""
+    url = text.strip().lower().removesuffix("/")
+    if not re.fullmatch(r"https?://([a-z0-9_.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?", url):
+        raise ValueError(f"{text[:80]!r} is not like https://swarm.example.org, with no path")
+    return url.removesuffix(":443" if url.startswith("https") else ":80")
+
+
+Port = Annotated[int, Field(ge=0, le=65535)]
 Text = Annotated[str, AfterValidator(_no_nul)]
 PathText = Annotated[str, _matching(r"[^\x00-\x1f]+", "a path")]
 Model = Annotated[str, AfterValidator(typed_model)]
@@ -87,12 +96,8 @@ class _Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
 
-class BrokerConfig(_Table):
+class _Listener(_Table):
     host: Annotated[str, AfterValidator(_host)] = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65535)] = 4222
-    sync_interval: Annotated[
-        str, BeforeValidator(_word), _matching(r"always|[1-9]\d{0,5}(ms|s|m)", '"always" or "2m"')
-    ] = "always"
     allow_plaintext: bool = False
 
     @model_validator(mode="after")
@@ -103,6 +108,18 @@ class BrokerConfig(_Table):
                 "if you trust that network, set allow_plaintext = true"
             )
         return self
+
+
+class BrokerConfig(_Listener):
+    port: Port = 4222
+    sync_interval: Annotated[
+        str, BeforeValidator(_word), _matching(r"always|[1-9]\d{0,5}(ms|s|m)", '"always" or "2m"')
+    ] = "always"
+
+
+class DashboardConfig(_Listener):
+    port: Port | None = None
+    url: Annotated[str, AfterValidator(_origin)] | None = None
 
 
 class McpServer(_Table):
@@ -209,6 +226,7 @@ class ObserverConfig(_Table):
 class SwarmConfig(_Table):
     version: Literal[1] = 1
     broker: BrokerConfig = BrokerConfig()
+    dashboard: DashboardConfig = DashboardConfig()
     agents: dict[Annotated[str, AfterValidator(check_name)], AgentConfig] = {}
     observers: dict[
         Annotated[str, AfterValidator(partial(check_name, what="observer"))], ObserverConfig

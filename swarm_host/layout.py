@@ -88,6 +88,10 @@ class SwarmDir:
     def membership_lock(self) -> Path:
         return self.broker / "membership.lock"
 
+    @property
+    def dashboard(self) -> Path:
+        return self.root / "dashboard"
+
     def harness_dir(self, agent: str) -> Path:
         return self.root / "harness" / agent
 
@@ -97,7 +101,7 @@ class SwarmDir:
     @property
     def private(self) -> list[Path]:
         """What no model may touch, even if its workdir holds the whole swarm."""
-        return [self.config, self.keys, self.broker, self.root / "harness"]
+        return [self.config, self.keys, self.broker, self.dashboard, self.root / "harness"]
 
     def resolve(self, path: str) -> Path:
         """A path as `swarm.toml` means it."""

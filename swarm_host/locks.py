@@ -2,9 +2,12 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
+
+import anyio
 
 from swarm_host.files import make_private_dir
 from swarm_wire.errors import SwarmError
@@ -27,3 +30,31 @@ def locked(path: Path, complaint: str) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+@asynccontextmanager
+async def locked_within(seconds: float, path: Path, complaint: str) -> AsyncIterator[None]:
+    """Waits that long for another to let go."""
+    give_up = time.monotonic() + seconds
+    with ExitStack() as stack:
+        while True:
+            try:
+                stack.enter_context(locked(path, complaint))
+                break
+            except Locked:
+                if time.monotonic() > give_up:
+                    raise
+                await anyio.sleep(0.02)
+        yield
+
+
+def is_locked(path: Path) -> bool:
+    """It takes a shared lock for a moment, so the holder must come by `locked_within`."""
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False

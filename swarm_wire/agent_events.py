@@ -17,6 +17,8 @@ STREAM = "AGENT_EVENTS"
 MAX_AGE_SECONDS = 14 * 24 * 3600
 MAX_BYTES = 256 * 2**20
 MAX_TEXT_CHARS = 2000
+MAX_RESULT_CHARS = 500
+"""Results are many and long, and would soon push all else out of the history."""
 
 
 def subject(agent: str) -> str:
@@ -31,7 +33,9 @@ class EventType(StrEnum):
     DEAD = "dead"
     DROPPED = "dropped"
     TURN_STARTED = "turn_started"
+    SAID = "said"
     TOOL_CALL = "tool_call"
+    TOOL_RESULT = "tool_result"
     MODEL_FALLBACK = "model_fallback"
     WARNING = "warning"
     REPORTED = "reported"
@@ -66,6 +70,8 @@ class Event(Payload, frozen=True):
     """What a turn, or an answer to an ask, has cost."""
     reason: str | None = None
     """Why the model says that it called a tool."""
+    call: str | None = None
+    """The same in a tool's call and in its result."""
 
 
 class Batch(Payload, frozen=True):

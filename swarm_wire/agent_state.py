@@ -85,6 +85,8 @@ class Header(Payload, frozen=True):
     """How many are waiting for a person."""
     schedules: int | None = None
     next_firing: datetime | None = None
+    clock_skew_seconds: int | None = None
+    """How far its machine's clock is ahead of the broker's, if that is a second or more."""
 
     @property
     def in_turn(self) -> bool:

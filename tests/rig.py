@@ -171,7 +171,15 @@ class Rig:
 
     async def up(self, *arguments, **environment):
         up = self.background(
-            "up", "--port", "0", "--nats-server", self.nats_server, *arguments, **environment
+            "up",
+            "--port",
+            "0",
+            "--http-port",
+            "0",
+            "--nats-server",
+            self.nats_server,
+            *arguments,
+            **environment,
         )
         await until(lambda: up.out or not up.running)
         assert up.running, up.err

@@ -110,10 +110,15 @@ class Turn(Protocol):
     async def refuses(self, tool: str, arguments: Mapping[str, Any]) -> str | None:
         """Asks a person to allow a call. Unless they do, it returns what to tell the model."""
 
+    def saw_text(self, text: str) -> None:
+        """Logs what the model says beside its calls."""
+
     def saw_tool_call(
-        self, name: str, arguments: Mapping[str, Any], reason: str | None = None
+        self, name: str, arguments: Mapping[str, Any], call_id: str, reason: str | None = None
     ) -> None:
         """Logs a call of any tool."""
+
+    def saw_tool_result(self, call_id: str, result: ToolResult) -> None: ...
 
     def warn(self, code: str, text: str) -> None:
         """Logs something that did not go as the model meant it to."""

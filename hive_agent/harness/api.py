@@ -112,6 +112,7 @@ class ApiHarness:
             if reply.stop_reason in PLAIN_STOPS:
                 if not reply.calls:
                     return Outcome(Ending.ANSWERED, words.last)
+                turn.saw_text(reply.text)
                 if outcome := await calls.run(reply.calls, words.last, history.add_result):
                     return outcome
                 told = []

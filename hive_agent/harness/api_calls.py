@@ -72,6 +72,8 @@ class Calls:
                 result, ending = await self._run_one(call, said)
                 outcome = ending or outcome
             record(result)
+            if not stopped:
+                self._turn.saw_tool_result(call.id, result)
             any_failed |= result.is_error
             if result.is_error and call.name == Exec.definition.name:
                 stopped = stopped or "An `exec` before it in the same response failed."
@@ -113,5 +115,5 @@ class Calls:
         arguments = dict(call.arguments or {})
         take = arguments.get if call.name in self._want_a_reason else arguments.pop
         reason = str(take("reason", None) or "") or None
-        self._turn.saw_tool_call(call.name, arguments, reason)
+        self._turn.saw_tool_call(call.name, arguments, call.id, reason)
         return arguments, reason

@@ -9,6 +9,7 @@ import claude_agent_sdk as sdk
 
 from hive_agent.harness import Ending, Metered, Outcome, Turn
 from hive_agent.harness.failures import failure
+from hive_agent.tools import ToolResult
 
 _MAX_UUIDS_LISTED = 64
 # With any other error the request itself was sound.
@@ -33,6 +34,8 @@ class Exchange:
     fell_back_to: str | None = None
     _answers: list[str] = field(default_factory=list)
     _said: str = ""
+    _unlogged: str = ""
+    """Text is the answer unless a call follows it."""
     _api_error: str | None = None
     _session: str | None = None
     _last_entry: str | None = None
@@ -50,9 +53,7 @@ class Exchange:
         elif isinstance(message, sdk.AssistantMessage):
             self._on_assistant(message)
         elif isinstance(message, sdk.UserMessage):
-            results = (block for block in message.content if isinstance(block, sdk.ToolResultBlock))
-            self.running_tools.difference_update(result.tool_use_id for result in results)
-            self._keep(message.uuid)
+            self._on_user(message)
         elif isinstance(message, sdk.ResultMessage):
             return self._on_result(message)
         return None
@@ -76,14 +77,25 @@ class Exchange:
         if self._api_error:
             return
         self._session, self._said, self._resets_at = message.session_id, text or self._said, None
+        self._unlogged += text
         for block in message.content:
             if isinstance(block, sdk.ToolUseBlock):
                 self.running_tools.add(block.id)
                 if self.turn:
-                    self.turn.saw_tool_call(block.name, block.input)
+                    self.turn.saw_text(self._unlogged)
+                    self.turn.saw_tool_call(block.name, block.input, block.id)
+                self._unlogged = ""
         if not _is_limit(text):
             self._keep(message.uuid)
         self._last_entry = message.uuid
+
+    def _on_user(self, message: sdk.UserMessage) -> None:
+        for block in message.content:
+            if isinstance(block, sdk.ToolResultBlock):
+                self.running_tools.discard(block.tool_use_id)
+                if self.turn:
+                    self.turn.saw_tool_result(block.tool_use_id, _as_result(block))
+        self._keep(message.uuid)
 
     def _keep(self, entry: str | None) -> None:
         if self.on_progress and self._session and entry:
@@ -95,6 +107,7 @@ class Exchange:
         if not taken or len(taken) >= _MAX_UUIDS_LISTED:
             self.unanswered.clear()
         self.running_tools.clear()
+        self._unlogged = ""
         text = result.result or "; ".join(result.errors or ())
         if self.halted:
             return Outcome(Ending.HALTED)
@@ -115,6 +128,13 @@ class Exchange:
         self._answers.append(text)
         # Steering that just missed its boundary gets a result of its own.
         return None if self.unanswered else Outcome(Ending.ANSWERED, "\n\n".join(self._answers))
+
+
+def _as_result(block: sdk.ToolResultBlock) -> ToolResult:
+    content = block.content or ""
+    if not isinstance(content, str):
+        content = "\n".join(part.get("text") or f"[{part.get('type')}]" for part in content)
+    return ToolResult(content, bool(block.is_error))
 
 
 def _is_limit(text: str) -> bool:

@@ -4,6 +4,7 @@ A turn begins when `wait_for_mail` returns mail, and ends with the next call of 
 leaves first, the mail is handled only if a later call has shown that it arrived.
 """
 
+import json
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -114,7 +115,8 @@ class McpHarness:
         self, toolbox: Toolbox, name: str, arguments: Mapping[str, Any], call_id: str
     ) -> ToolResult:
         parts, chain = self._parts, self._chain
-        parts.events.add(EventType.TOOL_CALL, turn=chain.turn, tool=name, text=repr(arguments))
+        text = json.dumps(arguments, ensure_ascii=False)
+        parts.events.add(EventType.TOOL_CALL, turn=chain.turn, tool=name, text=text)
         await self._until(lambda: parts.link.connected, _CATCH_UP_SECONDS)
         await parts.settings.read()
         if hold := parts.brakes.hold:

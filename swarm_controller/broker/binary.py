@@ -14,7 +14,7 @@ from swarm_wire.errors import SwarmError
 
 _log = logging.getLogger(__name__)
 
-_OLDEST = (2, 10)
+OLDEST = (2, 10)
 _HOW_TO_INSTALL = (
     "install one with `brew install nats-server` or `nix profile install nixpkgs#nats-server`, "
     "or take a release from https://github.com/nats-io/nats-server/releases"
@@ -50,5 +50,10 @@ async def is_usable(path: Path) -> bool:
             ran = await anyio.run_process(command, stdin=subprocess.DEVNULL, check=False)
     except OSError:  # A time-out is one.
         return False
-    version = re.match(rb"nats-server: v(\d+)\.(\d+)", ran.stdout)
-    return version is not None and (int(version[1]), int(version[2])) >= _OLDEST
+    output = ran.stdout.decode(errors="replace")
+    return output.startswith("nats-server: v") and version_in(output) >= OLDEST
+
+
+def version_in(text: str) -> tuple[int, int]:
+    found = re.search(r"(\d+)\.(\d+)", text)
+    return (int(found[1]), int(found[2])) if found else (0, 0)

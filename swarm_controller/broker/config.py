@@ -1,61 +1,31 @@
 """Renders the server's config. Every value is written as JSON, so none can be read as syntax."""
 
-import errno
 import hashlib
-import ipaddress
 import json
-import socket
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
+from swarm_controller.address import Address
 from swarm_controller.keyring import PublicKeys
 from swarm_host.config_schema import BrokerConfig
 from swarm_host.layout import SwarmDir
 from swarm_wire import grants
-from swarm_wire.errors import SwarmError
 from swarm_wire.grants import HUB, Grant
 from swarm_wire.swarm_directory import Directory
 
 _SYSTEM = "SYS"
 
 
-@dataclass(frozen=True)
-class Address:
-    host: str
-    port: int
-
-    @classmethod
-    def choose(cls, broker: BrokerConfig, port: int | None) -> Self:
-        """Port 0 is any that is free."""
-        address = cls(broker.host, broker.port if port is None else port)
-        return cls(address.host, address.port or address.check_free())
-
-    def check_free(self) -> int:
-        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
-        try:
-            with socket.create_server((self.host, self.port), family=family) as probe:
-                return int(probe.getsockname()[1])
-        except OSError as error:
-            if error.errno == errno.EADDRINUSE:
-                mend = "give another with --port (0 is any free port)"
-                raise SwarmError(f"port {self.port} is in use; {mend}") from None
-            raise SwarmError(f"cannot listen on {self.listen}: {error.strerror}") from None
-
-    @property
-    def listen(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
-
-    @property
-    def url(self) -> str:
-        if ipaddress.ip_address(self.host).is_unspecified:
-            return Address("::1" if ":" in self.host else "127.0.0.1", self.port).url
-        return f"nats://{self.listen}"
+def choose_address(broker: BrokerConfig, port: int | None) -> Address:
+    """Port 0 is any that is free."""
+    address = Address(broker.host, broker.port if port is None else port)
+    return address if address.port else address.free("--port")
 
 
 def server(swarm: SwarmDir, broker: BrokerConfig, address: Address) -> str:
     """All but the accounts: the part that only a restart can change."""
     return _render(
-        listen=address.listen,
+        listen=str(address),
         max_payload=8 * 2**20,
         # A dead agent holds its one connection until it has missed these.
         ping_interval="5s",

@@ -2,6 +2,7 @@
 
 from swarm_controller.cli import (
     controls,
+    doctor,
     history,
     mail,
     members,
@@ -9,12 +10,13 @@ from swarm_controller.cli import (
     running,
     schedules,
     settings,
+    status,
 )
 from swarm_controller.cli.app import app
 from swarm_host.terminal import run_app
 
 # Importing a module registers its commands. This is their order in --help.
-_ORDER = (running, members, settings, controls, mail, questions, schedules, history)
+_ORDER = (running, status, doctor, members, settings, controls, mail, questions, schedules, history)
 _MODULES = [module.__name__ for module in _ORDER]
 app.registered_commands.sort(key=lambda command: _MODULES.index(command.callback.__module__))
 

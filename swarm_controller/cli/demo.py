@@ -10,6 +10,7 @@ from pathlib import Path
 import anyio
 
 from swarm_controller.controller import Controller
+from swarm_controller.dashboard.entrance import Role, login_url
 from swarm_controller.up import running_swarm
 from swarm_host.files import write_text
 from swarm_host.layout import SwarmDir
@@ -23,7 +24,7 @@ _HAND_OVER_SECONDS = 60
 _SEND = "mcp__swarm__send_message"
 
 
-async def run_demo(nats_server: str | None, *, as_json: bool) -> None:
+async def run_demo(nats_server: str | None, http_port: int | None, *, as_json: bool) -> None:
     with tempfile.TemporaryDirectory(prefix="hive-demo-") as root, OfflineModel(_script) as model:
         swarm = SwarmDir.find(Path(root, "swarm"))
         environment = model.environment(Path(root, "home"))
@@ -31,12 +32,17 @@ async def run_demo(nats_server: str | None, *, as_json: bool) -> None:
             write_text(swarm.workdir(agent) / "README.md", _README)
         tour = _Tour(swarm, environment, as_json)
         tour.tell(f"A real broker and the real Claude Code. Only the model is scripted: {MARK}.")
-        async with running_swarm(swarm, port=0, nats_server=nats_server, environment=environment):
+        async with running_swarm(
+            swarm, port=0, http_port=http_port, nats_server=nats_server, environment=environment
+        ):
+            dashboard = login_url(swarm, Role.OPERATOR)
+            tour.tell(f"Watch it here: {dashboard}")
             await tour.switch_the_model()
             await tour.hand_work_over()
+            tour.tell(f"The dashboard shows all this, and can do it too: {dashboard}")
             tour.tell("The swarm stays up until Ctrl-C, and is then deleted. In another terminal:")
             prefix = f"{shlex.quote(sys.argv[0])} --dir {shlex.quote(str(swarm.root))}"
-            tour.tell(f"{prefix} status", ready=True, dir=str(swarm.root))
+            tour.tell(f"{prefix} status", ready=True, dir=str(swarm.root), dashboard=dashboard)
             await anyio.sleep_forever()
 
 

@@ -2,7 +2,7 @@
 
 from contextlib import aclosing, suppress
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 import typer
@@ -11,7 +11,6 @@ from swarm_controller.cli.app import Common, app, command, take_common_in
 from swarm_controller.cli.arguments import Agents, SomeAgents, duration
 from swarm_controller.cli.controls import report_interruptions
 from swarm_controller.cli.tables import cut, local_time, table
-from swarm_controller.dead_letters import DeadMail
 from swarm_controller.logs import LogEntry
 from swarm_host.lifetime import until_signalled
 from swarm_host.terminal import printable
@@ -60,7 +59,7 @@ async def list_dead(common: Common, agents: SomeAgents = None) -> None:
         for one in found
     ]
     lines = table(("ID", "AT", "FROM", "TO", "TEXT", "REASON"), rows)
-    common.show(list(map(_as_json, found)), *lines or ["no dead letters"])
+    common.show([one.to_json() for one in found], *lines or ["no dead letters"])
 
 
 @command("show", group=dead_letters)
@@ -69,7 +68,7 @@ async def show_dead(common: Common, number: Annotated[int, typer.Argument(metava
     async with common.connect() as controller:
         dead = await controller.dead_letter(number)
     heading = f"from {dead.sender} to {dead.agent}, given up at {local_time(dead.at)}"
-    common.show(_as_json(dead), heading, dead.reason, "")
+    common.show(dead.to_json(), heading, dead.reason, "")
     if not common.as_json:
         print(printable(dead.text))
 
@@ -130,9 +129,3 @@ def _line(entry: LogEntry) -> str:
         event.text and f"| {cut(event.text)}",
     ]
     return "  ".join(str(word) for word in words if word)
-
-
-def _as_json(dead: DeadMail) -> dict[str, Any]:
-    about = {"id": dead.id, "agent": dead.agent, "from": dead.sender, "at": dead.at}
-    content = {"mail": dead.mail} if dead.mail else {"payload": dead.payload}
-    return about | {"reason": dead.reason} | content

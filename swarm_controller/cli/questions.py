@@ -2,7 +2,6 @@
 
 from typing import Annotated
 
-import msgspec
 import typer
 
 from swarm_controller.cli.app import Common, command
@@ -18,7 +17,7 @@ async def questions(common: Common, agents: SomeAgents = None) -> None:
     async with common.connect() as controller:
         found = await controller.questions(agents)
     common.show(
-        [{"agent": one.agent, **msgspec.to_builtins(one.question)} for one in found],
+        [one.to_json() for one in found],
         *[line for one in found for line in _lines(one)] or ["no open questions"],
     )
 

@@ -1,7 +1,7 @@
 """Mail that comes on time."""
 
 from datetime import datetime, timedelta
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 import typer
@@ -48,7 +48,7 @@ async def add(
     for entry in entries:
         first = f"first at {_next(entry)}"
         common.show(
-            _as_json(entry), f"{entry.agent}: {entry.name}, {_when(entry.schedule)}, {first}"
+            entry.to_json(), f"{entry.agent}: {entry.name}, {_when(entry.schedule)}, {first}"
         )
 
 
@@ -65,7 +65,7 @@ async def list_schedules(common: Common, agents: SomeAgents = None) -> None:
         for one in entries
     ]
     lines = table(("AGENT", "NAME", "WHEN", "NEXT", "LAST", "TEXT"), rows)
-    common.show(list(map(_as_json, entries)), *lines or ["no schedules"])
+    common.show([one.to_json() for one in entries], *lines or ["no schedules"])
 
 
 @command(group=schedule)
@@ -115,8 +115,3 @@ def _when(schedule: Schedule) -> str:
 
 def _next(entry: ScheduleEntry) -> str:
     return local_time(entry.next, zone=True) if entry.next else "never"
-
-
-def _as_json(entry: ScheduleEntry) -> dict[str, Any]:
-    about = {"agent": entry.agent, "name": entry.name, **msgspec.to_builtins(entry.schedule)}
-    return about | {"tz": entry.schedule.tz, "last_fired": entry.last_fired, "next": entry.next}

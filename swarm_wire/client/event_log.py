@@ -3,8 +3,8 @@
 import asyncio
 import secrets
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 import anyio
@@ -12,6 +12,7 @@ import anyio
 from swarm_wire import agent_events
 from swarm_wire.agent_events import Batch, Event, EventType
 from swarm_wire.agent_mail import Ask, Content, Mail
+from swarm_wire.client.background import in_background
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import store
 from swarm_wire.codec import encode, mended
@@ -93,6 +94,17 @@ class EventLog:
             events.insert(0, Event(events[0].at, EventType.EVENTS_LOST, text=text))
             self._lost = 0
         return encode(Batch(events))
+
+
+@asynccontextmanager
+async def kept_log(link: Link, agent: str) -> AsyncIterator[EventLog]:
+    """A log that stores its events for as long as the block lasts."""
+    events = EventLog(link, agent)
+    try:
+        async with in_background(events.run):
+            yield events
+    finally:
+        await events.close()
 
 
 def _fit(text: str) -> str:

@@ -66,6 +66,8 @@ class Link:
         self._on_connect: list[Callable[[], None]] = []
         self._refusal: KeyRefused | None = None
         self._clock_offset = timedelta()
+        self.connections = 0
+        """How many it has made. Between two of them, a subscriber misses messages."""
 
     @property
     def connected(self) -> bool:
@@ -75,9 +77,18 @@ class Link:
     def server_id(self) -> str:
         return str(self._live()._server_info["server_id"])
 
+    @property
+    def server_version(self) -> str:
+        return str(self._live()._server_info["version"])
+
     def now(self) -> datetime:
         """The time by the broker's clock, as last given to `set_clock`."""
         return datetime.now(UTC) + self._clock_offset
+
+    @property
+    def clock_skew_seconds(self) -> int:
+        """How far this machine's clock is ahead of the broker's."""
+        return int(-self._clock_offset.total_seconds())
 
     def set_clock(self, broker_time: datetime) -> None:
         self._clock_offset = broker_time - datetime.now(UTC)
@@ -124,6 +135,7 @@ class Link:
             await _hang_up(client)
             raise
         self._client = client
+        self.connections += 1
         for callback in self._on_connect:
             callback()
 

@@ -1,6 +1,7 @@
 """Who else is there, and in what state."""
 
 import time
+from datetime import UTC, datetime
 
 import msgspec
 
@@ -14,11 +15,20 @@ from swarm_wire.errors import BrokerAway, SwarmError, Undecodable
 from swarm_wire.swarm_directory import Directory
 
 _STATE_SECONDS = 1.0
+_LONG_AGO = datetime.fromtimestamp(0, UTC)
 
 
 class NotSetUp(BrokerAway):
     def __init__(self) -> None:
         super().__init__("the broker holds no swarm yet; run `swarm-controller apply`")
+
+
+def read_header(agent: str, payload: bytes) -> Header:
+    """`agent` is the name in the subject. The one in the payload could be anybody's."""
+    try:
+        return msgspec.structs.replace(decode(payload, Header), agent=agent)
+    except Undecodable:
+        return Header(agent, TurnState.OFFLINE, reason="its header cannot be read")
 
 
 class Roster:
@@ -40,14 +50,18 @@ class Roster:
 
     async def header(self, agent: str) -> Header:
         """An agent with no header, or none lately, is offline."""
+        header, stored_at = await self.last_header(agent)
+        return header.as_of(self._link.now(), stored_at)
+
+    async def last_header(self, agent: str) -> tuple[Header, datetime]:
+        """As it was stored, and when."""
         try:
             stored = await direct_get(self._link, agent_state.direct_get_subject(agent))
-            if stored is None:
-                return Header(agent, TurnState.OFFLINE, reason="it has not run yet")
-            header = msgspec.structs.replace(decode(stored.data, Header), agent=agent)
-        except (NoResponders, Undecodable):
-            return Header(agent, TurnState.OFFLINE, reason="its header cannot be read")
-        return header.as_of(self._link.now(), stored.at)
+        except NoResponders:
+            return read_header(agent, b""), _LONG_AGO
+        if stored is None:
+            return Header(agent, TurnState.OFFLINE, reason="it has not run yet"), _LONG_AGO
+        return read_header(agent, stored.data), stored.at
 
     async def recipient_state(self, agent: str) -> RecipientState:
         """Rests on a header up to a second old, and never stands in the way of mail."""

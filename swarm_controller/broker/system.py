@@ -1,4 +1,4 @@
-"""Has the broker read its config again. It is asked over NATS, so it may run on any machine."""
+"""What the system key asks of the broker. It goes over NATS, so the broker may be anywhere."""
 
 from typing import Any
 
@@ -23,11 +23,20 @@ async def reload_accounts(system: Link, marker: str) -> None:
     # A new account's imports are dead until a second reload.
     await _ask(system, "RELOAD")
     await _ask(system, "RELOAD")
-    if marker not in (await _ask(system, "ACCOUNTZ")).get("accounts", []):
+    if not await has_accounts(system, marker):
         raise ConfigDiffers(
             "the broker still has the keys and peers of an older swarm.toml; "
             "install the output of `swarm-controller broker-config`, then run `apply`"
         )
+
+
+async def has_accounts(system: Link, marker: str) -> bool:
+    return marker in (await _ask(system, "ACCOUNTZ")).get("accounts", [])
+
+
+async def syncs_always(system: Link) -> bool:
+    config = (await _ask(system, "VARZ")).get("jetstream", {}).get("config", {})
+    return bool(config.get("sync_always"))
 
 
 async def _ask(system: Link, what: str) -> dict[str, Any]:

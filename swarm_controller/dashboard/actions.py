@@ -1,0 +1,181 @@
+"""The routes that change something. Each is the command of its name, and returns a list where
+that prints a line for each agent."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from swarm_controller import Change, Interruption
+from swarm_controller.dashboard.responses import json, returning
+from swarm_controller.dashboard.wiring import Swarm
+from swarm_wire.agent_mail import Mode
+from swarm_wire.client.fan_out import fan_out
+from swarm_wire.codec import Payload
+from swarm_wire.errors import InvalidInput, MailRefused, SwarmError
+
+router = APIRouter(prefix="/api")
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Selection(_Body):
+    agents: Annotated[str | list[str], Field(description="Names, `@tag` or `@all`")]
+
+
+class SetModel(Selection):
+    model: str
+
+
+class SetEffort(Selection):
+    effort: str
+
+
+class Unset(Selection):
+    fields: Annotated[list[str], Field(min_length=1)]
+
+
+class Rollback(_Body):
+    agent: str
+    revision: int | None = None
+
+
+class SetBudget(Selection):
+    usd: Annotated[float | None, Field(description="For each day. Null lifts it.")]
+
+
+class Pause(Selection):
+    reason: str | None = None
+
+
+class Send(Selection):
+    text: str
+    mode: Annotated[str, Field(description=", ".join(Mode))] = Mode.STEER
+    id: Annotated[str | None, Field(description="A repeated key delivers once.")] = None
+    guest: bool = False
+
+
+class Answer(_Body):
+    id: str
+    text: str
+
+
+class Budget(Payload, frozen=True):
+    agent: str
+    budget_usd: float | None
+
+
+class Paused(Payload, frozen=True):
+    agent: str
+    paused: bool
+
+
+class Sent(Payload, frozen=True):
+    """A receipt, or an error."""
+
+    agent: str
+    message_id: str | None = None
+    mode: str | None = None
+    recipient_state: str | None = None
+    duplicate: bool | None = None
+    error: str | None = None
+    code: str | None = None
+
+
+class Answered(Payload, frozen=True):
+    id: str
+    answer: str
+
+
+class Replayed(Payload, frozen=True):
+    id: int
+    message_id: str
+
+
+class Dropped(Payload, frozen=True):
+    id: int
+    dropped: bool
+
+
+@router.post("/set-model", responses=returning(Change, many=True))
+async def set_model(swarm: Swarm, body: SetModel) -> Response:
+    """It applies from each agent's next turn."""
+    return json(await swarm.set_model(body.agents, body.model))
+
+
+@router.post("/set-effort", responses=returning(Change, many=True))
+async def set_effort(swarm: Swarm, body: SetEffort) -> Response:
+    return json(await swarm.set_effort(body.agents, body.effort))
+
+
+@router.post("/unset", responses=returning(Change, many=True))
+async def unset(swarm: Swarm, body: Unset) -> Response:
+    return json(await swarm.unset(body.agents, *body.fields))
+
+
+@router.post("/rollback", responses=returning(Change))
+async def rollback(swarm: Swarm, body: Rollback) -> Response:
+    return json(await swarm.rollback(body.agent, body.revision))
+
+
+@router.post("/set-budget", responses=returning(Budget, many=True))
+async def set_budget(swarm: Swarm, body: SetBudget) -> Response:
+    changes = await swarm.set_budget(body.agents, body.usd)
+    return json([Budget(one.agent, one.control.budget_usd) for one in changes])
+
+
+@router.post("/pause", responses=returning(Paused, many=True))
+async def pause(swarm: Swarm, body: Pause) -> Response:
+    return json([Paused(one.agent, True) for one in await swarm.pause(body.agents, body.reason)])
+
+
+@router.post("/resume", responses=returning(Paused, many=True))
+async def resume(swarm: Swarm, body: Selection) -> Response:
+    return json([Paused(one.agent, False) for one in await swarm.resume(body.agents)])
+
+
+@router.post("/interrupt", responses=returning(Interruption, many=True))
+async def interrupt(swarm: Swarm, body: Selection) -> Response:
+    """Returns once each header confirms it, or after 20 s."""
+    return json(await swarm.interrupt(body.agents))
+
+
+@router.post("/send", responses=returning(Sent, many=True))
+async def send(swarm: Swarm, body: Send) -> Response:
+    """One refusal does not stop the rest: the status is then 207. If all refuse, it is an error."""
+    errors: list[SwarmError] = []
+
+    async def send_one(agent: str) -> Sent:
+        try:
+            got = await swarm.send(agent, body.text, mode=body.mode, key=body.id, guest=body.guest)
+        except InvalidInput:
+            raise
+        except SwarmError as error:
+            errors.append(error)
+            code = error.code if isinstance(error, MailRefused) else None
+            return Sent(agent, error=str(error), code=code)
+        return Sent(agent, got.message_id, got.mode, got.recipient_state, got.duplicate)
+
+    results = await fan_out(send_one, await swarm.agents(body.agents))
+    if len(errors) == len(results):
+        raise errors[0]
+    return json(results, 207 if errors else 200)
+
+
+@router.post("/answer", responses=returning(Answered))
+async def answer(swarm: Swarm, body: Answer) -> Response:
+    """A permission takes `yes`, or `no` and any reason."""
+    return json(Answered(body.id, await swarm.answer(body.id, body.text)))
+
+
+@router.post("/dead-letters/{number}/replay", responses=returning(Replayed))
+async def replay_dead_letter(swarm: Swarm, number: int) -> Response:
+    return json(Replayed(number, await swarm.replay_dead_letter(number)))
+
+
+@router.post("/dead-letters/{number}/drop", responses=returning(Dropped))
+async def drop_dead_letter(swarm: Swarm, number: int) -> Response:
+    await swarm.drop_dead_letter(number)
+    return json(Dropped(number, True))

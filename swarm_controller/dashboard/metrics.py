@@ -1,0 +1,75 @@
+"""`/metrics`, read from the broker for each scrape, so that no value is ever stale."""
+
+from collections.abc import Callable, Iterator
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from swarm_controller import AgentStatus
+from swarm_controller.dashboard.wiring import Swarm
+from swarm_wire.agent_state import TurnState
+from swarm_wire.errors import SwarmError
+
+router = APIRouter()
+
+_LABELS = ("hive", "harness", "model", "model_source", "effort", "effort_source", "version")
+_GAUGES: dict[str, tuple[str, Callable[[AgentStatus], float | None]]] = {
+    "state_since_timestamp_seconds": (
+        "When it entered its state.",
+        lambda one: since.timestamp() if (since := one.header.since) and since.tzinfo else None,
+    ),
+    "mail_pending": ("Mail in its mailbox.", lambda one: one.pending),
+    "dead_letters": ("Mail that it gave up on.", lambda one: one.dead_letters),
+    "questions": ("Questions that wait for a person.", lambda one: _count(one.header.questions)),
+    "subagents": ("Subagents that are running.", lambda one: _count(one.header.subagents)),
+    "spend_today_usd": ("Since midnight, by UTC.", lambda one: one.spend_today_usd),
+    "budget_usd": ("Its daily budget, if it has one.", lambda one: one.requested_budget_usd),
+    "settings_pending": (
+        "1 while a requested model or effort is not in effect.",
+        lambda one: bool(one.not_in_effect),
+    ),
+}
+
+
+class _Scrape(Collector):
+    def __init__(self, statuses: list[AgentStatus] | None) -> None:
+        self._statuses = statuses
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        up, statuses = self._statuses is not None, self._statuses or []
+        yield GaugeMetricFamily("hive_swarm_broker_up", "Whether the swarm could be read.", up)
+        info = _family("info", "What it runs on, and where.", *_LABELS)
+        state = _family("state", "1 for the state that it is in.", "state")
+        for header in (one.header for one in statuses):
+            labels = (str(getattr(header, name) or "") for name in _LABELS)
+            info.add_metric([header.agent, *labels], 1)
+            for name in dict.fromkeys([*map(str, TurnState), header.turn_state]):
+                state.add_metric([header.agent, name], name == header.turn_state)
+        yield from (info, state)
+        for name, (meaning, value_of) in _GAUGES.items():
+            family = _family(name, meaning)
+            for one in statuses:
+                if (value := value_of(one)) is not None:
+                    family.add_metric([one.header.agent], value)
+            yield family
+
+
+@router.get("/metrics", response_class=Response)
+async def metrics(swarm: Swarm) -> Response:
+    """In Prometheus's text format."""
+    try:
+        statuses = await swarm.status()
+    except SwarmError:
+        statuses = None
+    return Response(generate_latest(_Scrape(statuses)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def _family(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"hive_swarm_agent_{name}", meaning, labels=["agent", *labels])
+
+
+def _count(reported: int | None) -> int:
+    """An agent can report a number that no float holds."""
+    return max(0, min(reported or 0, 2**53))

@@ -1,0 +1,52 @@
+// Calls to the HTTP API.
+
+import { redraw, state } from "./state.js";
+
+const TIMEOUT_MS = 60_000;
+const RETRY_MS = 3000;
+
+export async function call(path, body) {
+  const headers = { "Content-Type": "application/json" };
+  const post = body && { method: "POST", headers, body: JSON.stringify(body) };
+  let response;
+  try {
+    response = await fetch(`/api/${path}`, { ...post, signal: AbortSignal.timeout(TIMEOUT_MS) });
+  } catch {
+    throw new Error(`the controller did not answer${body ? ", so this may not have been done" : ""}`);
+  }
+  if (response.status === 401) {
+    state.role = "nobody";
+    redraw();
+  }
+  const result = await response.json().catch(() => ({}));
+  if (!response.ok) throw new Error(result.error ?? `the controller answered ${response.status}`);
+  return result;
+}
+
+/** Something that a view shows and the stream does not carry. */
+export class Fetched {
+  #path = null;
+  #version = null;
+  #value = null;
+  #busy = false;
+
+  /** What it has, or null. It fetches again, in the background, whenever `version` changes. */
+  get(path, version) {
+    if (path !== this.#path) [this.#path, this.#version, this.#value] = [path, null, null];
+    const wanted = `${state.connection} ${version}`;
+    if (wanted !== this.#version && !this.#busy && !state.stale) this.#fetch(path, wanted);
+    return this.#value;
+  }
+
+  async #fetch(path, version) {
+    this.#busy = true;
+    try {
+      const value = await call(path);
+      if (path === this.#path) [this.#value, this.#version] = [value, version];
+    } catch {
+      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+    }
+    this.#busy = false;
+    redraw();
+  }
+}

@@ -1,0 +1,61 @@
+// The events of the agent that is shown: the latest page, what has come since, and earlier pages.
+
+import { call } from "./api.js";
+import { sum } from "./format.js";
+import { redraw, state } from "./state.js";
+
+const MAX_EVENTS = 3000;
+const RETRY_MS = 2000;
+
+export class Events {
+  all = null;
+  #agent;
+  #pages = [];
+  #after = null;
+  #logged = null;
+  #busy = false;
+  #connection = state.connection;
+
+  constructor(agent) {
+    this.#agent = agent;
+  }
+
+  get hasEarlier() {
+    return Boolean(this.#pages[0]?.before) && this.all.length < MAX_EVENTS;
+  }
+
+  /** Fetches what is new, in the background, whenever `logged` has changed. */
+  follow(logged) {
+    if (this.#busy || state.stale) return;
+    if (this.#connection !== state.connection) {
+      // The broker may have been restored, and its numbers with it.
+      [this.#connection, this.#after, this.#logged] = [state.connection, null, null];
+    }
+    if (logged === this.#logged) return;
+    this.#fetch(this.#after === null ? "" : `after=${this.#after}`, (page) => {
+      if (this.#after === null) this.#pages = [page];
+      else if (page.events.length) this.#pages.push(page);
+      while (this.#pages.length > 1 && sum(this.#pages, ({ events }) => events.length) > MAX_EVENTS) this.#pages.shift();
+      if (page.after === this.#after) this.#logged = logged; // Until then, there may be more.
+      this.#after = page.after;
+    });
+  }
+
+  loadEarlier() {
+    if (!this.#busy) this.#fetch(`before=${this.#pages[0].before}`, (page) => this.#pages.unshift(page));
+  }
+
+  async #fetch(query, take) {
+    this.#busy = true;
+    try {
+      const page = await call(`agents/${this.#agent}/transcript?${query}`);
+      page.events.forEach((event, index) => { event.key = `${page.after}.${index}`; });
+      take(page);
+      if (page.events.length || !query.startsWith("after")) this.all = this.#pages.flatMap(({ events }) => events);
+    } catch {
+      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+    }
+    this.#busy = false;
+    redraw();
+  }
+}

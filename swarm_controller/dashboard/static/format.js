@@ -1,0 +1,35 @@
+// Numbers and times, as people read them.
+
+const UNITS = [["d", 86400], ["h", 3600], ["m", 60]];
+
+export function dollars(usd) {
+  if (usd >= 0.1 || usd === Math.round(usd * 100) / 100) return `$${usd.toFixed(2)}`;
+  return usd >= 0.0001 ? `$${usd.toFixed(4)}` : "<$0.0001";
+}
+
+export function span(milliseconds) {
+  const seconds = Math.max(Math.floor(milliseconds / 1000), 0);
+  const [unit, size] = UNITS.find(([, size]) => seconds >= size) ?? ["s", 1];
+  return Number.isNaN(seconds) ? "" : `${Math.floor(seconds / size)}${unit}`;
+}
+
+/** With the date, unless that is today's. */
+export function moment(time) {
+  const date = new Date(time);
+  const today = date.toDateString() === new Date().toDateString();
+  const day = today ? {} : { month: "short", day: "numeric" };
+  return date.toLocaleString([], { ...day, hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+}
+
+export function count(number, noun) {
+  return `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+export function listed(names, most = 4) {
+  const more = names.length > most ? ` and ${names.length - most} more` : "";
+  return names.slice(0, most).join(", ") + more;
+}
+
+export function sum(items, valueOf) {
+  return items.reduce((total, item) => total + (valueOf(item) ?? 0), 0);
+}

@@ -1,0 +1,53 @@
+// All that the page knows. Whoever changes it calls `redraw`.
+
+export const state = {
+  role: null, // "operator", "viewer", or "nobody" once the token is known to be refused.
+  agents: null, // A Map by name, once the first have come.
+  activity: { mail_last_hour: [], mail_last_day: [], spend: [] },
+  connection: 0, // Counts them. After each, whatever was fetched may have changed.
+  stale: null, // Why what is shown may be old.
+  freshAt: null,
+  clockOffset: 0,
+  dialog: null,
+  toasts: [],
+};
+
+let draw = () => {};
+let timer = null;
+
+export function drawWith(callback) {
+  draw = callback;
+}
+
+export function redraw() {
+  timer ??= setTimeout(() => {
+    timer = null;
+    draw();
+  }, 10);
+}
+
+/** By the broker's clock. It stands still while the page is stale. */
+export function now() {
+  return (state.stale && state.freshAt ? state.freshAt : Date.now()) + state.clockOffset;
+}
+
+export function mayAct() {
+  return state.role === "operator";
+}
+
+/** The address bar holds which agent is shown, and the filters, so both can be bookmarked. */
+export function place() {
+  return new URLSearchParams(location.hash.slice(1));
+}
+
+export function setPlace(name, value) {
+  const next = place();
+  if (value) next.set(name, value);
+  else next.delete(name);
+  history.replaceState(null, "", `#${next}`);
+  redraw();
+}
+
+export function linkTo(agent) {
+  return `#${new URLSearchParams({ agent })}`;
+}

@@ -1,0 +1,122 @@
+"""The live view, as server-sent events.
+
+Nothing is queued for a client. Each time that it has read what it was sent, it is sent whatever
+has changed since, so a slow one gets fewer and larger steps and costs the others nothing.
+"""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Annotated, Any
+
+import anyio
+from fastapi import APIRouter, Depends, HTTPException, Request
+from fastapi.sse import EventSourceResponse
+
+from swarm_controller.activity import KEPT
+from swarm_controller.dashboard.entrance import Role
+from swarm_controller.fleet import Fleet, Row
+from swarm_host.lifetime import task_group
+from swarm_wire.client.link import Link
+from swarm_wire.codec import encode
+
+MAX_STREAMS = 64
+"""For each token, so that wall displays cannot keep the operator out."""
+
+_PULSE_SECONDS = 2.0
+_STEP_SECONDS = 0.1
+_ACTIVITY_SECONDS = (2.0, 60.0)
+"""The least and the most between two summaries. Even with no new event, the hour moves on."""
+_LINGER_SECONDS = 30
+
+router = APIRouter(prefix="/api")
+
+
+class Audience:
+    """Follows the swarm only while somebody is watching."""
+
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self._fleet = Fleet(link)
+        self._streams = Counter[Role]()
+        self._arrived = asyncio.Event()
+
+    @contextmanager
+    def watching(self, role: Role) -> Iterator[Fleet]:
+        if self._streams[role] >= MAX_STREAMS:
+            raise HTTPException(503, f"this token has {MAX_STREAMS} streams open; close one")
+        self._streams[role] += 1
+        self._arrived.set()
+        try:
+            yield self._fleet
+        finally:
+            self._streams[role] -= 1
+
+    async def run(self) -> None:
+        while True:
+            await self._arrived.wait()
+            async with task_group() as tasks:
+                tasks.start_soon(self._fleet.follow)
+                while self._arrived.is_set() or self._streams.total():
+                    self._arrived.clear()
+                    await anyio.sleep(_LINGER_SECONDS)
+                self._fleet = Fleet(self.link)
+
+
+async def _fleet(request: Request) -> AsyncIterator[Fleet]:
+    with request.app.state.audience.watching(request.state.role) as fleet:
+        yield fleet
+
+
+@router.get("/stream", response_class=EventSourceResponse)
+async def stream(request: Request, fleet: Annotated[Fleet, Depends(_fleet)]) -> EventSourceResponse:
+    """The events `pulse`, `agents` and `activity`. The first `agents` holds them all."""
+    steps = _steps(fleet, request.app.state.audience.link)
+    return EventSourceResponse(steps, headers={"X-Accel-Buffering": "no"})
+
+
+async def _steps(fleet: Fleet, link: Link) -> AsyncIterator[bytes]:
+    version, names, summary = 0, None, (-1, 0.0)
+    while True:
+        step = _event("pulse", {"now": link.now(), "problem": fleet.problem})
+        if fleet.loaded:
+            rows = fleet.newer_than(0 if names is None else version)
+            removed = sorted((names or set[str]()) - fleet.rows.keys())
+            if rows or removed or names is None:
+                changes = {"whole": names is None, "agents": list(map(_as_json, rows))}
+                step += _event("agents", changes | {"removed": removed})
+            names = set(fleet.rows)
+        additions, now = fleet.activity.additions, time.monotonic()
+        if summary[0] < 0 or now - summary[1] >= _ACTIVITY_SECONDS[additions == summary[0]]:
+            step += _event("activity", _activity(fleet, link))
+            summary = additions, now
+        version = fleet.version
+        yield step
+        await anyio.sleep(_STEP_SECONDS)
+        await fleet.change_after(version, _PULSE_SECONDS)
+
+
+def _event(name: str, value: object) -> bytes:
+    return b"event: %s\ndata: %s\n\n" % (name.encode(), encode(value))
+
+
+def _as_json(row: Row) -> dict[str, Any]:
+    return row.status.to_json() | {
+        "description": row.member.description,
+        "tags": row.member.tags,
+        "open_questions": [question.to_json() for question in row.questions],
+        "not_in_effect": row.status.not_in_effect,
+        "logged": row.logged,
+    }
+
+
+def _activity(fleet: Fleet, link: Link) -> dict[str, Any]:
+    activity, now = fleet.activity, link.now()
+    return {
+        "mail_last_hour": activity.traffic(now, timedelta(hours=1)),
+        "mail_last_day": activity.traffic(now, KEPT),
+        "spend": activity.spend(now),
+    }

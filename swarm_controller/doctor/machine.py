@@ -1,0 +1,64 @@
+"""Checks that need no broker: the secrets and the programs on this machine."""
+
+import os
+import shlex
+import shutil
+import stat
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+
+from swarm_controller.connection import Access
+from swarm_controller.dashboard.entrance import Role, token_file
+from swarm_controller.doctor.finding import APPLY, Finding, checked, failure
+from swarm_controller.keyring import key_files
+from swarm_host.config_schema import AgentConfig, SwarmConfig
+from swarm_host.layout import SwarmDir
+from swarm_wire.client.key_file import read_seed
+from swarm_wire.errors import SwarmError
+
+
+def findings(access: Access, config: SwarmConfig | None) -> Iterator[Finding]:
+    yield from checked("keys", "each is there, and private", _keys(access, config))
+    if config:
+        local = {name: agent for name, agent in config.agents.items() if agent.local}
+        missing = (one for name in local for one in _programs(access.swarm, name, local[name]))
+        yield from checked("harnesses", f"{len(local)} local agent(s) have their programs", missing)
+
+
+def _keys(access: Access, config: SwarmConfig | None) -> Iterator[Finding]:
+    swarm = access.swarm
+    keys = dict.fromkeys([access.key_file, *(key_files(swarm, config) if config else ())])
+    for path in keys:
+        try:
+            read_seed(path)
+        except SwarmError as error:
+            mend = "put it back from a backup"
+            if path not in (access.key_file, swarm.system_key):
+                mend += f", or see that it is gone and {APPLY}, which makes a new one"
+            yield failure("keys", str(error).partition("; ")[0], mend)
+    for path in (*keys, *(token_file(swarm, role) for role in Role)):
+        if path.exists() and (mode := stat.S_IMODE(path.stat().st_mode)) & 0o077:
+            text = f"{path} has mode {mode:04o}, so others may have it"
+            yield failure("keys", text, f"chmod 600 {shlex.quote(str(path))}")
+
+
+def _programs(swarm: SwarmDir, name: str, agent: AgentConfig) -> Iterator[Finding]:
+    workdir = swarm.resolve(agent.workdir) if agent.workdir else swarm.workdir(name)
+    needed = {"command": agent.command[:1], "api.exec_prefix": agent.api.exec_prefix[:1]}
+    if agent.chosen_harness == "claude":
+        own = swarm.resolve(agent.claude_path) if agent.claude_path else _bundled_claude()
+        needed["claude_path"] = [str(own)]
+        for server, entry in agent.mcp_servers.items():
+            needed[f"mcp_servers.{server}.command"] = [entry.command] if entry.command else []
+    search = agent.env.get("PATH", os.environ.get("PATH"))
+    for key, programs in needed.items():
+        for program in programs:
+            if not shutil.which(workdir / program if "/" in program else program, path=search):
+                mend = f"install it, or set agents.{name}.{key} in swarm.toml"
+                yield failure("harnesses", f"{name} needs {program}, which cannot be run", mend)
+
+
+def _bundled_claude() -> Path:
+    sdk = find_spec("claude_agent_sdk")
+    return Path((sdk and sdk.origin) or "claude_agent_sdk/_").with_name("_bundled") / "claude"
