@@ -14,14 +14,20 @@ from importlib.util import find_spec
 from pathlib import Path
 from signal import SIGINT, SIGKILL, SIGTERM
 
+import httpx2
 import nats
 import psutil
 import pytest
 
 from swarm_controller import Controller, Membership
+from swarm_controller.connection import Access
+from swarm_controller.dashboard.entrance import opened
+from swarm_controller.service import serving
+from swarm_host.config import load_config
 from swarm_host.layout import SwarmDir
-from swarm_wire import BrokerAway, SwarmError
+from swarm_wire import BrokerAway, SwarmError, encode
 from swarm_wire.client import AgentClient
+from swarm_wire.client.background import in_background
 
 PATIENCE_SECONDS = int(os.environ.get("TEST_PATIENCE_SECONDS", "45"))
 BIN = Path(sys.executable).parent
@@ -130,6 +136,7 @@ class Rig:
         }
         self.members = Membership(self.dir.root)
         self._programs = []
+        self._forger = None
         self._stack = AsyncExitStack()
 
     async def close(self):
@@ -185,6 +192,31 @@ class Rig:
         assert up.running, up.err
         self.controller = await self._stack.enter_async_context(Controller.connect(self.dir.root))
         return up
+
+    async def serve(self):
+        """The dashboard, in this process. Returns an HTTP client that has the operator's token."""
+        ready = asyncio.get_running_loop().create_future()
+
+        async def run():
+            config = load_config(self.dir.config).dashboard
+            access = Access.local(self.dir)
+            async with opened(self.dir, config, 0) as entrance, serving(access, entrance):
+                ready.set_result(entrance)
+                await asyncio.Future()
+
+        await self._stack.enter_async_context(in_background(run))
+        self.entrance = await asyncio.wait_for(ready, PATIENCE_SECONDS)
+        return await self.http(self.entrance.tokens["operator"])
+
+    async def http(self, token=None):
+        client = httpx2.AsyncClient(
+            base_url=f"http://127.0.0.1:{self.entrance.listener.getsockname()[1]}",
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            trust_env=False,
+            verify=False,  # There is no TLS here, and loading the certificates is slow.
+            timeout=PATIENCE_SECONDS,
+        )
+        return await self._stack.enter_async_context(client)
 
     # A broker of the test's own, which it can kill
 
@@ -311,6 +343,14 @@ class Rig:
 
     async def raw_controller(self):
         return await self.raw(self.dir.controller_key)
+
+    async def forge(self, subject, *payloads):
+        """Stores what an agent might have published."""
+        if not (self._forger and self._forger.is_connected):
+            self._forger = await self.raw_controller()
+        for payload in payloads:
+            reply = await self._forger.request(subject, encode(payload), PATIENCE_SECONDS)
+            assert b"error" not in reply.data, reply.data
 
     # Looking
 

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 
 import anyio
 from fastapi import APIRouter, Depends, HTTPException, Request
-from fastapi.sse import EventSourceResponse
+from fastapi.responses import StreamingResponse
 
 from swarm_controller.activity import KEPT
 from swarm_controller.dashboard.entrance import Role
@@ -66,16 +66,22 @@ class Audience:
                 self._fleet = Fleet(self.link)
 
 
+class _EventStream(StreamingResponse):
+    """FastAPI's own would read ahead of its client."""
+
+    media_type = "text/event-stream"
+
+
 async def _fleet(request: Request) -> AsyncIterator[Fleet]:
     with request.app.state.audience.watching(request.state.role) as fleet:
         yield fleet
 
 
-@router.get("/stream", response_class=EventSourceResponse)
-async def stream(request: Request, fleet: Annotated[Fleet, Depends(_fleet)]) -> EventSourceResponse:
+@router.get("/stream", response_class=_EventStream)
+async def stream(request: Request, fleet: Annotated[Fleet, Depends(_fleet)]) -> _EventStream:
     """The events `pulse`, `agents` and `activity`. The first `agents` holds them all."""
     steps = _steps(fleet, request.app.state.audience.link)
-    return EventSourceResponse(steps, headers={"X-Accel-Buffering": "no"})
+    return _EventStream(steps, headers={"X-Accel-Buffering": "no"})
 
 
 async def _steps(fleet: Fleet, link: Link) -> AsyncIterator[bytes]:

@@ -10,7 +10,7 @@ from swarm_controller.connection import Access
 from swarm_controller.doctor.finding import APPLY, Finding, Level, checked, failure, warning
 from swarm_controller.keyring import key_files, public_keys
 from swarm_host.config_schema import SwarmConfig
-from swarm_wire import agent_mail
+from swarm_wire import agent_mail, agent_state
 from swarm_wire.agent_state import Header, TurnState
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link
@@ -39,6 +39,7 @@ async def findings(
         yield warning("fsync", text, "run this where keys/system.key is")
     for finding in checked("streams", "each is as it should be", await _streams(link, config)):
         yield finding
+    await jetstream.stream_info(link, agent_state.STREAM)  # Sets the clock.
     roster = Roster(link)
     headers = await fan_out(roster.header, (await roster.directory()).agents)
     good = f"all are within {_MAX_SKEW_SECONDS} s of the broker's"

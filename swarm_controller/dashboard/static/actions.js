@@ -157,7 +157,7 @@ function setEffort(agents) {
   ask(`Effort of ${listed(agents)}`, "Set", field("Effort", select, "It applies from the next turn."), setOrUnset(agents, "effort"));
 }
 
-function setBudget(agents) {
+export function setBudget(agents) {
   const value = shared(agents, (agent) => agent.requested_budget_usd);
   const input = h("input", { name: "usd", inputmode: "decimal", value, required: true, autocomplete: "off" });
   const hint = "For each agent and each day, by UTC. Type none to lift it.";

@@ -106,14 +106,14 @@ function scheduleList(agent) {
   };
   return panel("Schedules", null, found?.length ? h("ul.rows", {}, found.map((one) =>
     h("li", { key: one.name },
-      h("div", {}, h("strong", {}, one.name), " ", h("span.quiet", {}, when(one)), h("span.gist", { title: one.text }, one.text)),
+      h("div", {}, h("strong", {}, one.name), h("span.gist", {}, when(one)), h("span.gist", { title: one.text }, one.text)),
       h("span.quiet", {}, one.next ? `next ${moment(one.next)}` : "over")))) : empty(found ? "None." : "Loading…"));
 }
 
 function revisions(agent) {
   const found = history.get(`agents/${agent.agent}/history`, JSON.stringify([agent.requested, agent.revision]));
   const described = (inference) => Object.entries(inference ?? { "(does not decode)": "" })
-    .map(([name, value]) => `${name.replace("_", " ")} ${value}`).join(", ") || "nothing set";
+    .map(([name, value]) => `${name}\u00a0${value}`).join(", ") || "nothing set";
   const rollBack = (revision) => act("rollback", { agent: agent.agent, revision }, `Back to revision ${revision}`);
   return panel("Settings history", null, found?.length ? h("ol.rows.revisions", { tabindex: 0 }, found.toReversed().map((one, index) =>
     h("li", { key: one.revision },

@@ -1,6 +1,6 @@
 // Whatever needs a person: questions, parked and offline agents, and dead letters.
 
-import { act, ask, formValues } from "./actions.js";
+import { act, ask, formValues, setBudget } from "./actions.js";
 import { call, Fetched } from "./api.js";
 import { h } from "./dom.js";
 import { count, moment, span, sum } from "./format.js";
@@ -67,18 +67,23 @@ function question({ id, agent, subagent, guest, kind, text, options = [], deadli
 function stuck(agents, turnState) {
   const found = agents.filter((agent) => agent.turn_state === turnState);
   const tone = `is-${turnState}`;
-  const resume = (agents) => turnState === "parked" && button("Try now", () => act("resume", { agents }, "Trying again"));
+  const mend = (some) => {
+    const agents = some.map((agent) => agent.agent);
+    const spent = some.every((agent) => agent.budget_usd != null && agent.spend_today_usd >= agent.budget_usd);
+    const tryNow = button("Try now", () => act("resume", { agents }, "Trying again"));
+    return turnState === "parked" && (spent ? button("Set budget", () => setBudget(agents)) : tryNow);
+  };
   if (found.length > 2) {
     const names = found.slice(0, 12).map((agent) => [agentLink(agent.agent), " "]);
     const all = h("a", { href: `#state=${turnState}` }, "Show them all");
     return [card(turnState, tone, `${count(found.length, "agent")} are ${turnState}`, all,
-      h("p.text", {}, names, found.length > 12 && "…"), resume(found.map((agent) => agent.agent)))];
+      h("p.text", {}, names, found.length > 12 && "…"), mend(found))];
   }
   return found.map((agent) => card(`${turnState} ${agent.agent}`, tone,
     [agentLink(agent.agent), ` is ${turnState}`],
     agent.until && `until ${moment(agent.until)}`,
-    h("p.text", {}, agent.reason, agent.pending > 0 && ` · ${count(agent.pending, "message")} waiting`),
-    resume([agent.agent])));
+    [h("p.text", {}, agent.reason), agent.pending > 0 && h("p.quiet", {}, `${count(agent.pending, "message")} waiting`)],
+    mend([agent])));
 }
 
 function dead(agents, only) {

@@ -24,6 +24,7 @@ function totals(agents) {
   const unbounded = agents.filter((agent) => agent.requested_budget_usd === null).length;
   const budgets = `of ${dollars(sum(agents, (agent) => agent.requested_budget_usd))} in budgets`;
   const hives = new Set(agents.filter((agent) => agent.turn_state !== "offline").map((agent) => agent.hive));
+  const subagents = sum(agents, (agent) => agent.subagents);
   const waitingFor = agents.filter((agent) => agent.pending).length;
   return h("section.totals", { "aria-label": "Totals" },
     total(agents.length.toLocaleString(), `agent${agents.length === 1 ? "" : "s"} on ${count(hives.size, "hive")}`,
@@ -34,7 +35,7 @@ function totals(agents) {
       h("p.quiet", {}, unbounded ? `${count(unbounded, "agent")} with no budget` : budgets)),
     total(sum(agents, (agent) => agent.pending).toLocaleString(), "mail waiting",
       h("p.quiet", {}, `for ${count(waitingFor, "agent")}`)),
-    total(sum(agents, (agent) => agent.subagents).toLocaleString(), "subagents", h("p.quiet", {}, "running now")));
+    total(subagents.toLocaleString(), `subagent${subagents === 1 ? "" : "s"}`, h("p.quiet", {}, "running now")));
 }
 
 function total(value, label, ...detail) {

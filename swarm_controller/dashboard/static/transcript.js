@@ -34,12 +34,16 @@ export function transcript(events) {
     if (event.event === "tool_call") open.set(call, event);
     if (event.event === "tool_result") results.set(open.get(call), event);
   }
+  let speaker = null;
   return events.map((event) => {
     const content = entry(event, starts.get(event.turn), results.get(event));
     const subagent = subagentOf(event);
-    return content && h("li", { key: event.key, class: subagent && "of-subagent", "data-event": event.event },
+    if (!content) return null;
+    const isNew = subagent !== speaker;
+    speaker = subagent;
+    return h("li", { key: event.key, class: subagent && "of-subagent", "data-event": event.event },
       h("time.quiet", { datetime: event.at, title: new Date(event.at).toLocaleString() }, moment(event.at)),
-      h("div", {}, subagent && h("span.handle", {}, subagent), content));
+      h("div", {}, isNew && subagent && h("span.handle", {}, subagent), content));
   });
 }
 
