@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import anyio
 import msgspec
 
-from swarm_controller import buckets, mailboxes
+from swarm_controller import buckets, jetstream, mailboxes
 from swarm_wire import agent_control
 from swarm_wire.agent_control import (
     BUCKET,
@@ -84,8 +84,11 @@ async def tighten_forever(link: Link, loose: Iterable[str] | None) -> None:
             batch = set(todo)
             todo -= batch
             try:
-                agents = (await roster.directory()).agents.keys()
-                for agent in agents if _ANY in batch else batch & agents:
+                if _ANY in batch:
+                    batch = set(
+                        filter(None, map(mailboxes.owner, await jetstream.all_streams(link)))
+                    )
+                for agent in batch & (await roster.directory()).agents.keys():
                     if await mailboxes.shape(link, agent):
                         todo.add(agent)
             except SwarmError as error:

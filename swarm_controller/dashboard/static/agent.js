@@ -17,32 +17,54 @@ let page = null;
 
 export function agentPage(agent) {
   const name = agent.agent;
-  if (page?.name !== name) page = { name, events: new Events(name), subagent: null, key: newKey(), drawn: {} };
+  if (page?.name !== name)
+    page = { name, events: new Events(name), subagent: null, key: newKey(), drawn: {} };
   page.events.follow(agent.logged);
   const choose = (handle) => {
     page.subagent = handle;
     redraw();
   };
-  return h("div.agent-page", { key: name },
+  return h(
+    "div.agent-page",
+    { key: name },
     heading(agent),
     attention([agent], name),
-    h("div.columns", {},
+    h(
+      "div.columns",
+      {},
       conversation(agent, choose),
-      h("div.side", {},
+      h(
+        "div.side",
+        {},
         facts(agent),
         subagents(agent, page.events.all ?? [], page.subagent, choose),
         scheduleList(agent),
-        revisions(agent))));
+        revisions(agent),
+      ),
+    ),
+  );
 }
 
 function heading(agent) {
-  return h("div.heading", {},
-    h("div", {},
-      h("div.title", {}, h("h1", { tabindex: -1 }, agent.agent), stateOf(agent), h("span.tags", {}, agent.tags.map((tag) => `@${tag}`).join(" "))),
+  return h(
+    "div.heading",
+    {},
+    h(
+      "div",
+      {},
+      h(
+        "div.title",
+        {},
+        h("h1", { tabindex: -1 }, agent.agent),
+        stateOf(agent),
+        h("span.tags", {}, agent.tags.map((tag) => `@${tag}`).join(" ")),
+      ),
       agent.description && h("p.quiet.text", {}, agent.description),
       remarks(agent).map((remark) => h("p.remark.text", {}, remark)),
-      agent.until && h("p.quiet", {}, `It goes on at ${moment(agent.until)}.`)),
-    mayAct() && h("div.controls", {}, actionButtons([agent.agent])));
+      agent.until && h("p.quiet", {}, `It goes on at ${moment(agent.until)}.`),
+    ),
+    mayAct() && h("div.controls", {}, actionButtons([agent.agent])),
+  );
 }
 
 function conversation(agent, choose) {
@@ -53,13 +75,24 @@ function conversation(agent, choose) {
     page.drawn = { all: events.all, subagent, list: h("ol", {}, transcript(shown)) };
   }
   const working = ["thinking", "compacting"].includes(agent.turn_state);
-  return panel("Transcript", subagent && button(`Only ${subagent} ×`, () => choose(null)),
-    h("div.transcript", { tabindex: 0, role: "region", "aria-label": "Events" }, h("div", {},
-      events.hasEarlier && button("Load earlier", () => events.loadEarlier(), { class: "earlier" }),
-      page.drawn.list,
-      !events.all?.length && empty(events.all ? "Nothing has happened here yet." : "Loading…"),
-      working && h("p.working", {}, stateOf(agent)))),
-    mayAct() && composer(agent.agent));
+  return panel(
+    "Transcript",
+    subagent && button(`Only ${subagent} ×`, () => choose(null)),
+    h(
+      "div.transcript",
+      { tabindex: 0, role: "region", "aria-label": "Events" },
+      h(
+        "div",
+        {},
+        events.hasEarlier &&
+          button("Load earlier", () => events.loadEarlier(), { class: "earlier" }),
+        page.drawn.list,
+        !events.all?.length && empty(events.all ? "Nothing has happened here yet." : "Loading…"),
+        working && h("p.working", {}, stateOf(agent)),
+      ),
+    ),
+    mayAct() && composer(agent.agent),
+  );
 }
 
 function composer(name) {
@@ -75,11 +108,22 @@ function composer(name) {
     }
   };
   const onkeydown = (event) => {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form.requestSubmit();
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey))
+      event.target.form.requestSubmit();
   };
-  return h("form.composer", { onsubmit },
-    h("textarea", { name: "text", rows: 2, required: true, onkeydown, placeholder: `Write to ${name}. Ctrl+Enter sends.`, "aria-label": "Message" }),
-    h("div.controls", {}, modeSelect(), h("button.primary", {}, "Send")));
+  return h(
+    "form.composer",
+    { onsubmit },
+    h("textarea", {
+      name: "text",
+      rows: 2,
+      required: true,
+      onkeydown,
+      placeholder: `Write to ${name}. Ctrl+Enter sends.`,
+      "aria-label": "Message",
+    }),
+    h("div.controls", {}, modeSelect(), h("button.primary", {}, "Send")),
+  );
 }
 
 function facts(agent) {
@@ -93,8 +137,17 @@ function facts(agent) {
     Harness: agent.harness && `${agent.harness} · version ${agent.version}`,
     Hive: machine,
   };
-  return panel("Now", null, h("dl.facts", {},
-    Object.entries(rows).map(([label, value]) => value && [h("dt.quiet", {}, label), h("dd", {}, value)])));
+  return panel(
+    "Now",
+    null,
+    h(
+      "dl.facts",
+      {},
+      Object.entries(rows).map(
+        ([label, value]) => value && [h("dt.quiet", {}, label), h("dd", {}, value)],
+      ),
+    ),
+  );
 }
 
 function scheduleList(agent) {
@@ -102,23 +155,77 @@ function scheduleList(agent) {
   const found = schedules.get(`schedules?agents=${agent.agent}`, version);
   const when = ({ cron, tz, every_seconds: seconds }) => {
     const exact = [86400, 3600, 60, 1].find((size) => seconds % size === 0);
-    return cron ? `${cron} (${tz})` : seconds ? `every ${seconds / exact}${span(exact * 1000).slice(1)}` : "once";
+    return cron
+      ? `${cron} (${tz})`
+      : seconds
+        ? `every ${seconds / exact}${span(exact * 1000).slice(1)}`
+        : "once";
   };
-  return panel("Schedules", null, found?.length ? h("ul.rows", {}, found.map((one) =>
-    h("li", { key: one.name },
-      h("div", {}, h("strong", {}, one.name), h("span.gist", {}, when(one)), h("span.gist", { title: one.text }, one.text)),
-      h("span.quiet", {}, one.next ? `next ${moment(one.next)}` : "over")))) : empty(found ? "None." : "Loading…"));
+  return panel(
+    "Schedules",
+    null,
+    found?.length
+      ? h(
+          "ul.rows",
+          {},
+          found.map((one) =>
+            h(
+              "li",
+              { key: one.name },
+              h(
+                "div",
+                {},
+                h("strong", {}, one.name),
+                h("span.gist", {}, when(one)),
+                h("span.gist", { title: one.text }, one.text),
+              ),
+              h("span.quiet", {}, one.next ? `next ${moment(one.next)}` : "over"),
+            ),
+          ),
+        )
+      : empty(found ? "None." : "Loading…"),
+  );
 }
 
 function revisions(agent) {
-  const found = history.get(`agents/${agent.agent}/history`, JSON.stringify([agent.requested, agent.revision]));
-  const described = (inference) => Object.entries(inference ?? { "(does not decode)": "" })
-    .map(([name, value]) => `${name}\u00a0${value}`).join(", ") || "nothing set";
-  const rollBack = (revision) => act("rollback", { agent: agent.agent, revision }, `Back to revision ${revision}`);
-  return panel("Settings history", null, found?.length ? h("ol.rows.revisions", { tabindex: 0 }, found.toReversed().map((one, index) =>
-    h("li", { key: one.revision },
-      h("div", {}, described(one.inference), h("span.gist", {}, `revision ${one.revision} · ${moment(one.at)}`)),
-      index === 0 ? h("span.quiet", {}, "requested")
-        : mayAct() && button("Restore", () => rollBack(one.revision), { "aria-label": `Restore revision ${one.revision}` }))))
-    : empty(found ? "Nothing was ever set." : "Loading…"));
+  const found = history.get(
+    `agents/${agent.agent}/history`,
+    JSON.stringify([agent.requested, agent.revision]),
+  );
+  const described = (inference) =>
+    Object.entries(inference ?? { "(does not decode)": "" })
+      .map(([name, value]) => `${name}\u00a0${value}`)
+      .join(", ") || "nothing set";
+  const rollBack = (revision) =>
+    act("rollback", { agent: agent.agent, revision }, `Back to revision ${revision}`);
+  return panel(
+    "Settings history",
+    null,
+    found?.length
+      ? h(
+          "ol.rows.revisions",
+          { tabindex: 0 },
+          found
+            .toReversed()
+            .map((one, index) =>
+              h(
+                "li",
+                { key: one.revision },
+                h(
+                  "div",
+                  {},
+                  described(one.inference),
+                  h("span.gist", {}, `revision ${one.revision} · ${moment(one.at)}`),
+                ),
+                index === 0
+                  ? h("span.quiet", {}, "requested")
+                  : mayAct() &&
+                      button("Restore", () => rollBack(one.revision), {
+                        "aria-label": `Restore revision ${one.revision}`,
+                      }),
+              ),
+            ),
+        )
+      : empty(found ? "Nothing was ever set." : "Loading…"),
+  );
 }

@@ -12,7 +12,9 @@ export async function call(path, body) {
   try {
     response = await fetch(`/api/${path}`, { ...post, signal: AbortSignal.timeout(TIMEOUT_MS) });
   } catch {
-    throw new Error(`the controller did not answer${body ? ", so this may not have been done" : ""}`);
+    throw new Error(
+      `the controller did not answer${body ? ", so this may not have been done" : ""}`,
+    );
   }
   if (response.status === 401) {
     state.role = "nobody";

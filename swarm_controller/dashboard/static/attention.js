@@ -31,19 +31,27 @@ export function attention(agents, only) {
   ];
   const total = needsAPerson(agents);
   const hidden = Math.max(questions.length - MOST_OF_A_KIND, 0);
-  return cards.flat().length > 0 && h("section.attention", { "aria-label": "Needs you" },
-    h("h2", {}, "Needs you", !only && h("span.tally", {}, total.toLocaleString())),
-    h("div.cards", {}, cards),
-    hidden > 0 && h("p.quiet", {}, `${count(hidden, "newer question")} will follow.`));
+  return (
+    cards.flat().length > 0 &&
+    h(
+      "section.attention",
+      { "aria-label": "Needs you" },
+      h("h2", {}, "Needs you", !only && h("span.tally", {}, total.toLocaleString())),
+      h("div.cards", {}, cards),
+      hidden > 0 && h("p.quiet", {}, `${count(hidden, "newer question")} will follow.`),
+    )
+  );
 }
 
 // A card that has only just moved under the pointer must not take a click meant for another.
 function notePlaces(questions) {
-  places = new Map(questions.map(({ id }, index) => {
-    if (places.get(id)?.index === index) return [id, places.get(id)];
-    setTimeout(redraw, SETTLE_MS + 10);
-    return [id, { index, since: Date.now() }];
-  }));
+  places = new Map(
+    questions.map(({ id }, index) => {
+      if (places.get(id)?.index === index) return [id, places.get(id)];
+      setTimeout(redraw, SETTLE_MS + 10);
+      return [id, { index, since: Date.now() }];
+    }),
+  );
 }
 
 function question({ id, agent, subagent, guest, kind, text, options = [], deadline }) {
@@ -51,17 +59,38 @@ function question({ id, agent, subagent, guest, kind, text, options = [], deadli
   const disabled = Date.now() - places.get(id).since < SETTLE_MS;
   const answer = (text) => act("answer", { id, text }, `Answered ${agent}`);
   const controls = permission
-    ? [button("Allow", () => answer("yes"), { class: "primary", disabled }), button("Deny", () => answer("no"), { disabled })]
+    ? [
+        button("Allow", () => answer("yes"), { class: "primary", disabled }),
+        button("Deny", () => answer("no"), { disabled }),
+      ]
     : [
-      options.map((option) => button(option, () => answer(option), { disabled })),
-      h("form.inline", { onsubmit: (event) => answer(formValues(event).text) },
-        h("input", { name: "text", required: true, autocomplete: "off", placeholder: "Your answer", "aria-label": `Answer to ${agent}` }),
-        h("button.primary", {}, "Answer")),
-    ];
-  return card(id, "is-waiting",
-    [agentLink(agent), subagent && ` (${subagent})`, permission ? " asks permission" : " asks", guest && ", for a guest"],
+        options.map((option) => button(option, () => answer(option), { disabled })),
+        h(
+          "form.inline",
+          { onsubmit: (event) => answer(formValues(event).text) },
+          h("input", {
+            name: "text",
+            required: true,
+            autocomplete: "off",
+            placeholder: "Your answer",
+            "aria-label": `Answer to ${agent}`,
+          }),
+          h("button.primary", {}, "Answer"),
+        ),
+      ];
+  return card(
+    id,
+    "is-waiting",
+    [
+      agentLink(agent),
+      subagent && ` (${subagent})`,
+      permission ? " asks permission" : " asks",
+      guest && ", for a guest",
+    ],
     `${span(Date.parse(deadline) - now())} left`,
-    h(permission ? "pre.text" : "p.text", {}, text), controls);
+    h(permission ? "pre.text" : "p.text", {}, text),
+    controls,
+  );
 }
 
 function stuck(agents, turnState) {
@@ -69,46 +98,88 @@ function stuck(agents, turnState) {
   const tone = `is-${turnState}`;
   const mend = (some) => {
     const agents = some.map((agent) => agent.agent);
-    const spent = some.every((agent) => agent.budget_usd != null && agent.spend_today_usd >= agent.budget_usd);
+    const spent = some.every(
+      (agent) => agent.budget_usd != null && agent.spend_today_usd >= agent.budget_usd,
+    );
     const tryNow = button("Try now", () => act("resume", { agents }, "Trying again"));
-    return turnState === "parked" && (spent ? button("Set budget", () => setBudget(agents)) : tryNow);
+    return (
+      turnState === "parked" && (spent ? button("Set budget", () => setBudget(agents)) : tryNow)
+    );
   };
   if (found.length > 2) {
     const names = found.slice(0, 12).map((agent) => [agentLink(agent.agent), " "]);
     const all = h("a", { href: `#state=${turnState}` }, "Show them all");
-    return [card(turnState, tone, `${count(found.length, "agent")} are ${turnState}`, all,
-      h("p.text", {}, names, found.length > 12 && "…"), mend(found))];
+    return [
+      card(
+        turnState,
+        tone,
+        `${count(found.length, "agent")} are ${turnState}`,
+        all,
+        h("p.text", {}, names, found.length > 12 && "…"),
+        mend(found),
+      ),
+    ];
   }
-  return found.map((agent) => card(`${turnState} ${agent.agent}`, tone,
-    [agentLink(agent.agent), ` is ${turnState}`],
-    agent.until && `until ${moment(agent.until)}`,
-    [h("p.text", {}, agent.reason), agent.pending > 0 && h("p.quiet", {}, `${count(agent.pending, "message")} waiting`)],
-    mend([agent])));
+  return found.map((agent) =>
+    card(
+      `${turnState} ${agent.agent}`,
+      tone,
+      [agentLink(agent.agent), ` is ${turnState}`],
+      agent.until && `until ${moment(agent.until)}`,
+      [
+        h("p.text", {}, agent.reason),
+        agent.pending > 0 && h("p.quiet", {}, `${count(agent.pending, "message")} waiting`),
+      ],
+      mend([agent]),
+    ),
+  );
 }
 
 function dead(agents, only) {
   const owners = agents.filter((agent) => agent.dead_letters);
   if (!owners.length) return [];
-  const query = new URLSearchParams({ agents: owners.slice(0, 20).map((agent) => agent.agent), most: only ? 12 : 3 });
+  const query = new URLSearchParams({
+    agents: owners.slice(0, 20).map((agent) => agent.agent),
+    most: only ? 12 : 3,
+  });
   const version = owners.map((agent) => `${agent.dead_letters} ${agent.logged}`).join();
   const total = sum(owners, (agent) => agent.dead_letters);
   return (deadLetters.get(`dead-letters?${query}`, version) ?? []).map((letter, index) => {
-    const drop = () => ask("Delete this dead letter for good?", "Delete", h("p.text", {}, letter.mail?.body.slice(0, 500)), async () => {
-      await call(`dead-letters/${letter.id}/drop`, {});
-      return "Deleted";
-    });
+    const drop = () =>
+      ask(
+        "Delete this dead letter for good?",
+        "Delete",
+        h("p.text", {}, letter.mail?.body.slice(0, 500)),
+        async () => {
+          await call(`dead-letters/${letter.id}/drop`, {});
+          return "Deleted";
+        },
+      );
     const replay = () => act(`dead-letters/${letter.id}/replay`, {}, `Replayed to ${letter.agent}`);
-    return card(letter.id, "is-offline",
+    return card(
+      letter.id,
+      "is-offline",
       ["Dead letter from ", agentLink(letter.from), " to ", agentLink(letter.agent)],
       total > 1 ? `${index + 1} of ${total.toLocaleString()}` : moment(letter.at),
-      [h("p.text.clipped", { tabindex: 0 }, letter.mail?.body.slice(0, 2000) ?? "It is not valid mail."), h("p.quiet.text", {}, letter.reason.slice(0, 300))],
-      [letter.mail && button("Replay", replay), button("Delete", drop, { class: "danger" })]);
+      [
+        h(
+          "p.text.clipped",
+          { tabindex: 0 },
+          letter.mail?.body.slice(0, 2000) ?? "It is not valid mail.",
+        ),
+        h("p.quiet.text", {}, letter.reason.slice(0, 300)),
+      ],
+      [letter.mail && button("Replay", replay), button("Delete", drop, { class: "danger" })],
+    );
   });
 }
 
 function card(key, tone, title, aside, body, controls) {
-  return h("article.card", { key, class: tone },
+  return h(
+    "article.card",
+    { key, class: tone },
     h("header", {}, h("h3", {}, title), h("span.quiet", {}, aside)),
     body,
-    mayAct() && controls && h("div.controls", {}, controls));
+    mayAct() && controls && h("div.controls", {}, controls),
+  );
 }

@@ -12,13 +12,21 @@ const shown = new WeakMap();
 export function h(selector, props, ...children) {
   const [tag, ...classes] = selector.split(".");
   const names = [...classes, props?.class].filter(Boolean).join(" ");
-  return { tag, props: { ...props, class: names || null }, children: keyed(children, "", new Map()) };
+  return {
+    tag,
+    props: { ...props, class: names || null },
+    children: keyed(children, "", new Map()),
+  };
 }
 
 export function render(container, view) {
   const focused = document.activeElement;
   patchChildren(container, keyed([view], "", new Map()));
-  if (focused !== document.activeElement && focused.isConnected && document.activeElement === document.body) {
+  if (
+    focused !== document.activeElement &&
+    focused.isConnected &&
+    document.activeElement === document.body
+  ) {
     focused.focus({ preventScroll: true });
   }
 }

@@ -35,23 +35,28 @@ export class Events {
     this.#fetch(this.#after === null ? "" : `after=${this.#after}`, (page) => {
       if (this.#after === null) this.#pages = [page];
       else if (page.events.length) this.#pages.push(page);
-      while (this.#pages.length > 1 && sum(this.#pages, ({ events }) => events.length) > MAX_EVENTS) this.#pages.shift();
+      while (this.#pages.length > 1 && sum(this.#pages, ({ events }) => events.length) > MAX_EVENTS)
+        this.#pages.shift();
       if (page.after === this.#after) this.#logged = logged; // Until then, there may be more.
       this.#after = page.after;
     });
   }
 
   loadEarlier() {
-    if (!this.#busy) this.#fetch(`before=${this.#pages[0].before}`, (page) => this.#pages.unshift(page));
+    if (!this.#busy)
+      this.#fetch(`before=${this.#pages[0].before}`, (page) => this.#pages.unshift(page));
   }
 
   async #fetch(query, take) {
     this.#busy = true;
     try {
       const page = await call(`agents/${this.#agent}/transcript?${query}`);
-      page.events.forEach((event, index) => { event.key = `${page.after}.${index}`; });
+      page.events.forEach((event, index) => {
+        event.key = `${page.after}.${index}`;
+      });
       take(page);
-      if (page.events.length || !query.startsWith("after")) this.all = this.#pages.flatMap(({ events }) => events);
+      if (page.events.length || !query.startsWith("after"))
+        this.all = this.#pages.flatMap(({ events }) => events);
     } catch {
       await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
     }

@@ -30,20 +30,33 @@ export function fleet(agents) {
   matching.sort((a, b) => ORDERS[order](b) - ORDERS[order](a) || byName(a.agent, b.agent));
   page = Math.max(Math.min(page, Math.ceil(matching.length / PAGE_ROWS) - 1), 0);
   const rows = matching.slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS);
-  return h("section.panel.fleet", { "aria-label": "Agents" },
+  return h(
+    "section.panel.fleet",
+    { "aria-label": "Agents" },
     h("header", {}, h("h2", {}, "Agents"), filters(agents)),
     selected.size > 0 && selection(matching),
-    rows.length > 0 && h("table", {}, h("thead", {}, headings(matching, order)), h("tbody", {}, rows.map(row))),
-    !rows.length && empty(agents.length ? "No agent matches." : "No agents yet. Add one with `swarm-controller add-agent NAME`."),
-    matching.length > PAGE_ROWS && pager(matching.length));
+    rows.length > 0 &&
+      h("table", {}, h("thead", {}, headings(matching, order)), h("tbody", {}, rows.map(row))),
+    !rows.length &&
+      empty(
+        agents.length
+          ? "No agent matches."
+          : "No agents yet. Add one with `swarm-controller add-agent NAME`.",
+      ),
+    matching.length > PAGE_ROWS && pager(matching.length),
+  );
 }
 
 function filtered(agents) {
-  const [name, tag, turnState] = ["name", "tag", "state"].map((key) => place().get(key)?.trim().toLowerCase());
-  return agents.filter((agent) =>
-    (!name || agent.agent.includes(name))
-    && (!tag || agent.tags.includes(tag))
-    && (!turnState || agent.turn_state.toLowerCase() === turnState));
+  const [name, tag, turnState] = ["name", "tag", "state"].map((key) =>
+    place().get(key)?.trim().toLowerCase(),
+  );
+  return agents.filter(
+    (agent) =>
+      (!name || agent.agent.includes(name)) &&
+      (!tag || agent.tags.includes(tag)) &&
+      (!turnState || agent.turn_state.toLowerCase() === turnState),
+  );
 }
 
 function filters(agents) {
@@ -55,23 +68,46 @@ function filters(agents) {
       setPlace(key, event.target.value);
     },
   });
-  const select = (key, options) => h("select", control(key),
-    h("option", { value: "" }, `Any ${key}`),
-    [...new Set([...options, place().get(key)])].filter(Boolean).map((value) => h("option", { key: value, value }, value)));
-  return h("div.filters", { role: "search" },
-    h("input", { ...control("name"), id: "filter", type: "search", placeholder: "Filter by name  ( / )", autocomplete: "off" }),
+  const select = (key, options) =>
+    h(
+      "select",
+      control(key),
+      h("option", { value: "" }, `Any ${key}`),
+      [...new Set([...options, place().get(key)])]
+        .filter(Boolean)
+        .map((value) => h("option", { key: value, value }, value)),
+    );
+  return h(
+    "div.filters",
+    { role: "search" },
+    h("input", {
+      ...control("name"),
+      id: "filter",
+      type: "search",
+      placeholder: "Filter by name  ( / )",
+      autocomplete: "off",
+    }),
     select("tag", [...new Set(agents.flatMap((agent) => agent.tags))].sort()),
-    select("state", [...STATES, ...agents.map((agent) => agent.turn_state)]));
+    select("state", [...STATES, ...agents.map((agent) => agent.turn_state)]),
+  );
 }
 
 function selection(matching) {
   const names = [...selected].sort(byName);
   const hidden = names.length - matching.filter((agent) => selected.has(agent.agent)).length;
-  return h("div.selection.controls", { role: "group", "aria-label": "Selection" },
-    h("strong", {}, `${names.length.toLocaleString()} selected`, hidden > 0 && `, ${hidden} not shown`),
+  return h(
+    "div.selection.controls",
+    { role: "group", "aria-label": "Selection" },
+    h(
+      "strong",
+      {},
+      `${names.length.toLocaleString()} selected`,
+      hidden > 0 && `, ${hidden} not shown`,
+    ),
     button("Send", () => sendTo(names)),
     actionButtons(names),
-    button("Clear", () => choose(names, false), { class: "plain" }));
+    button("Clear", () => choose(names, false), { class: "plain" }),
+  );
 }
 
 function choose(names, chosen) {
@@ -91,28 +127,60 @@ function checkbox(label, names) {
 }
 
 function headings(matching, order) {
-  const heading = (title) => h("th", { scope: "col", class: title.toLowerCase(), "aria-sort": title === order ? "other" : null },
-    ORDERS[title] ? button(title, () => setPlace("order", title), { class: "plain" }) : title);
-  return h("tr", {},
-    mayAct() && h("td.pick", {}, checkbox(`Select all ${count(matching.length, "agent")}`, matching.map((agent) => agent.agent))),
-    ["Agent", "State", "Model", "Effort", "Mail", "Subagents", "Today", "Hive"].map(heading));
+  const heading = (title) =>
+    h(
+      "th",
+      { scope: "col", class: title.toLowerCase(), "aria-sort": title === order ? "other" : null },
+      ORDERS[title] ? button(title, () => setPlace("order", title), { class: "plain" }) : title,
+    );
+  return h(
+    "tr",
+    {},
+    mayAct() &&
+      h(
+        "td.pick",
+        {},
+        checkbox(
+          `Select all ${count(matching.length, "agent")}`,
+          matching.map((agent) => agent.agent),
+        ),
+      ),
+    ["Agent", "State", "Model", "Effort", "Mail", "Subagents", "Today", "Hive"].map(heading),
+  );
 }
 
 function row(agent) {
   const name = agent.agent;
   const notes = remarks(agent).join("; ");
-  const cell = (label, ...content) => h("td", { class: label.toLowerCase(), "data-label": label }, content);
+  const cell = (label, ...content) =>
+    h("td", { class: label.toLowerCase(), "data-label": label }, content);
   const number = (value) => h("span", { class: !value && "quiet" }, value ?? 0);
-  return h("tr", { key: name, "data-agent": name, class: selected.has(name) && "selected" },
+  return h(
+    "tr",
+    { key: name, "data-agent": name, class: selected.has(name) && "selected" },
     mayAct() && h("td.pick", {}, checkbox(`Select ${name}`, [name])),
-    h("th.agent", { scope: "row" }, agentLink(name), h("span.tags", {}, agent.tags.map((tag) => `@${tag}`).join(" "))),
+    h(
+      "th.agent",
+      { scope: "row" },
+      agentLink(name),
+      h("span.tags", {}, agent.tags.map((tag) => `@${tag}`).join(" ")),
+    ),
     h("td.status", {}, stateOf(agent), notes && h("span.remark", { title: notes }, notes)),
     cell("Model", setting(agent, "model")),
     cell("Effort", setting(agent, "effort")),
-    cell("Mail", number(agent.pending), agent.dead_letters > 0 && h("span.dead", {}, `${agent.dead_letters} dead`)),
-    cell("Subagents", number(agent.subagents), agent.max_subagents != null && h("span.quiet", {}, ` of ${agent.max_subagents}`)),
+    cell(
+      "Mail",
+      number(agent.pending),
+      agent.dead_letters > 0 && h("span.dead", {}, `${agent.dead_letters} dead`),
+    ),
+    cell(
+      "Subagents",
+      number(agent.subagents),
+      agent.max_subagents != null && h("span.quiet", {}, ` of ${agent.max_subagents}`),
+    ),
     cell("Today", spendOf(agent)),
-    cell("Hive", h("span.quiet", {}, agent.hive ?? "–")));
+    cell("Hive", h("span.quiet", {}, agent.hive ?? "–")),
+  );
 }
 
 function pager(total) {
@@ -121,8 +189,11 @@ function pager(total) {
     page += by;
     redraw();
   };
-  return h("footer.controls", {},
+  return h(
+    "footer.controls",
+    {},
     h("span.quiet", {}, `${page * PAGE_ROWS + 1}–${last} of ${total.toLocaleString()}`),
     button("Previous", turn(-1), { disabled: page === 0 }),
-    button("Next", turn(1), { disabled: last === total }));
+    button("Next", turn(1), { disabled: last === total }),
+  );
 }

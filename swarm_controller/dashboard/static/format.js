@@ -1,6 +1,10 @@
 // Numbers and times, as people read them.
 
-const UNITS = [["d", 86400], ["h", 3600], ["m", 60]];
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["m", 60],
+];
 
 export function dollars(usd) {
   if (usd >= 0.1 || usd === Math.round(usd * 100) / 100) return `$${usd.toFixed(2)}`;

@@ -26,10 +26,11 @@ function onVisibility() {
   disconnect();
   const left = new AbortController();
   leaveBackground = () => left.abort();
-  const hold = () => new Promise((release) => {
-    left.signal.onabort = release;
-    connect();
-  });
+  const hold = () =>
+    new Promise((release) => {
+      left.signal.onabort = release;
+      connect();
+    });
   navigator.locks?.request("background stream", { signal: left.signal }, hold).catch(() => {});
 }
 

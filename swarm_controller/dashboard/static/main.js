@@ -25,7 +25,11 @@ function draw() {
   render(document.getElementById("app"), [
     topBar(name, loggedOut),
     state.stale && !loggedOut && staleBanner(),
-    h("main", { class: state.stale && !loggedOut && "stale" }, loggedOut ? login() : content(name, agents)),
+    h(
+      "main",
+      { class: state.stale && !loggedOut && "stale" },
+      loggedOut ? login() : content(name, agents),
+    ),
     dialog(),
     toasts(),
   ]);
@@ -39,7 +43,9 @@ function draw() {
 function content(name, agents) {
   if (!state.agents || !state.role) return empty("Connecting…");
   if (!name) return overview(agents);
-  return state.agents.has(name) ? agentPage(state.agents.get(name)) : empty(`No agent is named ${name}.`);
+  return state.agents.has(name)
+    ? agentPage(state.agents.get(name))
+    : empty(`No agent is named ${name}.`);
 }
 
 function topBar(name, loggedOut) {
@@ -48,14 +54,25 @@ function topBar(name, loggedOut) {
     root.dataset.theme = localStorage.theme = THEMES[(THEMES.indexOf(theme) + 1) % THEMES.length];
     redraw();
   };
-  return h("header.top", {},
-    h("nav", {},
+  return h(
+    "header.top",
+    {},
+    h(
+      "nav",
+      {},
       h("a.brand", { href: "#" }, h("img", { src: "/static/icon.svg", alt: "" }), "Hive Swarm"),
-      name && h("span.crumb", {}, name)),
+      name && h("span.crumb", {}, name),
+    ),
     state.role === "viewer" && h("span.quiet", {}, "Read only"),
-    !loggedOut && h("span.state", { id: "liveness", class: state.stale ? "is-offline" : "is-done" },
-      h("span.dot"), state.stale ? "Stale" : state.agents ? "Live" : "Connecting"),
-    button(`Theme: ${theme}`, nextTheme, { class: "plain" }));
+    !loggedOut &&
+      h(
+        "span.state",
+        { id: "liveness", class: state.stale ? "is-offline" : "is-done" },
+        h("span.dot"),
+        state.stale ? "Stale" : state.agents ? "Live" : "Connecting",
+      ),
+    button(`Theme: ${theme}`, nextTheme, { class: "plain" }),
+  );
 }
 
 function staleBanner() {
@@ -64,11 +81,20 @@ function staleBanner() {
 }
 
 function login() {
-  return h("form.panel.login", { action: "/" },
+  return h(
+    "form.panel.login",
+    { action: "/" },
     h("h1", {}, "Log in"),
-    h("p", {}, "Open the link that ", h("code", {}, "swarm-controller info"), " prints, or paste its token."),
+    h(
+      "p",
+      {},
+      "Open the link that ",
+      h("code", {}, "swarm-controller info"),
+      " prints, or paste its token.",
+    ),
     h("label", {}, "Token", h("input", { name: "token", type: "password", required: true })),
-    h("button.primary", {}, "Log in"));
+    h("button.primary", {}, "Log in"),
+  );
 }
 
 function onKey(event) {

@@ -18,24 +18,57 @@ export function overview(agents) {
 }
 
 function totals(agents) {
-  const states = STATES
-    .map((name) => ({ name, number: agents.filter((agent) => agent.turn_state === name).length }))
-    .filter(({ number }) => number);
+  const states = STATES.map((name) => ({
+    name,
+    number: agents.filter((agent) => agent.turn_state === name).length,
+  })).filter(({ number }) => number);
   const unbounded = agents.filter((agent) => agent.requested_budget_usd === null).length;
   const budgets = `of ${dollars(sum(agents, (agent) => agent.requested_budget_usd))} in budgets`;
-  const hives = new Set(agents.filter((agent) => agent.turn_state !== "offline").map((agent) => agent.hive));
+  const hives = new Set(
+    agents.filter((agent) => agent.turn_state !== "offline").map((agent) => agent.hive),
+  );
   const subagents = sum(agents, (agent) => agent.subagents);
   const waitingFor = agents.filter((agent) => agent.pending).length;
-  return h("section.totals", { "aria-label": "Totals" },
-    total(agents.length.toLocaleString(), `agent${agents.length === 1 ? "" : "s"} on ${count(hives.size, "hive")}`,
-      h("div.shares", {}, states.map(({ name, number }) => h("span", { class: tone(name), "--share": number }))),
-      h("ul.legend", {}, states.map(({ name, number }) =>
-        h("li", { key: name, class: tone(name) }, h("span.dot"), h("a", { href: `#state=${name}` }, `${number} ${name}`))))),
-    total(dollars(sum(agents, (agent) => agent.spend_today_usd)), "spent today",
-      h("p.quiet", {}, unbounded ? `${count(unbounded, "agent")} with no budget` : budgets)),
-    total(sum(agents, (agent) => agent.pending).toLocaleString(), "mail waiting",
-      h("p.quiet", {}, `for ${count(waitingFor, "agent")}`)),
-    total(subagents.toLocaleString(), `subagent${subagents === 1 ? "" : "s"}`, h("p.quiet", {}, "running now")));
+  return h(
+    "section.totals",
+    { "aria-label": "Totals" },
+    total(
+      agents.length.toLocaleString(),
+      `agent${agents.length === 1 ? "" : "s"} on ${count(hives.size, "hive")}`,
+      h(
+        "div.shares",
+        {},
+        states.map(({ name, number }) => h("span", { class: tone(name), "--share": number })),
+      ),
+      h(
+        "ul.legend",
+        {},
+        states.map(({ name, number }) =>
+          h(
+            "li",
+            { key: name, class: tone(name) },
+            h("span.dot"),
+            h("a", { href: `#state=${name}` }, `${number.toLocaleString()} ${name}`),
+          ),
+        ),
+      ),
+    ),
+    total(
+      dollars(sum(agents, (agent) => agent.spend_today_usd)),
+      "spent today",
+      h("p.quiet", {}, unbounded ? `${count(unbounded, "agent")} with no budget` : budgets),
+    ),
+    total(
+      sum(agents, (agent) => agent.pending).toLocaleString(),
+      "mail waiting",
+      h("p.quiet", {}, `for ${count(waitingFor, "agent")}`),
+    ),
+    total(
+      subagents.toLocaleString(),
+      `subagent${subagents === 1 ? "" : "s"}`,
+      h("p.quiet", {}, "running now"),
+    ),
+  );
 }
 
 function total(value, label, ...detail) {

@@ -5,9 +5,23 @@ import { dollars, span } from "./format.js";
 import { linkTo, now, state } from "./state.js";
 
 /** The most urgent first. */
-export const STATES = ["waiting", "parked", "offline", "paused", "thinking", "compacting", "idle", "done"];
+export const STATES = [
+  "waiting",
+  "parked",
+  "offline",
+  "paused",
+  "thinking",
+  "compacting",
+  "idle",
+  "done",
+];
 
-const SOURCES = { swarm: "swarm", agent_nix: "declared", local_file: "local file", default: "default" };
+const SOURCES = {
+  swarm: "swarm",
+  agent_nix: "declared",
+  local_file: "local file",
+  default: "default",
+};
 
 /** A class that gives the state's colour. An agent may report a state that is unknown here. */
 export function tone(turnState) {
@@ -16,31 +30,40 @@ export function tone(turnState) {
 
 export function stateOf(agent) {
   const pausing = agent.requested_pause !== (agent.turn_state === "paused");
-  return h("span.state", { class: tone(agent.turn_state) },
+  return h(
+    "span.state",
+    { class: tone(agent.turn_state) },
     h("span.dot"),
     h("span.state-name", {}, agent.turn_state),
     agent.since && h("span.quiet", {}, span(now() - Date.parse(agent.since))),
-    pausing && requested(agent.requested_pause ? "pause" : "resume"));
+    pausing && requested(agent.requested_pause ? "pause" : "resume"),
+  );
 }
 
 /** `name` is "model" or "effort". */
 export function setting(agent, name) {
   const source = agent[`${name}_source`];
-  return h("span.setting", { "data-setting": name },
+  return h(
+    "span.setting",
+    { "data-setting": name },
     h("span.effective", {}, agent[name] ?? "–"),
     source && h("span.source", { title: `Source: ${source}` }, SOURCES[source]),
-    agent.not_in_effect.includes(name) && requested(agent.requested[name] ?? "unset"));
+    agent.not_in_effect.includes(name) && requested(agent.requested[name] ?? "unset"),
+  );
 }
 
 export function spendOf(agent) {
   const [spent, budget] = [agent.spend_today_usd, agent.budget_usd ?? null];
   const wanted = agent.requested_budget_usd;
   const share = budget ? Math.min(spent / budget, 1) : 1;
-  return h("span.spend", {},
+  return h(
+    "span.spend",
+    {},
     h("span", { class: !spent && "quiet" }, dollars(spent)),
     budget !== null && h("span.quiet", {}, `of ${dollars(budget)}`),
     wanted !== budget && requested(wanted === null ? "no budget" : dollars(wanted)),
-    budget !== null && h("span.meter", { "--share": share, class: share >= 0.8 && "high" }));
+    budget !== null && h("span.meter", { "--share": share, class: share >= 0.8 && "high" }),
+  );
 }
 
 export function remarks(agent) {
@@ -53,7 +76,9 @@ export function remarks(agent) {
 }
 
 export function agentLink(name) {
-  return state.agents.has(name) ? h("a.name", { href: linkTo(name) }, name) : h("span.name", {}, name);
+  return state.agents.has(name)
+    ? h("a.name", { href: linkTo(name) }, name)
+    : h("span.name", {}, name);
 }
 
 export function button(label, onclick, props) {
@@ -62,13 +87,22 @@ export function button(label, onclick, props) {
 
 /** Buttons of which one is pressed. */
 export function choice(label, options, chosen, choose) {
-  return h("div.choice", { role: "group", "aria-label": label },
-    options.map((option) => button(option, () => choose(option), { "aria-pressed": option === chosen })));
+  return h(
+    "div.choice",
+    { role: "group", "aria-label": label },
+    options.map((option) =>
+      button(option, () => choose(option), { "aria-pressed": option === chosen }),
+    ),
+  );
 }
 
 export function panel(title, aside, ...content) {
-  return h("section.panel", { "aria-label": title },
-    h("header", {}, h("h2", {}, title), aside), content);
+  return h(
+    "section.panel",
+    { "aria-label": title },
+    h("header", {}, h("h2", {}, title), aside),
+    content,
+  );
 }
 
 export function empty(text) {

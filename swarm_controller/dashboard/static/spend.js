@@ -21,20 +21,29 @@ export function spend() {
   };
   const data = SPANS[chosen] ? byDay(SPANS[chosen]) : byHour();
   const nothing = data.entries ? `Nothing was spent in the last ${chosen}.` : "Loading…";
-  return panel("Spend", choice("Span of spend", Object.keys(SPANS), chosen, choose),
-    data.entries?.length ? chart(data) : empty(nothing));
+  return panel(
+    "Spend",
+    choice("Span of spend", Object.keys(SPANS), chosen, choose),
+    data.entries?.length ? chart(data) : empty(nothing),
+  );
 }
 
 function byHour() {
-  const entries = state.activity.spend.map(({ hour, agent, usd }) => ({ at: Date.parse(hour), name: agent, usd }));
-  const label = (at) => new Date(at).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+  const entries = state.activity.spend.map(({ hour, agent, usd }) => ({
+    at: Date.parse(hour),
+    name: agent,
+    usd,
+  }));
+  const label = (at) =>
+    new Date(at).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
   return { entries, step: HOUR, bars: 25, label };
 }
 
 function byDay(days) {
   const found = daily.get(`spend?days=${days}`, Math.floor(Date.now() / 60_000));
   const entries = found?.map(({ day, model, usd }) => ({ at: Date.parse(day), name: model, usd }));
-  const label = (at) => new Date(at).toLocaleDateString([], { month: "short", day: "numeric", timeZone: "UTC" });
+  const label = (at) =>
+    new Date(at).toLocaleDateString([], { month: "short", day: "numeric", timeZone: "UTC" });
   return { entries, step: DAY, bars: days, label };
 }
 
@@ -42,9 +51,15 @@ function byDay(days) {
 function seriesOf(entries, first, step, bars) {
   const totals = new Map();
   for (const { name, usd } of entries) if (name) totals.set(name, (totals.get(name) ?? 0) + usd);
-  const named = [...totals.keys()].sort((a, b) => totals.get(b) - totals.get(a)).slice(0, MOST_SERIES).sort();
-  const series = [...named, "others"].map((name, index) =>
-    ({ name, colour: `series-${index < named.length ? index : "rest"}`, values: Array(bars).fill(0) }));
+  const named = [...totals.keys()]
+    .sort((a, b) => totals.get(b) - totals.get(a))
+    .slice(0, MOST_SERIES)
+    .sort();
+  const series = [...named, "others"].map((name, index) => ({
+    name,
+    colour: `series-${index < named.length ? index : "rest"}`,
+    values: Array(bars).fill(0),
+  }));
   for (const { at, name, usd } of entries) {
     const { values } = series.at(named.indexOf(name));
     const bar = Math.round((at - first) / step);
@@ -61,28 +76,72 @@ function roundUp(value) {
 function chart({ entries, step, bars, label }) {
   const first = (Math.floor(now() / step) - bars + 1) * step;
   const series = seriesOf(entries, first, step, bars);
-  const slots = Array.from({ length: bars }, (_, bar) => ({ at: first + bar * step, usd: sum(series, ({ values }) => values[bar]) }));
+  const slots = Array.from({ length: bars }, (_, bar) => ({
+    at: first + bar * step,
+    usd: sum(series, ({ values }) => values[bar]),
+  }));
   const top = roundUp(Math.max(...slots.map(({ usd }) => usd), 0.02));
   const width = (WIDTH - LEFT - 14) / bars;
   const y = (usd) => BOTTOM - ((BOTTOM - TOP) * usd) / top;
   const stack = ({ at, usd }, bar) => {
     let below = 0;
-    return h("g", {},
+    return h(
+      "g",
+      {},
       h("title", {}, `${label(at)}: ${dollars(usd)}`),
-      series.map(({ colour, values }) => values[bar] > 0 && h("rect", {
-        class: colour, x: LEFT + (bar + 0.12) * width, width: width * 0.76, y: y(below += values[bar]), height: BOTTOM - y(values[bar]),
-      })),
-      (bars - 1 - bar) % Math.ceil(bars / 4.2) === 0
-        && h("text", { x: LEFT + (bar + 0.5) * width, y: HEIGHT - 6, "text-anchor": "middle" }, label(at)));
+      series.map(
+        ({ colour, values }) =>
+          values[bar] > 0 &&
+          h("rect", {
+            class: colour,
+            x: LEFT + (bar + 0.12) * width,
+            width: width * 0.76,
+            y: y((below += values[bar])),
+            height: BOTTOM - y(values[bar]),
+          }),
+      ),
+      (bars - 1 - bar) % Math.ceil(bars / 4.2) === 0 &&
+        h(
+          "text",
+          { x: LEFT + (bar + 0.5) * width, y: HEIGHT - 6, "text-anchor": "middle" },
+          label(at),
+        ),
+    );
   };
-  const described = slots.filter(({ usd }) => usd).map(({ at, usd }) => `${label(at)} ${dollars(usd)}`).join(", ");
+  const described = slots
+    .filter(({ usd }) => usd)
+    .map(({ at, usd }) => `${label(at)} ${dollars(usd)}`)
+    .join(", ");
   return [
-    h("svg.chart", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": `Spend: ${described}` },
-      [0, top / 2, top].map((usd) => h("g", {},
-        h("line", { x1: LEFT, x2: WIDTH - 14, y1: y(usd), y2: y(usd) }),
-        h("text", { x: LEFT - 6, y: y(usd) + 3, "text-anchor": "end" }, usd >= 10 ? `$${usd}` : dollars(usd)))),
-      slots.map(stack)),
-    h("ul.legend", {}, series.map(({ name, colour, values }) =>
-      h("li", { class: colour }, h("span.dot"), name, h("span.quiet", {}, dollars(sum(values, Number)))))),
+    h(
+      "svg.chart",
+      { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": `Spend: ${described}` },
+      [0, top / 2, top].map((usd) =>
+        h(
+          "g",
+          {},
+          h("line", { x1: LEFT, x2: WIDTH - 14, y1: y(usd), y2: y(usd) }),
+          h(
+            "text",
+            { x: LEFT - 6, y: y(usd) + 3, "text-anchor": "end" },
+            usd >= 10 ? `$${usd}` : dollars(usd),
+          ),
+        ),
+      ),
+      slots.map(stack),
+    ),
+    h(
+      "ul.legend",
+      {},
+      series.map(({ name, colour, values }) =>
+        h(
+          "li",
+          { class: colour },
+          h("span.dot"),
+          name,
+          h("span.quiet", {}, dollars(sum(values, Number))),
+        ),
+      ),
+    ),
   ];
 }

@@ -12,11 +12,19 @@ const SENTENCES = {
   reported: (event) => `Reported ${event.code}`,
   subagent_started: (event) => `Started on ${event.model}`,
   subagent_ended: (event) => [`Subagent ${event.code}`, event.text].filter(Boolean).join(": "),
-  question_asked: (event) => `${event.mode === "permission" ? "Asked permission" : "Asked"}: ${event.text}`,
+  question_asked: (event) =>
+    `${event.mode === "permission" ? "Asked permission" : "Asked"}: ${event.text}`,
   question_closed: (event) => [`Question ${event.code}`, event.text].filter(Boolean).join(": "),
   conversation_reset: (event) => `Started a fresh conversation: ${event.text}`,
 };
-const ALARMING = ["refused", "dead", "warning", "model_fallback", "conversation_reset", "events_lost"];
+const ALARMING = [
+  "refused",
+  "dead",
+  "warning",
+  "model_fallback",
+  "conversation_reset",
+  "events_lost",
+];
 
 /** The subagent in whose conversation it happened, if any. */
 export function subagentOf(event) {
@@ -41,9 +49,16 @@ export function transcript(events) {
     if (!content) return null;
     const isNew = subagent !== speaker;
     speaker = subagent;
-    return h("li", { key: event.key, class: subagent && "of-subagent", "data-event": event.event },
-      h("time.quiet", { datetime: event.at, title: new Date(event.at).toLocaleString() }, moment(event.at)),
-      h("div", {}, isNew && subagent && h("span.handle", {}, subagent), content));
+    return h(
+      "li",
+      { key: event.key, class: subagent && "of-subagent", "data-event": event.event },
+      h(
+        "time.quiet",
+        { datetime: event.at, title: new Date(event.at).toLocaleString() },
+        moment(event.at),
+      ),
+      h("div", {}, isNew && subagent && h("span.handle", {}, subagent), content),
+    );
   });
 }
 
@@ -64,35 +79,55 @@ function entry(event, start, result) {
     case "turn_ended":
       return ending(event, start);
     default: {
-      const sentence = Object.hasOwn(SENTENCES, event.event) ? SENTENCES[event.event](event) : event.text ?? event.event;
+      const sentence = Object.hasOwn(SENTENCES, event.event)
+        ? SENTENCES[event.event](event)
+        : (event.text ?? event.event);
       return h("p.text", { class: ALARMING.includes(event.event) ? "error" : "quiet" }, sentence);
     }
   }
 }
 
 function mail(event, direction, other) {
-  return h("div.letter", { class: direction },
-    h("p.quiet", {}, `${direction} `, agentLink(other), event.mode !== "steer" && ` · ${event.mode}`, event.hop > 0 && ` · hop ${event.hop}`),
-    h("p.text", {}, event.text));
+  return h(
+    "div.letter",
+    { class: direction },
+    h(
+      "p.quiet",
+      {},
+      `${direction} `,
+      agentLink(other),
+      event.mode !== "steer" && ` · ${event.mode}`,
+      event.hop > 0 && ` · hop ${event.hop}`,
+    ),
+    h("p.text", {}, event.text),
+  );
 }
 
 function toolCall(event, result) {
   let [gist, whole] = [event.text, event.text];
   try {
     const given = JSON.parse(event.text);
-    gist = Object.values(given).map((value) => (typeof value === "string" ? value : JSON.stringify(value))).join("  ");
+    gist = Object.values(given)
+      .map((value) => (typeof value === "string" ? value : JSON.stringify(value)))
+      .join("  ");
     whole = JSON.stringify(given, null, 2);
   } catch {
     // A long call is cut, and is then no JSON.
   }
-  return h("details.tool", { class: result?.code && "failed" },
-    h("summary", {},
+  return h(
+    "details.tool",
+    { class: result?.code && "failed" },
+    h(
+      "summary",
+      {},
       h("strong", {}, event.tool?.replace("mcp__swarm__", "")),
       h("span.gist", {}, gist),
-      result?.code && h("span.error", {}, "failed")),
+      result?.code && h("span.error", {}, "failed"),
+    ),
     event.reason && h("p.text.quiet", {}, event.reason),
     h("pre.text", {}, whole),
-    result && h("pre.text.result", {}, result.text || "(no output)"));
+    result && h("pre.text.result", {}, result.text || "(no output)"),
+  );
 }
 
 function ending(event, start) {
