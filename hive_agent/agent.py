@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sqlite3
 from collections.abc import Callable, Coroutine
 
 import anyio
@@ -28,6 +29,7 @@ from hive_agent.turns import Turns
 from swarm_host.lifetime import task_group
 from swarm_wire import agent_signal
 from swarm_wire.agent_state import TurnState
+from swarm_wire.errors import SwarmError
 
 _log = logging.getLogger(__name__)
 
@@ -42,6 +44,7 @@ async def run_agent(
 
     `beside` runs as long as the agent does, and may call its tools outside any turn.
     """
+    why = "it was stopped"
     try:
         async with task_group() as tasks:
             tasks.start_soon(parts.link.keep)
@@ -60,13 +63,20 @@ async def run_agent(
                 await harness.close()
             with anyio.move_on_after(1 if parts.link.connected else 0):
                 await parts.progress.flush()
+    except* sqlite3.Error as errors:
+        why = f"its journal failed: {_first(errors)}; mend that on its hive, and start it again"
+        raise SwarmError(why) from None
     finally:
         with anyio.CancelScope(shield=True):
-            parts.presence.enter(TurnState.OFFLINE, "it was stopped")
+            parts.presence.enter(TurnState.OFFLINE, why)
             await parts.presence.publish()
             await parts.mailbox.release()
             await parts.events.close()
             await parts.link.close()
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 async def _come_to_rest(parts: Parts) -> None:
@@ -126,6 +136,8 @@ class _Agent:
     def _on_signal(self, signal: str) -> None:
         if signal == agent_signal.SET_ASIDE:
             self._conversation.set_aside()
+        elif signal == agent_signal.RESTORED:
+            self._parts.progress.fall_behind()
         elif signal == agent_signal.INTERRUPT:
             self._subagents.interrupt()
             # Its conversation keeps the unfinished work, which it would otherwise take up again.

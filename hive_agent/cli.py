@@ -8,8 +8,10 @@ from typing import Annotated
 import anyio
 import typer
 
-from swarm_host.layout import typed_command
-from swarm_host.terminal import log_to_stderr, run_app
+from swarm_host.files import write_text
+from swarm_host.layout import SwarmDir, typed_command
+from swarm_host.terminal import log_to_stderr, note, run_app, say, say_json
+from swarm_wire.names import typed_name
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -20,6 +22,9 @@ _Config = Annotated[Path | None, typer.Option(help="Read this in place of swarm.
 _Url = Annotated[str | None, typer.Option(envvar="SWARM_URL", help="The broker.")]
 _KeyFile = Annotated[
     Path | None, typer.Option(help="The agent's secret key.  [env: SWARM_KEY_FILE]")
+]
+_Ca = Annotated[
+    str | None, typer.Option(metavar="FILE", help="The CA of a TLS broker.  [env: SWARM_CA]")
 ]
 _HarnessDir = Annotated[
     Path | None, typer.Option(help="Holds the journal and the local setting files.")
@@ -43,6 +48,7 @@ def run(
     config: _Config = None,
     url: _Url = None,
     key_file: _KeyFile = None,
+    ca: _Ca = None,
     key_dir: Annotated[Path | None, typer.Option(help="Holds NAME.key for each agent.")] = None,
     harness_dir: _HarnessDir = None,
     workdir: Annotated[Path | None, typer.Option(help="Where the agent works.")] = None,
@@ -53,6 +59,9 @@ def run(
         bool, typer.Option("--reply", help="Mail the command's answer to those who wrote.")
     ] = False,
     hive: _Hive = None,
+    health_file: Annotated[
+        Path | None, typer.Option(help="Touch this every 2 s while it can take mail.")
+    ] = None,
     as_json: _Json = False,
 ) -> None:
     """Run agents until stopped. Flags override the agent's table in swarm.toml.
@@ -74,6 +83,7 @@ def run(
         config=config,
         url=url,
         key_file=key_file,
+        ca=ca,
         key_dir=key_dir,
         harness_dir=harness_dir,
         workdir=workdir,
@@ -82,7 +92,7 @@ def run(
     )
     agents = specs(names, flags)
     log_to_stderr(as_json=as_json)
-    anyio.run(run_agents, agents)
+    anyio.run(run_agents, agents, health_file)
 
 
 @app.command()
@@ -92,6 +102,7 @@ def mcp(
     config: _Config = None,
     url: _Url = None,
     key_file: _KeyFile = None,
+    ca: _Ca = None,
     harness_dir: _HarnessDir = None,
     hive: _Hive = None,
     as_json: _Json = False,
@@ -107,6 +118,7 @@ def mcp(
         config=config,
         url=url,
         key_file=key_file,
+        ca=ca,
         harness_dir=harness_dir,
         hive=hive,
         overrides={"grace_seconds": _MCP_GRACE_SECONDS},
@@ -116,6 +128,33 @@ def mcp(
 
     log_to_stderr(as_json=as_json)
     anyio.run(serve, replace(spec, over_mcp=True))
+
+
+@app.command()
+def keygen(
+    name: str,
+    swarm_dir: _Dir = None,
+    key_file: Annotated[Path | None, typer.Option(help="Not in the swarm's directory.")] = None,
+    rotate: Annotated[bool, typer.Option("--rotate", help="Replace the one that it has.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Make an agent's key on this machine, unless it has one, and print its public half."""
+    from swarm_wire import keys
+    from swarm_wire.client.key_file import read_seed
+
+    name = typed_name(name)
+    path = (key_file or SwarmDir.find(swarm_dir).agent_key(name)).absolute()
+    if rotate:
+        read_seed(path)  # Whatever else is there is not ours to replace.
+    if made := rotate or not path.exists():
+        write_text(path, keys.new_seed() + "\n")
+    public = keys.public_key(read_seed(path))
+    if as_json:
+        return say_json({"agent": name, "public_key": public, "key_file": str(path), "new": made})
+    say(public)
+    note(f"The secret half {'is' if made else 'was already'} in {path}. Where swarm.toml is, run:")
+    verb = "rotate-key" if rotate else "add-agent"
+    return note(f"  swarm-controller {verb} {name} --public-key {public}")
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ async def run(
     swarm_dir: str | PathLike[str] | None = None,
     url: str | None = None,
     key_file: str | PathLike[str] | None = None,
+    ca: str | PathLike[str] | None = None,
     settings: dict[str, Any] | None = None,
 ) -> None:
     """Runs an enrolled agent, as `hive-agent run` would, but handles no signal.
@@ -35,6 +36,7 @@ async def run(
         swarm_dir=Path(swarm_dir) if swarm_dir else None,
         url=url,
         key_file=Path(key_file) if key_file else None,
+        ca=ca,
         overrides=settings or {},
     )
     (spec,) = specs([name], flags)

@@ -8,21 +8,21 @@ from hive_agent.progress import ProgressKeeper
 from hive_agent.questions import Questions
 from hive_agent.settings import Settings
 from hive_agent.spec import Spec
-from swarm_wire import grants
+from swarm_wire.client.dialer import Dialer
 from swarm_wire.client.event_log import EventLog
-from swarm_wire.client.link import Link
+from swarm_wire.client.link import agent_link
 from swarm_wire.client.mailbox import Mailbox
 from swarm_wire.client.roster import Roster
 from swarm_wire.client.sender import Sender
 
 
 class Parts:
-    def __init__(self, spec: Spec, seed: str, journal: Journal) -> None:
-        name = spec.name
+    def __init__(self, spec: Spec, dialer: Dialer, journal: Journal) -> None:
+        name, seed = spec.name, dialer.seed
         self.spec = spec
         self.journal = journal
         self.bell = bell = Bell()
-        self.link = link = Link(spec.url, seed, name=name, inbox=grants.inbox_prefix(name))
+        self.link = link = agent_link(name, dialer)
         self.roster = Roster(link)
         self.events = EventLog(link, name)
         self.mailbox = Mailbox(link, name, seed)

@@ -1,9 +1,9 @@
 """Runs the agents of one process, each under its locks, until a signal stops them."""
 
 import logging
-import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 
 import anyio
 
@@ -14,41 +14,54 @@ from hive_agent.parts import Parts
 from hive_agent.spec import Spec
 from swarm_host.lifetime import task_group, until_signalled
 from swarm_host.locks import locked
-from swarm_wire.client.key_file import read_seed
+from swarm_host.systemd import Notifier
 from swarm_wire.errors import SwarmError
 
 _log = logging.getLogger(__name__)
 
+_HEALTH_SECONDS = 2
 
-async def run_agents(specs: list[Spec]) -> None:
+
+async def run_agents(specs: list[Spec], health_file: Path | None = None) -> None:
     """One agent's end leaves the others running; the last one's is raised."""
-    running, stop = len(specs), anyio.Event()
+    running, stop, notifier = len(specs), anyio.Event(), Notifier()
 
     async def run(parts: Parts) -> None:
         nonlocal running
         try:
             await run_agent(parts, own_harness(parts), stop)
-        except (SwarmError, sqlite3.Error) as error:
+        except SwarmError as error:
             running -= 1
-            journal = "its journal failed: " if isinstance(error, sqlite3.Error) else ""
             if not running:
-                raise SwarmError(f"{parts.spec.name}: {journal}{error}") from None
-            _log.error("%s has stopped: %s%s", parts.spec.name, journal, error)
+                raise SwarmError(f"{parts.spec.name}: {error}") from None
+            _log.error("%s has stopped: %s", parts.spec.name, error)
 
     with ExitStack() as stack:
         claimed = [stack.enter_context(claim(spec)) for spec in specs]
 
         async def run_all() -> None:
-            async with task_group(wait=True) as tasks:
+            async with task_group() as beside, task_group(wait=True) as tasks:
+                # Ready with no broker too: it may start first, and a restart would mend nothing.
+                beside.start_soon(notifier.stay_ready)
+                if health_file:
+                    beside.start_soon(_touch_while_well, health_file, claimed)
                 for parts in claimed:
                     tasks.start_soon(run, parts)
 
         await until_signalled(run_all, first=stop.set)
 
 
+async def _touch_while_well(path: Path, agents: list[Parts]) -> None:
+    """An agent has one connection, so a health check cannot ask the broker in its name."""
+    while True:
+        if all(parts.mailbox.settled for parts in agents):
+            path.touch()
+        await anyio.sleep(_HEALTH_SECONDS)
+
+
 @contextmanager
 def claim(spec: Spec) -> Iterator[Parts]:
-    seed = read_seed(spec.key_file)
+    dialer = spec.dialer()
     mend = "stop that one first"
     if spec.over_mcp:
         mend = "give each MCP client an agent of its own, enrolled with `add-agent NAME --external`"
@@ -59,4 +72,4 @@ def claim(spec: Spec) -> Iterator[Parts]:
     ):
         if not spec.over_mcp:
             spec.make_workdir()
-        yield Parts(spec, seed, journal)
+        yield Parts(spec, dialer, journal)

@@ -1,11 +1,8 @@
-"""The agent's spend, schedule marks and open questions: in the journal at once, then in the broker.
-
-Spend and marks only ever grow, so two copies are merged by taking the greater of each.
-"""
+"""Spend, schedule marks and open questions: in the journal at once, and then in the broker."""
 
 import asyncio
 from collections.abc import Collection
-from datetime import date, datetime
+from datetime import datetime
 
 import anyio
 from msgspec.structs import replace
@@ -13,36 +10,20 @@ from msgspec.structs import replace
 from hive_agent.bell import Bell
 from hive_agent.journal import Journal
 from swarm_wire import agent_progress
-from swarm_wire.agent_progress import KEPT_DAYS, MAX_MODELS_A_DAY, Progress, Question, day_of
+from swarm_wire.agent_progress import (
+    Progress,
+    Question,
+    day_of,
+    merge,
+    with_spend,
+)
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import JetStreamError, direct_get, if_last_is, store
 from swarm_wire.codec import decode, encode
 from swarm_wire.errors import BrokerAway, Undecodable
 
 _JOURNAL_NAME = "progress"
-_OTHER_MODELS = "other"
 _RETRY_SECONDS = 0.5
-
-
-def with_spend(progress: Progress, day: date, model: str, usd: float) -> Progress:
-    models = progress.spend.get(day, {})
-    model = model[:256] if model in models or len(models) < MAX_MODELS_A_DAY else _OTHER_MODELS
-    models = models | {model: round(models.get(model, 0) + usd, 9)}
-    return replace(progress, spend=_latest_days(progress.spend | {day: models}))
-
-
-def merge(ours: Progress, theirs: Progress) -> Progress:
-    """The questions are ours."""
-    spend = {day: dict(models) for day, models in ours.spend.items()}
-    for day, models in theirs.spend.items():
-        known = spend.setdefault(day, {})
-        known |= {model: max(usd, known.get(model, 0)) for model, usd in models.items()}
-    later = {name: max(at, ours.marks.get(name, at)) for name, at in theirs.marks.items()}
-    return replace(ours, spend=_latest_days(spend), marks=ours.marks | later)
-
-
-def _latest_days(spend: dict[date, dict[str, float]]) -> dict[date, dict[str, float]]:
-    return {day: spend[day] for day in sorted(spend)[-KEPT_DAYS:]}
 
 
 class ProgressKeeper:
@@ -58,7 +39,7 @@ class ProgressKeeper:
         self._stored: Progress | None = None
         self._seq = 0
         self._stirred = asyncio.Event()
-        link.on_connect(self._fall_behind)
+        link.on_connect(self.fall_behind)
 
     @property
     def spent_today(self) -> float:
@@ -90,7 +71,7 @@ class ProgressKeeper:
                 await self._store()
             except (BrokerAway, JetStreamError) as error:
                 if isinstance(error, JetStreamError) and error.lost_the_race:
-                    self._fall_behind()
+                    self.fall_behind()
                 elif self._link.connected:
                     problem = str(error)
                     self._stirred.set()
@@ -118,7 +99,7 @@ class ProgressKeeper:
         self._stored, self._seq, self.caught_up = theirs, found.seq if found else 0, True
         self._set(merge(self.value, theirs))
 
-    def _fall_behind(self) -> None:
+    def fall_behind(self) -> None:
         self.caught_up = False
         self._stirred.set()
 

@@ -97,7 +97,10 @@ class Settings:
     async def _hear(self, message: Msg) -> None:
         self._stirred.set()
         with suppress(Undecodable):
-            self.on_signal(decode(message.data, Signal).signal)
+            signal = decode(message.data, Signal)
+            if key := self._keys.get(signal.bucket or ""):
+                key.expect(signal.revision or 0)
+            self.on_signal(signal.signal)
 
     def _resolve(self) -> None:
         self.file_problems = []

@@ -12,6 +12,7 @@ from hive_agent.tools import Tool
 from swarm_host.config import load_config, validate
 from swarm_host.config_schema import RunConfig
 from swarm_host.layout import SwarmDir
+from swarm_wire.client.dialer import Authority, Dialer
 from swarm_wire.errors import InvalidInput, SwarmError, UnknownAgent
 from swarm_wire.names import suggest, typed_name
 
@@ -26,6 +27,7 @@ class Flags:
     url: str | None = None
     key_file: Path | None = None
     key_dir: Path | None = None
+    ca: Authority | None = None
     harness_dir: Path | None = None
     workdir: Path | None = None
     hive: str | None = None
@@ -43,6 +45,7 @@ class Spec:
     workdir: Path
     config: RunConfig
     swarm: SwarmDir
+    ca: Authority | None = None
     over_mcp: bool = False
     program_tools: Sequence[Tool] = ()
     """Those of the Python program that it runs in."""
@@ -76,6 +79,9 @@ class Spec:
     def add_dirs(self) -> list[Path]:
         return [self.swarm.resolve(folder).resolve() for folder in self.config.add_dirs]
 
+    def dialer(self) -> Dialer:
+        return Dialer(self.url, self.key_file, self.ca, self.swarm.ca_certificate)
+
     def make_workdir(self) -> None:
         try:
             self.workdir.mkdir(parents=True, exist_ok=True)
@@ -102,7 +108,8 @@ def specs(typed_names: list[str], flags: Flags) -> list[Spec]:
     tables = {} if elsewhere else load_config(flags.config or swarm.config).agents
 
     def spec(name: str) -> Spec:
-        if name not in tables and not own_key:
+        from_keygen = flags.url and swarm.agent_key(name).exists()
+        if name not in tables and not (own_key or from_keygen):
             raise UnknownAgent(f"{swarm.config} has no agent {name!r}; {suggest(name, tables)}")
         table = (
             tables[name].model_dump(include=set(RunConfig.model_fields)) if name in tables else {}
@@ -126,6 +133,7 @@ def specs(typed_names: list[str], flags: Flags) -> list[Spec]:
             workdir=(flags.workdir or workdir).resolve(),
             config=config,
             swarm=swarm,
+            ca=flags.ca or os.environ.get("SWARM_CA"),
         )
 
     return [spec(name) for name in names]

@@ -1,7 +1,6 @@
 """Where a server listens."""
 
 import errno
-import ipaddress
 import socket
 from dataclasses import dataclass
 
@@ -21,11 +20,12 @@ class Address:
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
-    def url(self, scheme: str) -> str:
+    def local(self) -> "Address":
         """As a program on this machine reaches it."""
-        if ipaddress.ip_address(self.host).is_unspecified:
-            return Address("::1" if ":" in self.host else "127.0.0.1", self.port).url(scheme)
-        return f"{scheme}://{self}"
+        return Address({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host), self.port)
+
+    def url(self, scheme: str) -> str:
+        return f"{scheme}://{self.local()}"
 
     def listen(self, flag: str) -> socket.socket:
         """`flag` is the one that gives another port."""

@@ -55,7 +55,8 @@ async def rewrite(
             ack = await store(link, key_subject(bucket, key), after, if_last_is(revision))
             return after, ack.seq
         except NoResponders:
-            await jetstream.put_stream(link, bucket_config(bucket), None)
+            if await jetstream.stream_info(link, bucket_stream(bucket)) is None:
+                await jetstream.create_stream(link, bucket_config(bucket))
         except JetStreamError as error:
             if not error.lost_the_race:
                 raise

@@ -2,6 +2,7 @@
 
 import codecs
 import stat
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,23 @@ def with_member(text: str, group: str, name: str, fields: dict[str, Any]) -> str
         members[name] = fields
         return tomlkit.dumps(document)
     return f"{text.rstrip()}\n\n{tomlkit.dumps({group: {name: fields}})}"
+
+
+def with_public_key(text: str, group: str, name: str, key: str) -> str:
+    document: Any = tomlkit.parse(text)
+    document[group][name]["public_key"] = key
+    return tomlkit.dumps(document)
+
+
+def with_tables_of(other: str, text: str, names: Iterable[str]) -> str:
+    """`text`, but with those tables as `other` has them, or lacks them."""
+    document, source = tomlkit.parse(text), tomlkit.parse(other)
+    for name in names:
+        if document.get(name) != source.get(name):
+            document.pop(name, None)
+            if name in source:
+                document[name] = source[name].unwrap()
+    return tomlkit.dumps(document)
 
 
 def without_member(text: str, group: str, name: str) -> str:

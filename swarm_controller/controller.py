@@ -33,6 +33,7 @@ from swarm_controller.logs import LogEntry
 from swarm_controller.mail import NoAnswer, OperatorMail
 from swarm_controller.progress import Spend
 from swarm_controller.questions import OpenQuestion
+from swarm_controller.roster import Roster
 from swarm_controller.schedules import ScheduleEntry
 from swarm_controller.selection import EVERYONE, Agents
 from swarm_controller.settings import Change, Revision, Settings
@@ -44,11 +45,10 @@ from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_inference import MAX_SUBAGENTS, Effort, typed_effort, typed_model
 from swarm_wire.agent_mail import Mode, Origin, Receipt
 from swarm_wire.agent_state import Header
+from swarm_wire.client.dialer import Authority
 from swarm_wire.client.event_log import EventLog, kept_log
 from swarm_wire.client.fan_out import fan_out
-from swarm_wire.client.key_file import read_seed
 from swarm_wire.client.link import Link
-from swarm_wire.client.roster import Roster
 from swarm_wire.errors import InvalidInput
 from swarm_wire.names import OPERATOR, typed_name
 
@@ -60,11 +60,11 @@ class Controller:
     or a list of those. It raises only `SwarmError`, and on bad input it changes nothing.
     """
 
-    def __init__(self, link: Link, events: EventLog, secret: str) -> None:
+    def __init__(self, link: Link, events: EventLog) -> None:
         self._link = link
         self._roster = Roster(link)
         self._events = events
-        self._mail = OperatorMail(link, self._roster, self._events, secret)
+        self._mail = OperatorMail(link, self._roster, self._events, link.secret)
 
     @classmethod
     @asynccontextmanager
@@ -74,11 +74,12 @@ class Controller:
         *,
         url: str | None = None,
         key_file: str | os.PathLike[str] | None = None,
+        ca: Authority | None = None,
     ) -> AsyncIterator[Self]:
-        """Arguments default to `SWARM_DIR`, `SWARM_URL` and `SWARM_KEY_FILE`, as the flags do."""
-        access = Access.find(swarm_dir, url, key_file)
+        """Arguments default to `SWARM_DIR`, `SWARM_URL` and the like, as the flags do."""
+        access = Access.find(swarm_dir, url, key_file, ca)
         async with access.connect() as link, kept_log(link, OPERATOR) as events:
-            yield cls(link, events, read_seed(access.key_file))
+            yield cls(link, events)
 
     async def agents(self, agents: Agents | None = None) -> list[str]:
         """The names that `agents` stands for; with none, all there are."""

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from swarm_controller import jetstream, selection
+from swarm_controller.roster import Roster
 from swarm_wire import agent_dead, agent_mail
 from swarm_wire.agent_dead import DeadLetter
 from swarm_wire.agent_events import EventType
@@ -15,7 +16,6 @@ from swarm_wire.agent_mail import Mail
 from swarm_wire.client.event_log import EventLog
 from swarm_wire.client.link import Link
 from swarm_wire.client.posting import post
-from swarm_wire.client.roster import Roster
 from swarm_wire.client.streams import Stored
 from swarm_wire.codec import decode
 from swarm_wire.errors import SwarmError, Undecodable
@@ -108,4 +108,4 @@ def _open(stored: Stored) -> DeadMail:
         content = agent_mail.decode_content(kind, letter.payload)
         mail = content if isinstance(content, Mail) else None
     agent = stored.subject.partition(".")[2]
-    return DeadMail(stored.seq, agent, stored.at, sender, letter.reason, letter.payload, mail)
+    return DeadMail(stored.seq, agent, stored.when, sender, letter.reason, letter.payload, mail)

@@ -18,12 +18,12 @@ import msgspec
 from swarm_controller import headers, logs, questions, status
 from swarm_controller.activity import KEPT, Activity
 from swarm_controller.questions import OpenQuestion
+from swarm_controller.roster import Roster
 from swarm_controller.status import AgentStatus
 from swarm_host.lifetime import task_group
 from swarm_wire import agent_signal
 from swarm_wire.agent_state import Header
 from swarm_wire.client.link import Link, Msg
-from swarm_wire.client.roster import Roster
 from swarm_wire.errors import SwarmError
 from swarm_wire.swarm_directory import Member
 

@@ -1,6 +1,7 @@
 """Follows the agents' headers, and notices the heartbeat that does not come."""
 
 import asyncio
+import random
 import time
 from collections.abc import AsyncGenerator
 from contextlib import suppress
@@ -9,16 +10,18 @@ from datetime import datetime
 import anyio
 
 from swarm_controller import jetstream
+from swarm_controller.roster import Roster
 from swarm_wire import agent_state
 from swarm_wire.agent_state import Header, TurnState
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link, Msg
-from swarm_wire.client.roster import Roster, read_header
-from swarm_wire.client.streams import JetStreamError
-from swarm_wire.errors import BrokerAway
+from swarm_wire.client.roster import read_header
+from swarm_wire.errors import SwarmError
 
 _MAX_UNREAD = 10_000
 _LOOK_SECONDS = 1.0
+_OFFLINE_A_LOOK = 10
+_OFFLINE = TurnState.OFFLINE
 
 
 async def follow(link: Link, agents: list[str] | None) -> AsyncGenerator[Header, None]:
@@ -26,7 +29,7 @@ async def follow(link: Link, agents: list[str] | None) -> AsyncGenerator[Header,
     follower = _Follower(link, agents)
     async with link.subscribed(agent_state.stored_subject("*"), follower.hear):
         while True:
-            with suppress(BrokerAway, JetStreamError):
+            with suppress(SwarmError):
                 for header in await follower.look():
                     yield header
             next_look = time.monotonic() + _LOOK_SECONDS
@@ -65,7 +68,10 @@ class _Follower:
         names = self._agents or (await self._roster.directory()).agents
         self._last = {name: self._last[name] for name in names if name in self._last}
         due = [name for name in names if connection != self._complete_on or self._overdue(name)]
-        fetched = await fan_out(self._roster.last_header, due)
+        # And of a few that are offline: such a name may since have been given to a new agent.
+        offline = [name for name, (one, _) in self._last.items() if one.turn_state == _OFFLINE]
+        due += random.sample(offline, min(len(offline), _OFFLINE_A_LOOK))
+        fetched = await fan_out(self._roster.last_header, dict.fromkeys(due))
         self._complete_on = connection
         return list(filter(None, (self._keep(*one) for one in fetched)))
 
@@ -79,8 +85,9 @@ class _Follower:
         """None if it is no news."""
         header = header.as_of(self._link.now(), stored_at)
         if last := self._last.get(header.agent):
-            gone_quiet = header.turn_state == TurnState.OFFLINE != last[0].turn_state
-            if stored_at <= last[1] and not (gone_quiet and self._overdue(header.agent)):
+            newly_offline = header.turn_state == _OFFLINE and header != last[0]
+            no_longer_alive = last[0].turn_state == _OFFLINE or self._overdue(header.agent)
+            if stored_at <= last[1] and not (newly_offline and no_longer_alive):
                 return None
         self._last[header.agent] = header, stored_at
         return header

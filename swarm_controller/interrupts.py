@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import anyio
 
 from swarm_controller import jetstream
+from swarm_controller.roster import Roster
 from swarm_wire import agent_signal, agent_state
 from swarm_wire.agent_signal import Signal
 from swarm_wire.agent_state import Header, TurnState
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link
-from swarm_wire.client.roster import Roster
 from swarm_wire.codec import encode
 
 _CONFIRM_SECONDS = 20

@@ -4,29 +4,48 @@ from collections.abc import AsyncGenerator
 from datetime import datetime
 from typing import Any, TypeVar
 
-from swarm_wire.client.link import Link
+import anyio
+
+from swarm_wire import agent_state
+from swarm_wire.client.dialer import TIMEOUT_SECONDS
+from swarm_wire.client.link import NO_QUORUM, Link
 from swarm_wire.client.streams import JetStreamError, Response, Stored
 from swarm_wire.codec import Payload, decode, encode
+from swarm_wire.errors import BrokerAway
+from swarm_wire.names import listed
 
 R = TypeVar("R", bound=Response)
 
 NO_STREAM = 10059
 _NO_MESSAGE = 10037
 _CHANGE_SECONDS = 15  # A change waits for the disk, maybe behind many others.
+_ELECTION_SECONDS = 12
 
 
 class StreamState(Payload, frozen=True):
     messages: int = 0
+    bytes: int = 0
     first_seq: int = 0
     last_seq: int = 0
-    first_ts: datetime | None = None
     consumer_count: int = 0
     subjects: dict[str, int] | None = None
+
+
+class Replica(Payload, frozen=True):
+    name: str = ""
+    current: bool = False
+
+
+class Placement(Payload, frozen=True):
+    leader: str | None = None
+    replicas: list[Replica] | None = None
 
 
 class StreamInfo(Response, frozen=True):
     config: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies it)
     state: StreamState = StreamState()
+    created: datetime | None = None
+    cluster: Placement = Placement()
     ts: datetime | None = None
 
     def matches(self, config: dict[str, Any]) -> bool:
@@ -37,6 +56,7 @@ class StreamInfo(Response, frozen=True):
 class _Page(Response, frozen=True):
     total: int = 0
     streams: list[StreamInfo] | None = None
+    missing: list[str] | None = None
 
 
 class _Message(Payload, frozen=True):
@@ -51,15 +71,34 @@ class _Got(Response, frozen=True):
     message: _Message | None = None
 
 
-async def ask(link: Link, api: str, request: dict[str, Any], schema: type[R], **wait: float) -> R:
-    reply = await link.request(f"$JS.API.{api}", encode(request), headers=None, **wait)
+async def ask(link: Link, api: str, request: dict[str, Any], schema: type[R]) -> R:
+    """For what is safe to ask twice. In a cluster it waits out an election."""
+    give_up = anyio.current_time() + _ELECTION_SECONDS
+    while True:
+        try:
+            return await _call(link, api, request, schema, TIMEOUT_SECONDS)
+        except BrokerAway:
+            if not link.clustered or anyio.current_time() > give_up:
+                raise
+            await anyio.sleep(0.25)
+
+
+async def change(link: Link, api: str, request: dict[str, Any]) -> None:
+    await _call(link, api, request, Response, _CHANGE_SECONDS)
+
+
+async def _call(link: Link, api: str, request: dict[str, Any], schema: type[R], wait: float) -> R:
+    reply = await link.request(f"$JS.API.{api}", encode(request), timeout=wait)
     response = decode(reply.data, schema)
     response.check()
     return response
 
 
-async def change(link: Link, api: str, request: dict[str, Any]) -> None:
-    await ask(link, api, request, Response, timeout=_CHANGE_SECONDS)
+async def create_stream(link: Link, config: dict[str, Any]) -> None:
+    """With as many replicas as `apply` gave the others."""
+    model = await stream_info(link, agent_state.STREAM)
+    replicas = model.config["num_replicas"] if model else 1
+    await put_stream(link, config | {"num_replicas": replicas}, None)
 
 
 async def put_stream(link: Link, config: dict[str, Any], existing: StreamInfo | None) -> None:
@@ -95,6 +134,8 @@ async def all_streams(link: Link) -> dict[str, StreamInfo]:
     streams: list[StreamInfo] = []
     while True:
         page = await ask(link, "STREAM.LIST", {"offset": len(streams)}, _Page)
+        if page.missing:  # Each has no leader, and must not be taken for one that is not there.
+            raise BrokerAway(f"the broker cannot serve {listed(page.missing, 3)}; {NO_QUORUM}")
         streams += page.streams or []
         if not page.streams or len(streams) >= page.total:
             return {info.config["name"]: info for info in streams}
@@ -109,8 +150,9 @@ async def get(link: Link, stream: str, **which: str | int) -> Stored | None:
             return None
         raise
     assert message is not None
-    deleted = b"\r\nKV-Operation:" in message.hdrs
-    return Stored(message.subject, message.seq, message.time, message.data, deleted)
+    lines = (line.partition(":") for line in message.hdrs.decode(errors="replace").splitlines()[1:])
+    headers = {name: value.strip() for name, _, value in lines}
+    return Stored.of(message.subject, message.seq, message.time, message.data, headers)
 
 
 async def walk(link: Link, stream: str, subject: str, seq: int = 1) -> AsyncGenerator[Stored, None]:

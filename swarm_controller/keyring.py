@@ -13,8 +13,9 @@ from swarm_wire.errors import SwarmError
 
 @dataclass(frozen=True)
 class PublicKeys:
-    controller: str
-    system: str
+    controller: list[str]
+    """Two while it is being rotated. The same goes for `system`."""
+    system: list[str]
     agents: dict[str, str]
     observers: dict[str, str]
 
@@ -25,15 +26,20 @@ def public_keys(swarm: SwarmDir, config: SwarmConfig) -> PublicKeys:
 
     def key_of(holder: str, path: Path, declared: str | None = None) -> str:
         if declared is None and not path.exists():
-            write_text(path, keys.new_seed() + "\n")
+            make_key(path)
         key = declared or keys.public_key(read_seed(path))
         if holders.setdefault(key, holder) != holder:
             raise SwarmError(f"{holder} has the same key as {holders[key]}; give each its own")
         return key
 
+    def with_successor(holder: str, path: Path, declared: str | None) -> list[str]:
+        coming = [key_of(holder, successor(path))] if successor(path).exists() else []
+        return [key_of(holder, path, declared), *coming]
+
+    own = config.controller
     return PublicKeys(
-        key_of("the controller", swarm.controller_key),
-        key_of("the system account", swarm.system_key),
+        with_successor("the controller", swarm.controller_key, own.public_key),
+        with_successor("the system account", swarm.system_key, own.system_public_key),
         {
             name: key_of(f"agent {name}", swarm.agent_key(name), agent.public_key)
             for name, agent in config.agents.items()
@@ -47,9 +53,18 @@ def public_keys(swarm: SwarmDir, config: SwarmConfig) -> PublicKeys:
 
 def key_files(swarm: SwarmDir, config: SwarmConfig) -> list[Path]:
     """Those that the directory should hold."""
-    return [
-        swarm.controller_key,
-        swarm.system_key,
-        *(swarm.agent_key(name) for name, one in config.agents.items() if not one.public_key),
-        *(swarm.observer_key(name) for name, one in config.observers.items() if not one.public_key),
-    ]
+    declared = {
+        swarm.controller_key: config.controller.public_key,
+        swarm.system_key: config.controller.system_public_key,
+        **{swarm.agent_key(name): one.public_key for name, one in config.agents.items()},
+        **{swarm.observer_key(name): one.public_key for name, one in config.observers.items()},
+    }
+    return [path for path, public_key in declared.items() if public_key is None]
+
+
+def make_key(path: Path) -> None:
+    write_text(path, keys.new_seed() + "\n")
+
+
+def successor(path: Path) -> Path:
+    return path.with_name(f"{path.name}.next")

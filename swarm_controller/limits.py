@@ -10,6 +10,7 @@ import anyio
 import msgspec
 
 from swarm_controller import buckets, jetstream, mailboxes
+from swarm_controller.roster import Roster
 from swarm_wire import agent_control
 from swarm_wire.agent_control import (
     BUCKET,
@@ -19,7 +20,6 @@ from swarm_wire.agent_control import (
     AgentControl,
 )
 from swarm_wire.client.link import Link
-from swarm_wire.client.roster import Roster
 from swarm_wire.errors import InvalidInput, SwarmError
 
 if TYPE_CHECKING:

@@ -37,7 +37,7 @@ class LocalAgents:
         self._environment = {
             name: value
             for name, value in (os.environ if environment is None else environment).items()
-            if name not in ("SWARM_URL", "SWARM_KEY_FILE")
+            if name not in ("SWARM_URL", "SWARM_KEY_FILE", "SWARM_CA")
         }
         self._json_logs = json_logs
         self._hurry = hurry

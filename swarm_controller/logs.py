@@ -5,7 +5,7 @@ import secrets
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -14,9 +14,11 @@ from swarm_controller import jetstream
 from swarm_wire import agent_events
 from swarm_wire.agent_events import Batch, Event
 from swarm_wire.client.link import Link
+from swarm_wire.client.roster import NotSetUp
 from swarm_wire.client.streams import Response
 from swarm_wire.codec import decode, encode
 from swarm_wire.errors import BrokerAway, SwarmError, Undecodable
+from swarm_wire.jetstream import FIRST_STORED
 from swarm_wire.names import OPERATOR
 
 if TYPE_CHECKING:
@@ -40,23 +42,39 @@ class _Consumer(Response, frozen=True):
 async def read(
     link: Link, agents: list[str] | None, since: timedelta, *, follow: bool
 ) -> AsyncGenerator[LogEntry, None]:
-    await jetstream.stream_info(link, agent_events.STREAM)  # Sets the clock.
+    known = await jetstream.stream_info(link, agent_events.STREAM)  # Also sets the clock.
     cutoff = link.now() - min(since, timedelta(seconds=2 * agent_events.MAX_AGE_SECONDS))
     subjects = [agent_events.subject(name) for name in ([*agents, OPERATOR] if agents else ["*"])]
-    start: dict[str, Any] = {"deliver_policy": "by_start_time", "opt_start_time": cutoff}
+    last: Msg | None = None
     while True:
-        config = start | {"filter_subjects": subjects}
         try:
+            if (stream := await jetstream.stream_info(link, agent_events.STREAM)) is None:
+                raise NotSetUp
+            if last and known and stream.created != known.created:  # Its numbers start again.
+                cutoff, last = last.metadata.timestamp, None
+            known, config = stream, _start(cutoff, last) | {"filter_subjects": subjects}
             async with aclosing(_pull(link, config, follow)) as pulled:
-                async for seq, message in pulled:
-                    start = {"deliver_policy": "by_start_sequence", "opt_start_seq": seq + 1}
+                async for message in pulled:
+                    last = message
+                    # The broker counts a restored batch's age from the restore.
+                    restored = FIRST_STORED in (message.headers or {})
                     for entry in _entries(message, agents):
-                        yield entry
+                        if not (restored and entry.event.at.timestamp() < cutoff.timestamp()):
+                            yield entry
             return
         except BrokerAway:
             if not follow:
                 raise
             await anyio.sleep(0.25)
+
+
+def _start(cutoff: datetime, last: "Msg | None") -> dict[str, Any]:
+    if last is None:
+        return {"deliver_policy": "by_start_time", "opt_start_time": cutoff}
+    return {
+        "deliver_policy": "by_start_sequence",
+        "opt_start_seq": last.metadata.sequence.stream + 1,
+    }
 
 
 def events_in(batch: bytes) -> list[Event]:
@@ -82,7 +100,8 @@ async def _consumer(link: Link, config: dict[str, Any]) -> AsyncIterator[tuple[s
     where = f"{agent_events.STREAM}.{name}"
     # If we die, the broker removes it once nobody has pulled from it for an hour.
     ours = {"name": name, "ack_policy": "none", "inactive_threshold": 3600 * 10**9}
-    request = {"stream_name": agent_events.STREAM, "config": config | ours | {"mem_storage": True}}
+    light = {"mem_storage": True, "num_replicas": 1}
+    request = {"stream_name": agent_events.STREAM, "config": config | ours | light}
     created = await jetstream.ask(link, f"CONSUMER.CREATE.{where}", request, _Consumer)
     try:
         yield name, created.num_pending
@@ -91,9 +110,7 @@ async def _consumer(link: Link, config: dict[str, Any]) -> AsyncIterator[tuple[s
             await link.request(f"$JS.API.CONSUMER.DELETE.{where}")
 
 
-async def _pull(
-    link: Link, config: dict[str, Any], follow: bool
-) -> AsyncGenerator[tuple[int, "Msg"], None]:
+async def _pull(link: Link, config: dict[str, Any], follow: bool) -> AsyncGenerator["Msg", None]:
     """Raises `BrokerAway` as soon as a message may have gone missing."""
     arrived: asyncio.Queue[Msg] = asyncio.Queue(_BATCH + 1)
     pull = encode({"batch": _BATCH, "expires": _PULL_SECONDS * 10**9})
@@ -112,7 +129,7 @@ async def _pull(
                 message = await arrived.get()
             if message and message.reply and message.metadata.sequence.consumer == received + 1:
                 received += 1
-                yield message.metadata.sequence.stream, message
+                yield message
             elif message and not message.reply and (message.headers or {}).get("Status") == "408":
                 # The pull has expired, so whatever else was waiting has been evicted.
                 asked_for = waiting = received

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from swarm_controller import dead_letters, jetstream, mailboxes, selection
+from swarm_controller.roster import Roster
 from swarm_wire import agent_answer, agent_control, agent_mail, agent_state, guards
 from swarm_wire.agent_answer import Answer
 from swarm_wire.agent_events import EventType
@@ -18,7 +19,6 @@ from swarm_wire.agent_state import Header, TurnState
 from swarm_wire.client.event_log import EventLog
 from swarm_wire.client.link import Link
 from swarm_wire.client.posting import post
-from swarm_wire.client.roster import Roster
 from swarm_wire.codec import decode
 from swarm_wire.errors import BrokerAway, SwarmError, Undecodable
 from swarm_wire.names import OPERATOR

@@ -48,6 +48,20 @@ def is_shut(info: StreamInfo) -> bool:
     return bool(info.config.get("max_msg_size") == _SHUT)
 
 
+def fixed_config(agent: str) -> dict[str, Any]:
+    """All but the caps, which follow the agent's limits."""
+    return {
+        "name": agent_mail.stream(agent),
+        "subjects": [agent_mail.subject(agent, "*", ">")],
+        "retention": "workqueue",
+        "discard": "new",
+        "max_age": 0,
+        "max_bytes": _OFF,
+        "max_msg_size": agent_mail.MAX_MESSAGE_BYTES,
+        "duplicate_window": agent_mail.DUPLICATE_WINDOW_SECONDS * 10**9,
+    }
+
+
 async def read_control(link: Link, key: str) -> AgentControl:
     stored = await buckets.read(link, agent_control.BUCKET, key)
     return decode(buckets.value_of(stored), AgentControl)
@@ -58,13 +72,21 @@ async def shape(link: Link, agent: str) -> bool:
     stream = agent_mail.stream(agent)
     wanted, info = await _wanted(link, agent), await _count(link, stream)
     if info is None:
-        await jetstream.put_stream(link, wanted, None)
+        await jetstream.create_stream(link, wanted)
     elif not info.matches(_no_lower_than_its_fill(wanted, info)):
         async with _lease(link, agent):
             wanted, info = await _update(link, agent)
     if info is None or info.state.consumer_count == 0:
         await _add_consumer(link, stream)
     return info is not None and _no_lower_than_its_fill(wanted, info) != wanted
+
+
+async def uncap(link: Link, agent: str) -> None:
+    """Until the next `shape`."""
+    stream = agent_mail.stream(agent)
+    off = {"name": stream, "discard_new_per_subject": False, **dict.fromkeys(_CAPS, _OFF)}
+    async with _lease(link, agent):
+        await jetstream.put_stream(link, off, await jetstream.stream_info(link, stream))
 
 
 async def close(link: Link, agent: str) -> int:
@@ -84,16 +106,10 @@ async def pending(link: Link, agent: str) -> int:
 
 async def _wanted(link: Link, agent: str) -> dict[str, Any]:
     control = await read_control(link, agent)
-    return {
-        "name": agent_mail.stream(agent),
-        "subjects": [agent_mail.subject(agent, "*", ">")],
-        "retention": "workqueue",
-        "discard": "new",
+    return fixed_config(agent) | {
         "max_msgs": control.max_pending or _OFF,
         "max_msgs_per_subject": control.max_inflight_per_pair or _OFF,
         "discard_new_per_subject": control.max_inflight_per_pair > 0,
-        "max_msg_size": agent_mail.MAX_MESSAGE_BYTES,
-        "duplicate_window": agent_mail.DUPLICATE_WINDOW_SECONDS * 10**9,
     }
 
 

@@ -2,28 +2,34 @@
 
 import os
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
-from swarm_controller import jetstream, mailboxes, provisioning, selection
-from swarm_controller.broker import config as broker_config
-from swarm_controller.broker.system import ConfigDiffers, reload_accounts
-from swarm_controller.config_edit import NEW_FILE, save, with_member, without_member
+from swarm_controller import applying, jetstream, mailboxes, provisioning, rotation, selection
+from swarm_controller.broker import files
+from swarm_controller.broker.nodes import Node, local_url, named, settled_nodes
+from swarm_controller.broker.system import ConfigDiffers
+from swarm_controller.config_edit import (
+    NEW_FILE,
+    save,
+    with_member,
+    with_public_key,
+    without_member,
+)
 from swarm_controller.connection import Access
-from swarm_controller.keyring import PublicKeys, public_keys
+from swarm_controller.keyring import make_key, public_keys
 from swarm_controller.provisioning import Applied
 from swarm_host.config import config_text, parse_config, validate
 from swarm_host.config_schema import AgentConfig, ObserverConfig, SwarmConfig
 from swarm_host.files import write_text
-from swarm_host.locks import Locked, locked, locked_within
+from swarm_host.locks import Locked, locked
 from swarm_wire import agent_mail
+from swarm_wire.client.dialer import Authority
 from swarm_wire.errors import BrokerAway, InvalidInput, SwarmError
+from swarm_wire.keys import check_public_key
 from swarm_wire.names import typed_name
-
-_LOCK_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -51,9 +57,11 @@ class Membership:
         *,
         url: str | None = None,
         key_file: str | os.PathLike[str] | None = None,
+        ca: Authority | None = None,
     ) -> None:
-        self._access = Access.find(swarm_dir, url, key_file)
+        self._access = Access.find(swarm_dir, url, key_file, ca)
         self._swarm = self._access.swarm
+        self._parsed = "", SwarmConfig()
 
     async def apply(self) -> Applied:
         """Makes the broker match `swarm.toml`. It drops no mail and no setting."""
@@ -62,21 +70,15 @@ class Membership:
         async with self._turn():
             return await self._apply(self._text())
 
-    async def broker_config(self, *, port: int | None = None) -> str:
+    async def broker_config(self, *, port: int | None = None, node: str | None = None) -> str:
         """A whole config for a nats-server that you run yourself. It holds no secret."""
-        async with self._turn():
-            text = self._text()
-            config = self._parse(text)
-            if (config.broker.port if port is None else port) == 0:
-                with suppress(BrokerAway):  # Once chosen it stays, since a broker may be on it.
-                    port = urlsplit(self._swarm.url()).port
-            address = broker_config.choose_address(config.broker, port)
-            accounts = broker_config.accounts(config.directory(), self._keys(config))
-            if not text:
-                save(self._swarm.config, NEW_FILE)
-            with suppress(Locked), locked(self._swarm.up_lock, "`up` has a broker of its own"):
-                write_text(self._swarm.url_file, address.url("nats"))
-            return broker_config.server(self._swarm, config.broker, address) + accounts.text
+        async with self._planning(port) as (config, nodes):
+            return files.whole(self._swarm, config, named(nodes, node))
+
+    async def write_broker_config(self, *, port: int | None = None) -> list[Path]:
+        """Writes a folder of files for each server, and returns the config in each."""
+        async with self._planning(port) as (config, nodes):
+            return [files.write(self._swarm, config, node) for node in nodes]
 
     async def add_agent(
         self,
@@ -125,7 +127,7 @@ class Membership:
             if drop_mail or name not in applied.kept_mail:
                 await provisioning.erase(link, name)
                 if name in applied.kept_mail:
-                    return await provisioning.provision(link, self._parse(self._text()).directory())
+                    return await self._apply(self._text())
             return applied
 
     async def remove_observer(self, name: str) -> Applied:
@@ -135,21 +137,60 @@ class Membership:
             selection.known(name, self._parse(text).observers, "observer")
             return await self._remove(text, "observers", name, self._swarm.observer_key(name))
 
+    async def rotate_key(
+        self, name: str, *, observer: bool = False, public_key: str | None = None
+    ) -> Enrolment:
+        """Revokes a member's key and gives it another. All else of it stays."""
+        what, group = ("observer", "observers") if observer else ("agent", "agents")
+        name, public_key = typed_name(name, what), public_key and check_public_key(public_key)
+        key = self._swarm.observer_key(name) if observer else self._swarm.agent_key(name)
+        async with self._turn(), self._access.connect():
+            text = self._text()
+            members = getattr(self._parse(text), group)
+            member = members[selection.known(name, members, what)]
+            if public_key:
+                if public_key == getattr(public_keys(self._swarm, self._parse(text)), group)[name]:
+                    raise SwarmError(
+                        f"{name} has that key already; `keygen --rotate` makes another"
+                    )
+                if getattr(member, "local", False):
+                    raise SwarmError(f"`up` runs {name}, and so needs its secret; give no key")
+                self._save(text := with_public_key(text, group, name, public_key))
+                key.unlink(missing_ok=True)
+            elif member.public_key:
+                raise SwarmError(
+                    f"the secret key of {name} is elsewhere; run `hive-agent keygen {name} "
+                    "--rotate` there, and give its result with --public-key"
+                )
+            else:
+                make_key(key)
+            applied = await self._revoke(text, f"{name} has a new key, but the old one", "apply")
+            return Enrolment(name, None if public_key else key, applied, None)
+
+    async def rotate_controller_keys(self) -> list[str]:
+        """Its own key and the system key. Returns any warnings."""
+        async with self._turn(), self._access.connect():
+            return await rotation.rotate_controller(self._access, self._parse(self._text()))
+
+    async def rotate_certificates(self) -> list[str]:
+        """Gives each server a new TLS key and certificate. Returns any warnings."""
+        async with self._turn():
+            return await rotation.rotate_certificates(self._access, self._parse(self._text()))
+
     async def _add(self, group: str, name: str, fields: dict[str, Any], key: Path) -> Enrolment:
         async with self._turn():
             text = self._text()
             if name in getattr(self._parse(text), group):
                 raise SwarmError(f"{name} is already in {self._swarm.config}; edit it there")
             text = with_member(text, group, name, fields)
-            config = self._parse(text)
+            self._parse(text)
             if self._access.given_url:
                 async with self._access.connect():
                     pass  # A broker that was named must be there before anything is saved.
             key_file = None if "public_key" in fields else key
             if key_file:
                 key_file.unlink(missing_ok=True)  # A namesake's revoked key must stay revoked.
-            self._keys(config)
-            save(self._swarm.config, text)
+            self._save(text)
             try:
                 return Enrolment(name, key_file, await self._apply(text), None)
             except (BrokerAway, ConfigDiffers) as error:
@@ -157,51 +198,46 @@ class Membership:
 
     async def _remove(self, text: str, group: str, name: str, key: Path) -> Applied:
         if name in getattr(self._parse(text), group):
-            text = without_member(text, group, name)
-            self._keys(self._parse(text))
-            save(self._swarm.config, text)
+            self._save(text := without_member(text, group, name))
         key.unlink(missing_ok=True)
+        again = f"remove-agent {name}" if group == "agents" else "apply"
+        return await self._revoke(text, f"{name} is out of swarm.toml, but its key", again)
+
+    async def _revoke(self, text: str, whose_key: str, again: str) -> Applied:
         try:
             return await self._apply(text)
         except ConfigDiffers:
-            again = f"remove-agent {name}" if group == "agents" else "apply"
             raise ConfigDiffers(
-                f"{name} is out of swarm.toml, but its key still works; install the output of "
+                f"{whose_key} still works; install the output of "
                 f"`swarm-controller broker-config`, then run `{again}`"
             ) from None
 
     async def _apply(self, text: str) -> Applied:
-        config = self._parse(text)
-        directory, earlier = config.directory(), config_text(self._swarm.applied_config)
-        async with self._access.connect() as link:
-            accounts = broker_config.accounts(directory, self._keys(config))
-            write_text(self._swarm.broker_accounts, accounts.text)
-            async with self._access.connect(self._swarm.system_key) as system:
-                await reload_accounts(system, accounts.marker)
-            applied = await provisioning.provision(link, directory)
-        if earlier and self._parse(earlier).broker != config.broker:
-            applied.warnings.append(
-                "[broker] has changed, and takes effect when the broker restarts"
-            )
-        write_text(self._swarm.applied_config, text)
-        return applied
+        return await applying.apply(self._access, text, self._parse(text))
 
-    def _keys(self, config: SwarmConfig) -> PublicKeys:
-        return public_keys(self._swarm, config)
+    def _save(self, text: str) -> None:
+        public_keys(self._swarm, self._parse(text))  # Makes any that is missing, or refuses.
+        save(self._swarm.config, text)
 
     def _text(self) -> str:
         return config_text(self._swarm.config)
 
     def _parse(self, text: str) -> SwarmConfig:
-        return parse_config(text, self._swarm.config)
+        if text != self._parsed[0]:
+            self._parsed = text, parse_config(text, self._swarm.config)
+        return self._parsed[1]
+
+    def _turn(self) -> AbstractAsyncContextManager[None]:
+        return applying.turn(self._access)
 
     @asynccontextmanager
-    async def _turn(self) -> AsyncIterator[None]:
-        if self._access.key_file != self._swarm.controller_key and not self._swarm.keys.exists():
-            raise SwarmError(
-                f"members are changed where swarm.toml and the keys are, which is not "
-                f"{self._swarm.root}; run this there, or give --dir"
-            )
-        complaint = "another command is still changing the membership; try again"
-        async with locked_within(_LOCK_SECONDS, self._swarm.membership_lock, complaint):
-            yield
+    async def _planning(self, port: int | None) -> AsyncIterator[tuple[SwarmConfig, list[Node]]]:
+        """Records the broker's address for the other commands."""
+        async with self._turn():
+            config = self._parse(text := self._text())
+            nodes = settled_nodes(self._swarm, config.broker, port)
+            yield config, nodes
+            if not text:
+                save(self._swarm.config, NEW_FILE)
+            with suppress(Locked), locked(self._swarm.up_lock, "`up` has a broker of its own"):
+                write_text(self._swarm.url_file, local_url(nodes, config.broker))

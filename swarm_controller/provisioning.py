@@ -1,7 +1,7 @@
 """Makes the broker's streams and buckets match the directory."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from swarm_controller import buckets, jetstream, limits, mailboxes
 from swarm_wire import (
@@ -21,6 +21,9 @@ from swarm_wire.client.link import Link
 from swarm_wire.codec import decode, encode
 from swarm_wire.swarm_directory import Directory
 
+if TYPE_CHECKING:
+    from swarm_host.listener_schema import BrokerConfig
+
 _SHARED_STREAMS: list[dict[str, Any]] = [
     {
         "name": agent_state.STREAM,
@@ -37,7 +40,6 @@ _SHARED_STREAMS: list[dict[str, Any]] = [
         "name": agent_events.STREAM,
         "subjects": [agent_events.subject("*")],
         "max_age": agent_events.MAX_AGE_SECONDS * 10**9,
-        "max_bytes": agent_events.MAX_BYTES,
     },
     {
         "name": agent_dead.STREAM,
@@ -73,17 +75,36 @@ class Applied:
     warnings: list[str]
 
 
-async def provision(link: Link, directory: Directory) -> Applied:
+@dataclass(frozen=True)
+class Storage:
+    replicas: int
+    history_bytes: int
+
+    @classmethod
+    def of(cls, broker: "BrokerConfig") -> "Storage":
+        """The broker sets the history's share aside, so it must leave room for mail."""
+        share = (broker.max_storage_mb or 2**30) * 2**20 // 4
+        return cls(broker.replicas, min(agent_events.MAX_BYTES, share))
+
+    def fit(self, config: dict[str, Any]) -> dict[str, Any]:
+        bound = {"max_bytes": self.history_bytes} if config["name"] == agent_events.STREAM else {}
+        return config | bound | {"num_replicas": self.replicas}
+
+
+async def provision(link: Link, directory: Directory, storage: Storage) -> Applied:
     streams = await jetstream.all_streams(link)
     for config in _SHARED_STREAMS:
-        await jetstream.put_stream(link, config, streams.get(config["name"]))
+        await jetstream.put_stream(link, storage.fit(config), streams.get(config["name"]))
+    for name, info in streams.items():  # Those that are made elsewhere.
+        if name == agent_inference.STREAM or mailboxes.owner(name):
+            await jetstream.put_stream(link, storage.fit({"name": name}), info)
     stored = await buckets.read(link, swarm_directory.BUCKET, swarm_directory.KEY)
     before = decode(stored.data, Directory).agents if stored and not stored.deleted else {}
 
     async def house(agent: str) -> bool:
         if agent not in before:
             await limits.inherit(link, agent)
-        answers = _answer_stream(agent)
+        answers = storage.fit(_answer_stream(agent))
         await jetstream.put_stream(link, answers, streams.get(answers["name"]))
         return await mailboxes.shape(link, agent)
 
@@ -112,9 +133,11 @@ async def provision(link: Link, directory: Directory) -> Applied:
     )
 
 
-def fixed_streams(directory: Directory) -> list[dict[str, Any]]:
-    """The config of each stream but the mailboxes, whose caps follow their agents' limits."""
-    return [*_SHARED_STREAMS, *map(_answer_stream, directory.agents)]
+def fixed_streams(directory: Directory, storage: Storage | None) -> list[dict[str, Any]]:
+    """What `provision` makes, but for the caps of the mailboxes."""
+    own = (_answer_stream, mailboxes.fixed_config)
+    configs = [*_SHARED_STREAMS, *(make(agent) for agent in directory.agents for make in own)]
+    return list(map(storage.fit, configs)) if storage else configs
 
 
 async def erase(link: Link, agent: str) -> None:

@@ -1,6 +1,7 @@
 """What agents have asked a person, and answering it."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from swarm_wire.agent_progress import MAX_ANSWER_CHARS, NO, YES, Question, Quest
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link
 from swarm_wire.codec import mended
-from swarm_wire.errors import InvalidInput, SwarmError
+from swarm_wire.errors import InvalidInput, SwarmError, Undecodable
 from swarm_wire.names import is_name
 
 _YES = (YES, "y", "allow", "approve", "ok")
@@ -40,7 +41,9 @@ async def find(link: Link, agents: list[str]) -> list[OpenQuestion]:
 
     async def of(agent: str) -> list[OpenQuestion]:
         asked = (await progress.read(link, agent)).questions
-        answered = (await mailboxes.read_control(link, agent)).answers if asked else {}
+        answered: Container[str] = ()
+        with suppress(Undecodable):  # One agent's nonsense must not hide the others.
+            answered = (await mailboxes.read_control(link, agent)).answers if asked else ()
         return [
             OpenQuestion(agent, question)
             for question in asked

@@ -12,7 +12,6 @@ from swarm_controller.dashboard.server import serve_forever
 from swarm_controller.dashboard.stream import Audience
 from swarm_host.lifetime import task_group
 from swarm_wire.client.event_log import kept_log
-from swarm_wire.client.key_file import read_seed
 from swarm_wire.errors import BrokerAway
 from swarm_wire.names import OPERATOR
 
@@ -28,7 +27,7 @@ async def serving(
     try:
         async with kept_log(link, OPERATOR) as events, task_group() as tasks:
             controller, audience = (
-                Controller(link, events, read_seed(access.key_file)),
+                Controller(link, events),
                 Audience(link),
             )
             tasks.start_soon(link.keep)

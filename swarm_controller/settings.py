@@ -11,11 +11,11 @@ from typing import Any
 import anyio
 
 from swarm_controller import buckets, jetstream
+from swarm_controller.roster import Roster
 from swarm_wire import agent_inference, agent_state
 from swarm_wire.agent_inference import BUCKET, AgentInference, Effective
 from swarm_wire.agent_state import Header, TurnState
 from swarm_wire.client.link import Link
-from swarm_wire.client.roster import Roster
 from swarm_wire.client.streams import Stored
 from swarm_wire.codec import decode
 from swarm_wire.errors import BrokerAway, InvalidInput, SwarmError, Undecodable
@@ -86,7 +86,7 @@ async def history(link: Link, agent: str) -> list[Revision]:
         inference = None
         with suppress(Undecodable):
             inference = decode(buckets.value_of(stored), dict[str, Any])
-        revisions.append(Revision(stored.seq, stored.at, inference))
+        revisions.append(Revision(stored.seq, stored.when, inference))
     return revisions
 
 

@@ -8,6 +8,7 @@ import msgspec
 
 from swarm_controller import jetstream, mailboxes, progress, settings
 from swarm_controller.jetstream import StreamInfo
+from swarm_controller.roster import Roster
 from swarm_wire import agent_dead, agent_mail
 from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_inference import AgentInference, Source
@@ -15,7 +16,6 @@ from swarm_wire.agent_progress import day_of
 from swarm_wire.agent_state import Header
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link
-from swarm_wire.client.roster import Roster
 from swarm_wire.errors import Undecodable
 
 

@@ -1,6 +1,7 @@
 """One agent's events, a page at a time, out of the stream that all agents share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 
 from swarm_controller import jetstream
 from swarm_controller.logs import events_in
@@ -21,17 +22,21 @@ class Transcript:
     """Asks for the page before this one. None at the start of the history."""
     after: int
     """Asks for what comes after it, now or later."""
+    epoch: datetime | None = None
+    """When the broker began this history. `before` and `after` mean nothing in another."""
 
 
 async def read(link: Link, agent: str, before: int | None, after: int | None) -> Transcript:
     if None not in (before, after) or not 0 <= (before or after or 0) < 2**63 - 1:
         raise InvalidInput("give either the `before` or the `after` of an earlier page")
     subject = agent_events.subject(agent)
-    if after is not None:
-        return await _forwards(link, subject, after)
     info = await jetstream.stream_info(link, STREAM) or jetstream.StreamInfo()
-    end = min(before or 2**63, info.state.last_seq + 1)
-    return await _backwards(link, subject, max(info.state.first_seq, 1), end)
+    if after is not None:
+        page = await _forwards(link, subject, after)
+    else:
+        end = min(before or 2**63, info.state.last_seq + 1)
+        page = await _backwards(link, subject, max(info.state.first_seq, 1), end)
+    return replace(page, epoch=info.created)
 
 
 async def _forwards(link: Link, subject: str, after: int) -> Transcript:

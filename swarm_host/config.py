@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from swarm_host import config_schema as schema
 from swarm_host.config_schema import SwarmConfig
 from swarm_host.files import read_text
+from swarm_host.listener_schema import BrokerConfig, DashboardConfig, NodeConfig
 from swarm_wire.errors import InvalidInput, SwarmError
 from swarm_wire.names import suggest
 
@@ -84,9 +85,13 @@ def validate(table: type[Table], data: dict[str, Any]) -> Table:
 def _table_at(where: list[str]) -> type[BaseModel]:
     match where:
         case ["broker"]:
-            return schema.BrokerConfig
+            return BrokerConfig
+        case ["broker", "nodes", _]:
+            return NodeConfig
+        case ["controller"]:
+            return schema.ControllerConfig
         case ["dashboard"]:
-            return schema.DashboardConfig
+            return DashboardConfig
         case ["observers", _]:
             return schema.ObserverConfig
         case ["agents", _]:

@@ -1,6 +1,5 @@
 """What `swarm.toml` may say. docs/configuration.md describes each key."""
 
-import ipaddress
 import re
 import shlex
 from functools import partial
@@ -8,13 +7,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     model_validator,
 )
 
+from swarm_host.listener_schema import BrokerConfig, DashboardConfig
+from swarm_host.schema_parts import PathText, Table, matching, word
 from swarm_wire.agent_inference import Effort, typed_effort, typed_model
 from swarm_wire.keys import check_public_key
 from swarm_wire.names import check_name, typed_name
@@ -27,19 +26,6 @@ OWN_MCP_SERVER = "swarm"
 _OWN_SWARM_TOOLS = re.compile(
     "Agent|Task|Workflow|SendMessage|ListAgents|Monitor|ScheduleWakeup|Cron.*", re.IGNORECASE
 )
-
-
-def _word(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-def _matching(pattern: str, expected: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text.strip()):
-            raise ValueError(f"{text[:80]!r} is not {expected}")
-        return text.strip()
-
-    return AfterValidator(check)
 
 
 def _no_nul(text: str) -> str:
@@ -65,64 +51,20 @@ def _words(value: Any) -> Any:
     return shlex.split(value) if isinstance(value, str) else value
 
 
-def _host(text: str) -> str:
-    return str(ipaddress.ip_address("127.0.0.1" if _word(text) == "localhost" else text.strip()))
-
-
-def _origin(text: str) -> str:
-    """Spelt as a browser spells it in `Origin`."""
-    url = text.strip().lower().removesuffix("/")
-    if not re.fullmatch(r"https?://([a-z0-9_.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?", url):
-        raise ValueError(f"{text[:80]!r} is not like https://swarm.example.org, with no path")
-    return url.removesuffix(":443" if url.startswith("https") else ":80")
-
-
-Port = Annotated[int, Field(ge=0, le=65535)]
 Text = Annotated[str, AfterValidator(_no_nul)]
-PathText = Annotated[str, _matching(r"[^\x00-\x1f]+", "a path")]
 Model = Annotated[str, AfterValidator(typed_model)]
 Dollars = Annotated[float, Field(ge=0, le=1e6)]
 PublicKey = Annotated[str, AfterValidator(check_public_key)]
-Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")]
+Variable = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")]
 Tool = Annotated[
     str,
-    _matching(r"[A-Za-z][\w-]*(\(.+\))?", "a tool, like Bash, or a rule, like Bash(git *)"),
+    matching(r"[A-Za-z][\w-]*(\(.+\))?", "a tool, like Bash, or a rule, like Bash(git *)"),
     AfterValidator(_tool),
 ]
-McpName = Annotated[str, _matching(r"[\w-]{1,64}", "a server's name"), AfterValidator(_mcp_name)]
+McpName = Annotated[str, matching(r"[\w-]{1,64}", "a server's name"), AfterValidator(_mcp_name)]
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
-
-
-class _Listener(_Table):
-    host: Annotated[str, AfterValidator(_host)] = "127.0.0.1"
-    allow_plaintext: bool = False
-
-    @model_validator(mode="after")
-    def _loopback_unless_allowed(self) -> Self:
-        if not (ipaddress.ip_address(self.host).is_loopback or self.allow_plaintext):
-            raise ValueError(
-                f"on {self.host}, mail would cross the network unencrypted; "
-                "if you trust that network, set allow_plaintext = true"
-            )
-        return self
-
-
-class BrokerConfig(_Listener):
-    port: Port = 4222
-    sync_interval: Annotated[
-        str, BeforeValidator(_word), _matching(r"always|[1-9]\d{0,5}(ms|s|m)", '"always" or "2m"')
-    ] = "always"
-
-
-class DashboardConfig(_Listener):
-    port: Port | None = None
-    url: Annotated[str, AfterValidator(_origin)] | None = None
-
-
-class McpServer(_Table):
+class McpServer(Table):
     command: Text | None = None
     args: list[Text] = []
     env: dict[Variable, Text] = {}
@@ -136,7 +78,7 @@ class McpServer(_Table):
         return self
 
 
-class Price(_Table):
+class Price(Table):
     """US dollars for a million tokens."""
 
     input: Dollars
@@ -145,8 +87,8 @@ class Price(_Table):
     cache_write: Dollars | None = None
 
 
-class ApiConfig(_Table):
-    models: dict[Model, Annotated[str, _matching(r"[^\x00-\x1f]{1,256}", "a model's id")]] = {}
+class ApiConfig(Table):
+    models: dict[Model, Annotated[str, matching(r"[^\x00-\x1f]{1,256}", "a model's id")]] = {}
     prices: dict[str, Price] = {}
     max_tokens: Annotated[int, Field(ge=1, le=1_000_000)] = 16_000
     max_iterations: Annotated[int, Field(ge=1, le=10_000)] = 50
@@ -159,10 +101,10 @@ class ApiConfig(_Table):
     exec_output_bytes: Annotated[int, Field(ge=100, le=2**20)] = 16_384
 
 
-class RunConfig(_Table):
+class RunConfig(Table):
     """How an agent runs. Under `up`, a change to any of this restarts it."""
 
-    harness: Annotated[Literal["claude", "command", "api"] | None, BeforeValidator(_word)] = None
+    harness: Annotated[Literal["claude", "command", "api"] | None, BeforeValidator(word)] = None
     command: list[Text] = []
     reply: bool = False
     model: Model | None = None
@@ -219,13 +161,19 @@ class AgentConfig(RunConfig):
         return self
 
 
-class ObserverConfig(_Table):
+class ObserverConfig(Table):
     public_key: PublicKey | None = None
 
 
-class SwarmConfig(_Table):
+class ControllerConfig(Table):
+    public_key: PublicKey | None = None
+    system_public_key: PublicKey | None = None
+
+
+class SwarmConfig(Table):
     version: Literal[1] = 1
     broker: BrokerConfig = BrokerConfig()
+    controller: ControllerConfig = ControllerConfig()
     dashboard: DashboardConfig = DashboardConfig()
     agents: dict[Annotated[str, AfterValidator(check_name)], AgentConfig] = {}
     observers: dict[

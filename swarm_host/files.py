@@ -3,7 +3,10 @@
 import codecs
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from swarm_wire.errors import SwarmError
 
@@ -28,18 +31,34 @@ def make_private_dir(path: Path) -> None:
     if not path.is_dir():
         make_private_dir(path.parent)
         path.mkdir(mode=0o700, exist_ok=True)
+        hand_over(path)
+
+
+def hand_over(path: Path) -> None:
+    """What `sudo` makes in a service's private folder must be the service's to read."""
+    if os.geteuid() == 0 and not (parent := path.parent.stat()).st_mode & 0o077:
+        with suppress(OSError):
+            os.lchown(path, parent.st_uid, parent.st_gid)
 
 
 def write_text(path: Path, text: str, mode: int = 0o600) -> None:
+    with replacing(path, mode) as file:
+        file.write(text.encode())
+
+
+@contextmanager
+def replacing(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
+    """The file takes the place of `path` if the block ends well."""
     path = path.resolve()  # Keeps a symbolic link a link.
     make_private_dir(path.parent)
     descriptor, scratch = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
-        with os.fdopen(descriptor, "w", encoding="utf-8", newline="") as file:
-            file.write(text)
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
             file.flush()
             os.fchmod(descriptor, mode)
             os.fsync(descriptor)
+        hand_over(Path(scratch))
         Path(scratch).replace(path)
     finally:
         Path(scratch).unlink(missing_ok=True)

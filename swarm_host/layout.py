@@ -49,6 +49,14 @@ class SwarmDir:
         """Lets the controller tell the broker to read its config again."""
         return self.keys / "system.key"
 
+    @property
+    def ca_key(self) -> Path:
+        return self.keys / "ca.key"
+
+    @property
+    def ca_certificate(self) -> Path:
+        return self.keys / "ca.crt"
+
     def agent_key(self, agent: str) -> Path:
         return self.keys / "agents" / f"{agent}.key"
 
@@ -59,17 +67,8 @@ class SwarmDir:
     def broker(self) -> Path:
         return self.root / "broker"
 
-    @property
-    def broker_config(self) -> Path:
-        return self.broker / "nats.conf"
-
-    @property
-    def broker_accounts(self) -> Path:
-        return self.broker / "accounts.conf"
-
-    @property
-    def broker_data(self) -> Path:
-        return self.broker / "data"
+    def node(self, name: str) -> Path:
+        return self.broker / "nodes" / name
 
     @property
     def url_file(self) -> Path:

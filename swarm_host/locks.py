@@ -9,7 +9,7 @@ from pathlib import Path
 
 import anyio
 
-from swarm_host.files import make_private_dir
+from swarm_host.files import hand_over, make_private_dir
 from swarm_wire.errors import SwarmError
 
 
@@ -21,7 +21,10 @@ class Locked(SwarmError):
 def locked(path: Path, complaint: str) -> Iterator[None]:
     """Raises `Locked(complaint)` at once if another holds it."""
     make_private_dir(path.parent)
+    is_new = not path.exists()
     descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
+    if is_new:
+        hand_over(path)
     try:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

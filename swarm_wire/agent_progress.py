@@ -24,6 +24,8 @@ MAX_ANSWER_CHARS = 4000
 YES, NO = "yes", "no"
 """A permission is granted by the one word. Any other answer is a refusal."""
 
+_OTHER_MODELS = "other"
+
 
 def subject(agent: str) -> str:
     return f"agent-progress.{agent}"
@@ -68,3 +70,24 @@ class Progress(Payload, frozen=True):
 
     def spent_on(self, day: date) -> float:
         return round(sum(self.spend.get(day, {}).values()), 9)
+
+
+def with_spend(progress: Progress, day: date, model: str, usd: float) -> Progress:
+    models = progress.spend.get(day, {})
+    model = model[:256] if model in models or len(models) < MAX_MODELS_A_DAY else _OTHER_MODELS
+    models = models | {model: round(models.get(model, 0) + usd, 9)}
+    return msgspec.structs.replace(progress, spend=_latest_days(progress.spend | {day: models}))
+
+
+def merge(ours: Progress, theirs: Progress) -> Progress:
+    """Spend and marks only ever grow, so the greater of each is right. The questions are ours."""
+    spend = {day: dict(models) for day, models in ours.spend.items()}
+    for day, models in theirs.spend.items():
+        known = spend.setdefault(day, {})
+        known |= {model: max(usd, known.get(model, 0)) for model, usd in models.items()}
+    later = {name: max(at, ours.marks.get(name, at)) for name, at in theirs.marks.items()}
+    return msgspec.structs.replace(ours, spend=_latest_days(spend), marks=ours.marks | later)
+
+
+def _latest_days(spend: dict[date, dict[str, float]]) -> dict[date, dict[str, float]]:
+    return {day: spend[day] for day in sorted(spend)[-KEPT_DAYS:]}

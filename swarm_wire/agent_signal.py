@@ -5,7 +5,7 @@ A signal carries no settings, so a lost `read` costs only the time until the nex
 
 from swarm_wire.codec import Payload
 
-__all__ = ["INTERRUPT", "READ", "SET_ASIDE", "Signal", "subject"]
+__all__ = ["INTERRUPT", "READ", "RESTORED", "SET_ASIDE", "Signal", "subject"]
 
 READ = "read"
 """Read your keys again."""
@@ -13,6 +13,8 @@ INTERRUPT = "interrupt"
 """End your turn, count its mail as handled, and stop your subagents."""
 SET_ASIDE = "set_aside"
 """Make dead letters of the mail whose turn has parked you."""
+RESTORED = "restored"
+"""Read your keys and your progress again."""
 
 
 def subject(agent: str) -> str:

@@ -1,4 +1,7 @@
-"""How JetStream spells its own subjects."""
+"""How JetStream spells its own subjects, and the headers that `restore` adds to a message."""
+
+FIRST_STORED = "Hive-First-Stored"
+SUPERSEDED = "Hive-Superseded"
 
 
 def bucket_stream(bucket: str) -> str:

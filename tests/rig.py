@@ -2,10 +2,10 @@
 
 import asyncio
 import inspect
+import itertools
 import json
 import os
 import shlex
-import subprocess
 import sys
 import time
 from contextlib import AsyncExitStack, suppress
@@ -28,6 +28,7 @@ from swarm_host.layout import SwarmDir
 from swarm_wire import BrokerAway, SwarmError, encode
 from swarm_wire.client import AgentClient
 from swarm_wire.client.background import in_background
+from tests import warm
 
 PATIENCE_SECONDS = int(os.environ.get("TEST_PATIENCE_SECONDS", "45"))
 BIN = Path(sys.executable).parent
@@ -83,30 +84,29 @@ class Ran:
 class Program:
     """A process that the test started, with its output in files."""
 
-    def __init__(self, command, environment, log: Path):
+    def __init__(self, command, environment, log: Path, stdin=b""):
         self._out, self._err = log.with_suffix(".out"), log.with_suffix(".err")
-        with self._out.open("w") as out, self._err.open("w") as err:
-            self._process = subprocess.Popen(
-                list(map(str, command)),
-                env=environment,
-                cwd=log.parent,
-                stdin=subprocess.DEVNULL,
-                stdout=out,
-                stderr=err,
-                start_new_session=True,
+        log.with_suffix(".in").write_bytes(stdin)
+        with (
+            log.with_suffix(".in").open() as given,
+            self._out.open("w") as out,
+            self._err.open("w") as err,
+        ):
+            self._process = warm.start(
+                list(map(str, command)), environment, log.parent, given, out, err
             )
         self.pid, self.arguments = self._process.pid, command[1:]
 
-    out = property(lambda self: self._out.read_text())
+    out = property(lambda self: self._out.read_bytes().decode())
     err = property(lambda self: self._err.read_text())
     running = property(lambda self: self._process.poll() is None)
 
     def descendants(self):
         return psutil.Process(self.pid).children(recursive=True)
 
-    async def ended(self):
-        await until(lambda: not self.running)
-        return self._process.returncode
+    async def ended(self, timeout=PATIENCE_SECONDS):
+        await until(lambda: not self.running, timeout)
+        return self._process.poll()
 
     def signal(self, how):
         self._process.send_signal(how)
@@ -137,6 +137,7 @@ class Rig:
         self.members = Membership(self.dir.root)
         self._programs = []
         self._forger = None
+        self._commands = itertools.count()
         self._stack = AsyncExitStack()
 
     async def close(self):
@@ -165,16 +166,14 @@ class Rig:
         return self.spawn(BIN / "swarm-controller", *arguments, **environment)
 
     async def run(self, *arguments, program="swarm-controller", stdin=b"", **environment):
-        ran = await asyncio.to_thread(
-            subprocess.run,
-            [BIN / program, *map(str, arguments)],
-            env=self.environment | environment,
-            cwd=self.root,
-            input=stdin,
-            capture_output=True,
-            timeout=90,
-        )
-        return Ran(ran.returncode, ran.stdout.decode(), ran.stderr.decode())
+        log = self.root / f"command-{next(self._commands)}"
+        ran = Program([BIN / program, *arguments], self.environment | environment, log, stdin)
+        try:
+            return Ran(await ran.ended(timeout=90), ran.out, ran.err)
+        finally:
+            ran.signal(SIGKILL)
+            for suffix in (".in", ".out", ".err"):
+                log.with_suffix(suffix).unlink()
 
     async def up(self, *arguments, **environment):
         up = self.background(
@@ -222,13 +221,10 @@ class Rig:
 
     async def configure_broker(self):
         """As `up` lays it out, so that a change of membership reaches it."""
-        whole = await self.members.broker_config(port=0)
-        server, accounts = whole.split("system_account", 1)
-        self.dir.broker_accounts.write_text("system_account" + accounts)
-        self.dir.broker_config.write_text(server + "include ./accounts.conf\n")
+        (self.broker_config,) = await self.members.write_broker_config(port=0)
 
     async def start_broker(self):
-        self.broker = self.spawn(self.nats_server, "--config", self.dir.broker_config)
+        self.broker = self.spawn(self.nats_server, "--config", self.broker_config)
         await until(lambda: "Server is ready" in self.broker.err)
 
     async def open_swarm(self):

@@ -58,13 +58,15 @@ async def test_keys_streams_and_members_are_mended_as_it_says(swarm):
         await jetstream.delete_stream(link, "ANSWER_iris")
         info = await jetstream.stream_info(link, "AGENT_EVENTS")
         await jetstream.put_stream(link, {"name": "AGENT_EVENTS", "max_bytes": 99}, info)
+        info = await jetstream.stream_info(link, "MAIL_iris")
+        await jetstream.put_stream(link, {"name": "MAIL_iris", "max_age": 3600 * 10**9}, info)
     with swarm.dir.config.open("a") as config:
         config.write('tags = ["new"]\npeers = []\n')
     found = await problems(swarm)
     for says in (
         "no consumer: MAIL_iris",
         "missing: ANSWER_iris",
-        "AGENT_EVENTS",
+        "should be: AGENT_EVENTS, MAIL_iris",
         "differ on iris",
     ):
         assert any(says in text for text in found), found

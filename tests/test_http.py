@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 import socket
 import stat
 from contextlib import asynccontextmanager, suppress
@@ -329,3 +330,29 @@ async def test_metrics_are_in_prometheus_format_whatever_an_agent_says(swarm):
     assert value("agent_state", state="offline") == [1, 0]
     assert (value("agent_budget_usd"), value("agent_settings_pending")) == ([5], [0, 1])
     assert all(sample.name.startswith("hive_swarm_") for sample in samples)
+
+
+async def test_the_stream_outlives_nonsense_a_namesake_and_a_new_store(swarm):
+    await swarm.add("iris", external=True)
+    http = await swarm.serve()
+    said = {"events": [{"at": datetime.now(UTC), "event": "said"}]}
+    await swarm.forge("agent-events.iris", *[said] * 5)
+    await swarm.forge("agent-state.iris", {"agent": "iris", "turn_state": "offline", "hive": "old"})
+    async with streaming(http) as events:
+        await until(lambda: rows(events).get("iris", {}).get("hive") == "old")
+        raw = await swarm.raw_controller()
+        await raw.request("$JS.API.STREAM.PURGE.AGENT_STATE")  # As removing the agent does.
+        await until(lambda: "hive" not in rows(events)["iris"])
+
+        await swarm.forge("$KV.swarm-directory.agents", {"agents": 3})
+        await until(lambda: last(events, "pulse")["problem"])
+        epoch = (await raw.jsm().stream_info("AGENT_EVENTS")).created
+        await swarm.broker.kill()
+        shutil.rmtree(swarm.dir.broker / "data")
+        await swarm.start_broker()
+        await swarm.members.apply()
+        await until(lambda: last(events, "pulse")["problem"] is None)
+        logged = rows(events)["iris"]["logged"]
+        await swarm.forge("agent-events.iris", said)
+        await until(lambda: rows(events)["iris"]["logged"] > logged)
+        assert (await until(lambda: swarm.controller.transcript("iris"))).epoch > epoch

@@ -168,6 +168,8 @@ async def test_the_page_says_when_it_is_stale_and_recovers_from_each_restart(rig
     await log_in(page, rig)
     await row(page, "iris").get_by_role("link").click()
     await page.get_by_label("Message").fill("half a thought")
+    await page.go_back()
+    await row(page, "iris").get_by_role("link").click()
     banner, transcript = page.get_by_role("alert"), page.get_by_label("Transcript")
 
     broker = next(one for one in up.descendants() if one.name() == "nats-server")
@@ -208,13 +210,22 @@ async def test_a_selection_is_changed_by_keyboard_alone_and_a_dead_letter_is_rep
     await expect(page.get_by_label("Selection")).to_contain_text("2 selected")
     await keys(*["Shift+Tab"] * 5, "Enter")
     await expect(page.get_by_role("dialog")).to_contain_text("Effort of iris, juno")
-    await keys("h", "Tab", "Tab", "Enter")
+    await keys("h", "Tab", "Tab", "Tab", "Enter")
     await expect(row(page, "juno").locator("[data-setting=effort]")).to_have_text("highswarm")
     await keys("Tab", "Tab", "Enter")
     await expect(row(page, "iris")).to_contain_text("paused")
     await expect(row(page, "juno")).to_contain_text("paused")
     assert not (await swarm.status("atlas")).requested_pause
-    await press(page, "Resume")
+    await keys("Enter")  # As a double click would. Pause must not have turned into Resume.
+    await keys("Tab", "Enter")
+    await expect(row(page, "juno")).to_contain_text("idle")
+    assert (await swarm.controller.limits("juno")).resumes == 1
+
+    await swarm.controller.set_model("iris", "opus")
+    await press(page, "Set model")
+    await keys("Enter")  # They differ, so the field is empty. That is no wish to unset it.
+    await press(page, "Cancel")
+    assert (await swarm.status("iris")).requested.model == "opus"
 
     await press(page, "Set budget")
     await page.get_by_label("US dollars a day").fill("1,000")
@@ -236,6 +247,9 @@ async def test_a_wall_display_shows_a_thousand_agents_on_a_phone_and_offers_no_a
     await swarm.serve()
     await page.set_viewport_size({"width": 360, "height": 740})
     await page.goto(swarm.entrance.url)
+    await page.get_by_label("Token").fill("a guess")
+    await press(page, "Log in")
+    await expect(page.get_by_role("alert")).to_contain_text("not this swarm's")
     await page.get_by_label("Token").fill(swarm.entrance.tokens["viewer"])
     await press(page, "Log in")
     await expect(page.get_by_label("Needs you")).to_contain_text("1,000 agents are offline")
@@ -263,3 +277,27 @@ async def test_a_wall_display_shows_a_thousand_agents_on_a_phone_and_offers_no_a
         assert await page.evaluate("document.documentElement.scrollWidth") == 360
         assert await page.locator("[type=checkbox], textarea, .danger").count() == 0
     assert len(backgrounds) == 2
+
+
+async def test_a_double_click_does_not_reach_the_card_that_slides_under_it(swarm, page):
+    await swarm.add("iris", external=True)
+    iris = await swarm.client("iris")
+    for text in ("one", "two"):
+        await swarm.controller.send("iris", text)
+        await iris.reject(await iris.receive(), "no")
+    await swarm.serve()
+    await log_in(page, swarm)
+    await expect(page.get_by_role("button", name="Replay").last).to_be_enabled()
+    # In the page, since the guard is measured in time and a round trip could outlast it.
+    await page.evaluate("""() => new Promise((done) => {
+        const replays = () => [...document.querySelectorAll("button")]
+            .filter((button) => button.textContent === "Replay");
+        new MutationObserver((_, observer) => {
+            if (replays().length !== 1) return;
+            observer.disconnect();
+            done(replays()[0].click());
+        }).observe(document.body, { childList: true, subtree: true });
+        replays()[0].click();
+    })""")
+    await expect(page.get_by_role("button", name="Replay")).to_be_enabled()
+    assert [dead.text for dead in await swarm.controller.dead_letters()] == ["two"]

@@ -12,12 +12,11 @@ from hive_agent.conversation import park_until
 from hive_agent.harness import Ending
 from hive_agent.harness.failures import failure
 from hive_agent.harness.odometer import Odometer
-from hive_agent.progress import merge, with_spend
 from hive_agent.subagents import policy
 from hive_agent.tools import ToolError
 from swarm_wire import decode, encode
 from swarm_wire.agent_control import AgentControl, Relation
-from swarm_wire.agent_progress import KEPT_DAYS, MAX_MODELS_A_DAY, Progress
+from swarm_wire.agent_progress import KEPT_DAYS, MAX_MODELS_A_DAY, Progress, merge, with_spend
 
 NOW = datetime(2027, 1, 4, 23, 59, tzinfo=UTC)
 MODELS = st.sampled_from(["haiku", "sonnet", "opus"])

@@ -44,14 +44,27 @@ async def find_nats_server(given: str | None = None) -> Path:
 
 
 async def is_usable(path: Path) -> bool:
+    return version_in(await version_of(path)) >= OLDEST
+
+
+async def version_of(path: Path) -> str:
+    """Empty if it is no nats-server."""
     try:
         with anyio.fail_after(10):
             command = [str(path.absolute()), "--version"]
             ran = await anyio.run_process(command, stdin=subprocess.DEVNULL, check=False)
     except OSError:  # A time-out is one.
-        return False
-    output = ran.stdout.decode(errors="replace")
-    return output.startswith("nats-server: v") and version_in(output) >= OLDEST
+        return ""
+    name, _, version = ran.stdout.decode(errors="replace").partition(": v")
+    return version.strip() if name == "nats-server" else ""
+
+
+def check_fit_for_cluster(version: str) -> None:
+    if version_in(version) <= OLDEST:
+        raise SwarmError(
+            f"with replicas, nats-server {version} can drop mail that is sent again after a "
+            "refusal; upgrade every node, or set replicas = 1"
+        )
 
 
 def version_in(text: str) -> tuple[int, int]:

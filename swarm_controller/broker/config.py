@@ -3,12 +3,13 @@
 import hashlib
 import json
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from swarm_controller.address import Address
+from swarm_controller.broker.nodes import Node
 from swarm_controller.keyring import PublicKeys
-from swarm_host.config_schema import BrokerConfig
-from swarm_host.layout import SwarmDir
+from swarm_host.listener_schema import BrokerConfig
 from swarm_wire import grants
 from swarm_wire.grants import HUB, Grant
 from swarm_wire.swarm_directory import Directory
@@ -16,22 +17,31 @@ from swarm_wire.swarm_directory import Directory
 _SYSTEM = "SYS"
 
 
-def choose_address(broker: BrokerConfig, port: int | None) -> Address:
-    """Port 0 is any that is free."""
-    address = Address(broker.host, broker.port if port is None else port)
-    return address if address.port else address.free("--port")
-
-
-def server(swarm: SwarmDir, broker: BrokerConfig, address: Address) -> str:
+def server(broker: BrokerConfig, node: Node, tls_dir: Path) -> str:
     """All but the accounts: the part that only a restart can change."""
-    return _render(
-        listen=str(address),
-        max_payload=8 * 2**20,
+    tls = {"cert_file": str(tls_dir / "node.crt"), "key_file": str(tls_dir / "node.key")}
+    options: dict[str, object] = {
+        "listen": str(node.listen),
+        "max_payload": 8 * 2**20,
         # A dead agent holds its one connection until it has missed these.
-        ping_interval="5s",
-        ping_max=2,
-        jetstream={"store_dir": str(swarm.broker_data), "sync_interval": broker.sync_interval},
-    )
+        "ping_interval": "5s",
+        "ping_max": 2,
+        "jetstream": {"store_dir": str(node.home / "data"), "sync_interval": broker.sync_interval},
+    }
+    if broker.tls:
+        options["tls"] = tls
+    if node.name and node.cluster_port:
+        routes = [Address(one.address, one.cluster_port) for one in broker.nodes.values()]
+        options["server_name"] = node.name
+        options["cluster"] = {
+            "name": "hive-swarm",
+            "listen": str(Address(broker.host, node.cluster_port)),
+            "routes": [route.url("nats") for route in routes],
+            # A route has no account, so whoever may open one may do anything. Each end must show a
+            # certificate of the swarm's CA.
+            "tls": tls | {"ca_file": str(tls_dir / "ca.crt")},
+        }
+    return _render(**options)
 
 
 @dataclass(frozen=True)
@@ -41,13 +51,19 @@ class Accounts:
     """An empty account named for a digest of the others, to tell which config a broker has."""
 
 
-def accounts(directory: Directory, keys: PublicKeys) -> Accounts:
+def accounts(directory: Directory, keys: PublicKeys, broker: BrokerConfig) -> Accounts:
     exports: list[dict[str, str]] = [{"service": subject} for subject in grants.SERVICES]
     exports.append({"service": grants.PULLS, "response_type": "stream"})
     exports += [{"stream": subject} for subject in grants.STREAMS]
+    # On the account and not the server, so that it can be raised with no restart.
+    limit = broker.max_storage_mb and {"max_file": broker.max_storage_mb * broker.replicas * 2**20}
     table: dict[str, Any] = {
-        _SYSTEM: {"users": [{"nkey": keys.system}]},
-        HUB: {"jetstream": "enabled", "users": [{"nkey": keys.controller}], "exports": exports},
+        _SYSTEM: {"users": [{"nkey": key} for key in keys.system]},
+        HUB: {
+            "jetstream": limit or "enabled",
+            "users": [{"nkey": key} for key in keys.controller],
+            "exports": exports,
+        },
     }
     for agent, grant in grants.agent_grants(directory):
         account = _account(keys.agents[agent], grant)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 import anyio
 import typer
 
+from swarm_controller.connection import Access
 from swarm_controller.controller import Controller
 from swarm_host.terminal import say, say_json
 from swarm_wire import __version__
@@ -36,15 +37,21 @@ class Common:
     key_file: Annotated[
         Path | None, typer.Option(help="The controller's key.  [env: SWARM_KEY_FILE]")
     ] = None
+    ca: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The CA of a TLS broker.  [env: SWARM_CA]")
+    ] = None
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
 
+    def access(self) -> Access:
+        return Access.find(self.swarm_dir, self.url, self.key_file, self.ca)
+
     def connect(self) -> AbstractAsyncContextManager[Controller]:
-        return Controller.connect(self.swarm_dir, url=self.url, key_file=self.key_file)
+        return Controller.connect(self.swarm_dir, url=self.url, key_file=self.key_file, ca=self.ca)
 
     def membership(self) -> "Membership":
         from swarm_controller.membership import Membership
 
-        return Membership(self.swarm_dir, url=self.url, key_file=self.key_file)
+        return Membership(self.swarm_dir, url=self.url, key_file=self.key_file, ca=self.ca)
 
     def show(self, value: object, *lines: str) -> None:
         """Prints the value with `--json`, and the lines without."""

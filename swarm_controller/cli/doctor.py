@@ -3,7 +3,6 @@
 import typer
 
 from swarm_controller.cli.app import Common, command
-from swarm_controller.connection import Access
 from swarm_host.terminal import say
 
 
@@ -14,7 +13,7 @@ async def doctor(common: Common) -> None:
     from swarm_controller.doctor.finding import Level
 
     findings = []
-    async for finding in examine(Access.find(common.swarm_dir, common.url, common.key_file)):
+    async for finding in examine(common.access()):
         findings.append(finding)
         if not common.as_json:
             say(f"{finding.level:8} {finding.check:10} {finding.text}")

@@ -1,6 +1,8 @@
 """Who is in the swarm."""
 
+import shlex
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +12,8 @@ from swarm_controller.cli.app import Common, command
 from swarm_controller.cli.arguments import Agent, comma_list
 from swarm_controller.provisioning import Applied
 from swarm_host.layout import expand_home, typed_command
-from swarm_host.terminal import note, say_json
+from swarm_host.terminal import note, say
+from swarm_wire.errors import SwarmError
 
 if TYPE_CHECKING:
     from swarm_controller.membership import Enrolment
@@ -28,21 +31,6 @@ async def apply(common: Common) -> None:
     changes = [f"added {name}" for name in applied.added]
     changes += [f"removed {name}" for name in applied.removed]
     common.show(applied, *changes, f"applied: {len(applied.agents)} agent(s)")
-
-
-@command()
-async def broker_config(
-    common: Common,
-    port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="Not swarm.toml's; 0 is any free one.")
-    ] = None,
-) -> None:
-    """Print the config for a nats-server that you run yourself."""
-    config = await common.membership().broker_config(port=port)
-    if common.as_json:
-        say_json({"config": config})
-    else:
-        print(config, end="", flush=True)
 
 
 @command()
@@ -91,6 +79,8 @@ async def add_agent(
     if is_new:
         note(f"warning: there was no {workdir}, so the agent starts in an empty folder")
     _show_enrolment(common, "agent", enrolment, show_key=external)
+    if public_key and not common.as_json:
+        say(f"On its hive, run: {shlex.join(_joining(common, enrolment.name))}")
 
 
 @command()
@@ -128,6 +118,52 @@ async def remove_observer(common: Common, name: str) -> None:
     _warn(await common.membership().remove_observer(name))
     name = name.strip().lower()
     common.show({"observer": name, "removed": True}, f"removed {name}")
+
+
+@command()
+async def rotate_key(
+    common: Common,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="An agent.")] = None,
+    observer: Annotated[bool, typer.Option("--observer", help="NAME is an observer.")] = False,
+    public_key: PublicKey = None,
+    controller: Annotated[bool, typer.Option("--controller", help="Its own two keys.")] = False,
+    tls: Annotated[bool, typer.Option("--tls", help="The broker's certificates.")] = False,
+) -> None:
+    """Replace a key, and revoke the old one. Settings and mail stay."""
+    if bool(name) + controller + tls != 1 or (not name and (observer or public_key)):
+        raise typer.BadParameter("give one of NAME, --controller and --tls")
+    members, key_file = common.membership(), None
+    if name:
+        enrolment = await members.rotate_key(name, observer=observer, public_key=public_key)
+        what, key_file = enrolment.name, enrolment.key_file
+        warnings = enrolment.applied.warnings if enrolment.applied else []
+    elif controller:
+        what, warnings = "controller", await members.rotate_controller_keys()
+    else:
+        what, warnings = "tls", await members.rotate_certificates()
+    for warning in warnings:
+        note(f"warning: {warning}")
+    key = {"key_file": str(key_file)} if key_file else {}
+    where = f"; it is in {key_file}" if key_file else ""
+    common.show({"rotated": what, **key}, f"{what}: rotated{where}")
+
+
+def _joining(common: Common, agent: str) -> list[str]:
+    """It holds all that a new hive needs besides its key, so that no file has to be copied."""
+    from swarm_controller.broker.nodes import public_url, settled_nodes
+    from swarm_host.config import load_config
+
+    access = common.access()
+    broker, url = load_config(access.swarm.config).broker, access.given_url
+    with suppress(SwarmError):
+        port = None if broker.nodes or not access.swarm.url_file.exists() else 0
+        url = url or public_url(settled_nodes(access.swarm, broker, port), broker)
+    words = ["hive-agent", "run", agent, "--url", url or "URL"]
+    if broker.tls and access.swarm.ca_certificate.exists():
+        from swarm_controller.broker.certificates import ca_in_one_line
+
+        return [*words, "--ca", ca_in_one_line(access.swarm)]
+    return [*words, "--ca", "CA_FILE"] if broker.tls else words
 
 
 def _show_enrolment(common: Common, role: str, enrolment: "Enrolment", *, show_key: bool) -> None:

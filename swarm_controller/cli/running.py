@@ -1,6 +1,7 @@
 """Running a swarm, and finding one that runs."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import anyio
@@ -11,9 +12,14 @@ from swarm_controller.connection import Access
 from swarm_controller.dashboard.entrance import Role, login_url, opened
 from swarm_host.layout import SwarmDir
 from swarm_host.lifetime import until_signalled
-from swarm_host.terminal import log_to_stderr, note
+from swarm_host.systemd import Notifier
+from swarm_host.terminal import log_to_stderr, note, say_json
 
 NatsServer = Annotated[str | None, typer.Option(metavar="PATH", help="The nats-server to run.")]
+Port = Annotated[
+    int | None, typer.Option(min=0, max=65535, help="The broker's port; 0 is any free one.")
+]
+NodeName = Annotated[str | None, typer.Option(metavar="NAME", help="One of [broker.nodes].")]
 HttpPort = Annotated[
     int | None, typer.Option(min=0, max=65535, help="The dashboard's port; 0 is any free one.")
 ]
@@ -22,9 +28,7 @@ HttpPort = Annotated[
 @command()
 async def up(
     common: Common,
-    port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="The broker's port; 0 is any free one.")
-    ] = None,
+    port: Port = None,
     http_port: HttpPort = None,
     nats_server: NatsServer = None,
 ) -> None:
@@ -33,7 +37,7 @@ async def up(
 
     log_to_stderr(as_json=common.as_json)
     swarm = SwarmDir.find(common.swarm_dir)
-    hurry = anyio.Event()
+    hurry, notifier = anyio.Event(), Notifier()
 
     async def run() -> None:
         async with running_swarm(
@@ -51,9 +55,55 @@ async def up(
                 f"The swarm in {swarm.root} is up at {swarm.url()}. Ctrl-C stops it.",
                 _invitation(swarm),
             )
-            await anyio.sleep_forever()
+            await notifier.stay_ready()
 
     await until_signalled(run, again=hurry.set)
+
+
+@command()
+async def broker(
+    common: Common,
+    node: NodeName = None,
+    port: Port = None,
+    nats_server: NatsServer = None,
+    tls_dir: Annotated[
+        Path | None, typer.Option(help="Holds ca.crt, node.crt and node.key, made elsewhere.")
+    ] = None,
+) -> None:
+    """Run only the broker, or one node of it, until Ctrl-C."""
+    from swarm_controller.broker.process import greets
+    from swarm_controller.lone_broker import running_node
+
+    log_to_stderr(as_json=common.as_json)
+    swarm, notifier = SwarmDir.find(common.swarm_dir), Notifier()
+
+    async def run() -> None:
+        async with running_node(swarm, node, port, nats_server, tls_dir) as running:
+            common.show({"url": swarm.url()}, f"The broker listens on {running.listen}.")
+            await notifier.stay_ready(lambda: greets(running.listen))
+
+    await until_signalled(run)
+
+
+@command()
+async def broker_config(
+    common: Common,
+    node: NodeName = None,
+    port: Port = None,
+    write: Annotated[
+        bool, typer.Option("--write", help="Write files, which `apply` then keeps current.")
+    ] = False,
+) -> None:
+    """Print the config for a nats-server that you run. For a cluster, write each node's."""
+    from swarm_host.config import load_config
+
+    if write and node:
+        raise typer.BadParameter("--write is for every node; leave --node out")
+    if write or (load_config(common.access().swarm.config).broker.nodes and not node):
+        written = list(map(str, await common.membership().write_broker_config(port=port)))
+        return common.show({"files": written}, *written)
+    config = await common.membership().broker_config(port=port, node=node)
+    return say_json({"config": config}) if common.as_json else print(config, end="", flush=True)
 
 
 @command()
@@ -63,14 +113,14 @@ async def serve(common: Common, http_port: HttpPort = None) -> None:
     from swarm_host.config import load_config
 
     log_to_stderr(as_json=common.as_json)
-    access = Access.find(common.swarm_dir, common.url, common.key_file)
+    access = common.access()
     access.link()  # With no swarm to serve, it leaves no token behind.
-    config = load_config(access.swarm.config).dashboard
+    config, notifier = load_config(access.swarm.config).dashboard, Notifier()
 
     async def run() -> None:
         async with opened(access.swarm, config, http_port) as entrance, serving(access, entrance):
             common.show(_as_json(access), _invitation(access.swarm))
-            await anyio.sleep_forever()
+            await notifier.stay_ready()
 
     await until_signalled(run)
 
@@ -88,13 +138,15 @@ async def info(common: Common) -> None:
     """Say how to reach the swarm and its dashboard. It fails until the swarm is ready."""
     async with common.connect() as controller:
         await controller.agents()
-    access = _as_json(Access.find(common.swarm_dir, common.url, common.key_file))
+    access = _as_json(common.access())
     common.show(access, *(f"{name}: {value or 'not running'}" for name, value in access.items()))
 
 
 def _as_json(access: Access) -> dict[str, object]:
+    own_ca = access.url().startswith("tls://") and access.swarm.ca_certificate.exists()
     return {
         "url": access.url(),
+        **({"ca_file": str(access.swarm.ca_certificate)} if own_ca else {}),
         "key_file": str(access.key_file),
         "dir": str(access.swarm.root),
         "dashboard": login_url(access.swarm, Role.OPERATOR),

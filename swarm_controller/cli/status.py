@@ -11,7 +11,6 @@ import anyio
 from swarm_controller.cli.app import Common, command
 from swarm_controller.cli.arguments import SomeAgents
 from swarm_controller.cli.tables import cut, local_time, table
-from swarm_controller.connection import Access
 from swarm_controller.status import AgentStatus
 from swarm_host.lifetime import task_group, until_signalled
 from swarm_host.terminal import note, say, say_json
@@ -53,7 +52,7 @@ async def _live(common: Common, agents: str | None) -> None:
 
     async with common.connect() as controller:
         chosen = None if agents is None else set(await controller.agents(agents))
-    access, shown = Access.find(common.swarm_dir, common.url, common.key_file), list[str]()
+    access, shown = common.access(), list[str]()
     async with access.connect() as link, task_group() as tasks:
         fleet, on_screen = Fleet(link), sys.stdout.isatty()
         tasks.start_soon(fleet.follow)

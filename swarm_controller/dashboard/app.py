@@ -45,7 +45,8 @@ def application(controller: Controller, audience: stream.Audience, entrance: Ent
     for module in (readings, actions, stream, metrics):
         app.include_router(module.router)
     app.get("/healthz", openapi_extra={"security": []})(health)
-    app.get("/", include_in_schema=False)(page)
+    app.head("/healthz", include_in_schema=False)(health)
+    app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)(page)
     app.mount("/static", StaticFiles(directory=_STATIC, follow_symlink=False))
     return Gate(app, entrance)
 

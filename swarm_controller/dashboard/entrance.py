@@ -18,7 +18,7 @@ from swarm_host.locks import is_locked, locked_within
 from swarm_wire.errors import SwarmError
 
 if TYPE_CHECKING:
-    from swarm_host.config_schema import DashboardConfig
+    from swarm_host.listener_schema import DashboardConfig
 
 _log = logging.getLogger(__name__)
 

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from swarm_controller.dashboard.entrance import Entrance, Role
 
 _READING = ("GET", "HEAD")
+_NEEDS_TOKEN = "a token of this swarm is needed; `swarm-controller info` gives one"
 _COOKIE_SECONDS = 400 * 24 * 3600
 _HEADERS = {
     # With Trusted Types and no policy, the browser refuses to parse any string as HTML.
@@ -49,13 +50,14 @@ class Gate:
         # A browser sends a cookie to every port of a host, so two swarms need two names.
         cookie = f"hive_swarm_{urlsplit(f'//{host}').port or 0}"
         if request.method in _READING and path == "/" and "token" in request.query_params:
-            return self._log_in(cookie, request.query_params["token"].strip())
+            from_browser = "text/html" in request.headers.get("accept", "")
+            return self._log_in(cookie, request.query_params["token"].strip(), from_browser)
         if request.method in _READING and (path in ("/", "/healthz") or path[:8] == "/static/"):
             return None
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         token = bearer.strip() if scheme.lower() == "bearer" else request.cookies.get(cookie, "")
         if (role := self._role_of(token)) is None:
-            return _refusal(401, "a token is needed; `swarm-controller info` gives one")
+            return _refusal(401, _NEEDS_TOKEN)
         if role is not Role.OPERATOR and request.method not in _READING:
             return _refusal(403, "this token can only read")
         request.state.role = role
@@ -80,12 +82,12 @@ class Gate:
             (role for role, own in tokens if hmac.compare_digest(given, own.encode())), None
         )
 
-    def _log_in(self, cookie: str, token: str) -> Response:
+    def _log_in(self, cookie: str, token: str, from_browser: bool) -> Response:
         """The redirect takes the token out of the address bar."""
         if self._role_of(token) is None:
-            return _refusal(
-                401, "that token is not this swarm's; `swarm-controller info` gives one"
-            )
+            if from_browser:  # The page shows its form again.
+                return RedirectResponse("/?refused", 303)
+            return _refusal(401, _NEEDS_TOKEN)
         response = RedirectResponse("/", 303)
         secure = self._entrance.url.startswith("https:")
         response.set_cookie(

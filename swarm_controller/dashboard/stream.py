@@ -87,7 +87,8 @@ async def stream(request: Request, fleet: Annotated[Fleet, Depends(_fleet)]) -> 
 async def _steps(fleet: Fleet, link: Link) -> AsyncIterator[bytes]:
     version, names, summary = 0, None, (-1, 0.0)
     while True:
-        step = _event("pulse", {"now": link.now(), "problem": fleet.problem})
+        problem = fleet.problem or (None if fleet.loaded else "the swarm is still being read")
+        step = _event("pulse", {"now": link.now(), "problem": problem})
         if fleet.loaded:
             rows = fleet.newer_than(0 if names is None else version)
             removed = sorted((names or set[str]()) - fleet.rows.keys())

@@ -3,20 +3,20 @@
 from collections.abc import AsyncIterator
 
 from swarm_controller.connection import Access
-from swarm_controller.doctor import broker, machine, mailboxes
+from swarm_controller.doctor import broker, machine, mailboxes, swarm
 from swarm_controller.doctor.finding import Finding, Level, checked, failure
 from swarm_host.config import load_config
 from swarm_wire.errors import SwarmError
 
 
 async def examine(access: Access) -> AsyncIterator[Finding]:
-    swarm, config = access.swarm, None
+    path, config = access.swarm.config, None
     try:
-        if swarm.config.exists():
-            config = load_config(swarm.config)
-            yield Finding("config", Level.OK, f"{swarm.config} has {len(config.agents)} agent(s)")
+        if path.exists():
+            config = load_config(path)
+            yield Finding("config", Level.OK, f"{path} has {len(config.agents)} agent(s)")
         else:
-            text = f"there is no {swarm.config}, so members and harnesses are not checked"
+            text = f"there is no {path}, so members and harnesses are not checked"
             yield Finding("config", Level.WARNING, text, "run this where it is, or give --dir")
     except (SwarmError, OSError) as error:
         yield failure("config", str(error), "mend the file, then run `swarm-controller apply`")
@@ -25,6 +25,8 @@ async def examine(access: Access) -> AsyncIterator[Finding]:
     try:
         async with access.connect() as link:
             async for finding in broker.findings(access, link, config):
+                yield finding
+            async for finding in swarm.findings(link, config):
                 yield finding
             good = "no mailbox is stuck"
             for finding in checked("mailboxes", good, await mailboxes.findings(link)):

@@ -1,24 +1,32 @@
-"""Checks of the server, and of what it holds against `swarm.toml`."""
+"""Checks of the broker's servers."""
 
-from collections.abc import AsyncIterator, Iterator
+import ssl
+from collections.abc import AsyncIterator
+from datetime import datetime
 
-from swarm_controller import jetstream, provisioning
-from swarm_controller.broker import config as broker_config
-from swarm_controller.broker import system
+import msgspec
+
+from swarm_controller import jetstream
+from swarm_controller.broker import files, system
 from swarm_controller.broker.binary import OLDEST, version_in
 from swarm_controller.connection import Access
 from swarm_controller.doctor.finding import APPLY, Finding, Level, checked, failure, warning
-from swarm_controller.keyring import key_files, public_keys
+from swarm_controller.jetstream import StreamInfo
+from swarm_controller.keyring import key_files
 from swarm_host.config_schema import SwarmConfig
-from swarm_wire import agent_mail, agent_state
-from swarm_wire.agent_state import Header, TurnState
-from swarm_wire.client.fan_out import fan_out
+from swarm_wire import agent_mail
 from swarm_wire.client.link import Link
-from swarm_wire.client.roster import Roster
+from swarm_wire.client.streams import Response
 from swarm_wire.errors import SwarmError
 from swarm_wire.names import listed
 
-_MAX_SKEW_SECONDS = 5
+_RENEW_DAYS = 90
+_NEARLY_FULL = 0.7
+
+
+class _Usage(Response, frozen=True):
+    storage: int = 0
+    limits: dict[str, int] = msgspec.field(default_factory=dict)
 
 
 async def findings(
@@ -29,26 +37,59 @@ async def findings(
         yield failure("server", f"{server} is too old", "install 2.10 or newer")
     else:
         yield Finding("server", Level.OK, server)
+    if certificate := link.certificate:
+        yield _expiry(certificate["notAfter"], link.now())
     try:
-        async with access.connect(access.swarm.system_key) as admin:
-            yield await _fsync(admin)
+        async with access.connect(system=True) as admin:
+            servers = await system.roll_call(admin)
+            yield _fsync(servers)
+            if link.clustered:
+                for finding in _cluster(servers, await jetstream.all_streams(link)):
+                    yield finding
             if config and all(path.exists() for path in key_files(access.swarm, config)):
-                yield await _accounts(access, admin, config)
+                yield await _accounts(access, admin, servers, config)
     except SwarmError as error:
         text = f"fsync and the accounts are not checked: {error}"
         yield warning("fsync", text, "run this where keys/system.key is")
-    for finding in checked("streams", "each is as it should be", await _streams(link, config)):
-        yield finding
-    await jetstream.stream_info(link, agent_state.STREAM)  # Sets the clock.
-    roster = Roster(link)
-    headers = await fan_out(roster.header, (await roster.directory()).agents)
-    good = f"all are within {_MAX_SKEW_SECONDS} s of the broker's"
-    for finding in checked("clocks", good, _clocks(link, headers)):
-        yield finding
+    yield await _storage(link)
 
 
-async def _fsync(admin: Link) -> Finding:
-    if await system.syncs_always(admin):
+def _expiry(not_after: str, now: datetime) -> Finding:
+    days = int(ssl.cert_time_to_seconds(not_after) - now.timestamp()) // 86400
+    text = f"the broker's certificate is good for {days} more days"
+    if days > _RENEW_DAYS:
+        return Finding("tls", Level.OK, text)
+    return warning("tls", text, "`swarm-controller rotate-key --tls`")
+
+
+def _cluster(servers: system.Servers, streams: dict[str, StreamInfo]) -> list[Finding]:
+    names = listed(server.name for server in servers.present)
+    replicas = (one for info in streams.values() for one in info.cluster.replicas or ())
+    behind = {replica.name for replica in replicas if not replica.current}
+    problems = []
+    if servers.absent:
+        text = f"{servers.absent} node(s) do not answer, and {names} do"
+        problems.append(failure("cluster", text, "start them before another fails"))
+    elif behind:
+        mend = "let it catch up before you stop another, or see its log"
+        problems.append(warning("cluster", f"{listed(behind)} is behind the others", mend))
+    return checked("cluster", f"{names} are up to date", problems)
+
+
+async def _storage(link: Link) -> Finding:
+    usage = await jetstream.ask(link, "INFO", {}, _Usage)
+    limit, text = usage.limits.get("max_storage", -1), f"it holds {usage.storage / 2**20:.1f} MiB"
+    if limit > 0 and usage.storage > limit * _NEARLY_FULL:
+        level = (
+            Level.FAILURE if limit - usage.storage < agent_mail.MAX_MESSAGE_BYTES else Level.WARNING
+        )
+        text += f" of {limit / 2**20:.0f}, and refuses every write when it is full"
+        return Finding("storage", level, text, f"raise max_storage_mb, and {APPLY}")
+    return Finding("storage", Level.OK, text)
+
+
+def _fsync(servers: system.Servers) -> Finding:
+    if all(server.syncs_always for server in servers.present):
         return Finding("fsync", Level.OK, "each write is on disk before it is acknowledged")
     return warning(
         "fsync",
@@ -57,51 +98,11 @@ async def _fsync(admin: Link) -> Finding:
     )
 
 
-async def _accounts(access: Access, admin: Link, config: SwarmConfig) -> Finding:
-    wanted = broker_config.accounts(config.directory(), public_keys(access.swarm, config))
-    if await system.has_accounts(admin, wanted.marker):
+async def _accounts(
+    access: Access, admin: Link, servers: system.Servers, config: SwarmConfig
+) -> Finding:
+    marker = files.accounts_of(access.swarm, config).marker
+    if not await system.lacking_accounts(admin, servers, marker):
         return Finding("accounts", Level.OK, "the broker has the keys and peers of swarm.toml")
     mend = f"{APPLY}; on a broker that you run, first install the output of `broker-config`"
     return failure("accounts", "the broker's keys or peers are not those of swarm.toml", mend)
-
-
-async def _streams(link: Link, config: SwarmConfig | None) -> list[Finding]:
-    streams, directory = await jetstream.all_streams(link), await Roster(link).directory()
-    wanted = config.directory().agents if config else directory.agents
-    configs = provisioning.fixed_streams(directory)
-    mailboxes = list(map(agent_mail.stream, directory.agents))
-    problems = {
-        "swarm.toml and the broker differ on": [
-            name
-            for name in wanted.keys() | directory.agents.keys()
-            if wanted.get(name) != directory.agents.get(name)
-        ],
-        "these streams are missing:": [
-            name for name in (*(one["name"] for one in configs), *mailboxes) if name not in streams
-        ],
-        "these streams are set up otherwise than they should be:": [
-            one["name"]
-            for one in configs
-            if one["name"] in streams and not streams[one["name"]].matches(one)
-        ],
-        "these mailboxes have no consumer:": [
-            name for name in mailboxes if name in streams and not streams[name].state.consumer_count
-        ],
-    }
-    return [
-        failure("streams", f"{problem} {listed(names)}", APPLY)
-        for problem, names in problems.items()
-        if names
-    ]
-
-
-def _clocks(link: Link, headers: list[Header]) -> Iterator[Finding]:
-    skews = {"this machine": link.clock_skew_seconds}
-    for header in headers:
-        if header.turn_state != TurnState.OFFLINE and header.clock_skew_seconds:
-            skews[f"the hive {header.hive}"] = header.clock_skew_seconds
-    for machine, skew in skews.items():
-        if abs(skew) > _MAX_SKEW_SECONDS:
-            way = "ahead of" if skew > 0 else "behind"
-            text = f"the clock of {machine} is {abs(skew)} s {way} the broker's"
-            yield warning("clocks", text, "run NTP on both: `timedatectl set-ntp true`")

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from swarm_controller.connection import Access
-from swarm_controller.dashboard.entrance import Role, token_file
+from swarm_controller.dashboard.entrance import Role, read_token, token_file
 from swarm_controller.doctor.finding import APPLY, Finding, checked, failure
 from swarm_controller.keyring import key_files
 from swarm_host.config_schema import AgentConfig, SwarmConfig
@@ -37,7 +37,15 @@ def _keys(access: Access, config: SwarmConfig | None) -> Iterator[Finding]:
             if path not in (access.key_file, swarm.system_key):
                 mend += f", or see that it is gone and {APPLY}, which makes a new one"
             yield failure("keys", str(error).partition("; ")[0], mend)
-    for path in (*keys, *(token_file(swarm, role) for role in Role)):
+    for role in Role:
+        try:
+            if token_file(swarm, role).exists():
+                read_token(swarm, role)
+        except SwarmError as error:
+            yield failure(
+                "keys", str(error).partition("; ")[0], "delete it, and restart `up` or `serve`"
+            )
+    for path in (*keys, swarm.ca_key, *(token_file(swarm, role) for role in Role)):
         if path.exists() and (mode := stat.S_IMODE(path.stat().st_mode)) & 0o077:
             text = f"{path} has mode {mode:04o}, so others may have it"
             yield failure("keys", text, f"chmod 600 {shlex.quote(str(path))}")

@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 
 from swarm_controller import jetstream, mailboxes, status
 from swarm_controller.doctor.finding import APPLY, Finding, failure, warning
+from swarm_controller.roster import Roster
 from swarm_controller.status import AgentStatus
 from swarm_wire import agent_mail
 from swarm_wire.agent_mail import Kind
 from swarm_wire.agent_state import TurnState
 from swarm_wire.client.link import Link
-from swarm_wire.client.roster import Roster
 
 _CHECK = "mailboxes"
 _STUCK = timedelta(minutes=1)

@@ -13,16 +13,16 @@ from typing import Self
 
 import anyio
 
-from swarm_wire import agent_control, agent_signal, grants, guards
+from swarm_wire import agent_control, agent_signal, guards
 from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import Mail, Mode, Origin, Receipt
 from swarm_wire.agent_state import HEARTBEAT_SECONDS
 from swarm_wire.client.background import in_background
+from swarm_wire.client.dialer import Authority, Dialer
 from swarm_wire.client.event_log import EventLog
-from swarm_wire.client.key_file import read_seed
 from swarm_wire.client.ledger import REMEMBERED, MemoryLedger
-from swarm_wire.client.link import Link
+from swarm_wire.client.link import agent_link
 from swarm_wire.client.mailbox import Delivery, Mailbox, MailKey
 from swarm_wire.client.own_key import OwnKey
 from swarm_wire.client.recent import Recent
@@ -49,9 +49,9 @@ class Message:
 class AgentClient:
     """Sends and receives as one agent, under the same guards as any other. Use `connect`."""
 
-    def __init__(self, name: str, url: str, seed: str) -> None:
-        self.name = name
-        self._link = Link(lambda: url, seed, name=name, inbox=grants.inbox_prefix(name))
+    def __init__(self, name: str, dialer: Dialer) -> None:
+        self.name, seed = name, dialer.seed
+        self._link = agent_link(name, dialer)
         self._events = EventLog(self._link, name)
         self._mailbox = Mailbox(self._link, name, seed)
         self._control = OwnKey(
@@ -71,10 +71,10 @@ class AgentClient:
     @classmethod
     @asynccontextmanager
     async def connect(
-        cls, name: str, *, url: str, key_file: str | os.PathLike[str]
+        cls, name: str, *, url: str, key_file: str | os.PathLike[str], ca: Authority | None = None
     ) -> AsyncIterator[Self]:
         """Raises `BrokerAway` or `KeyRefused`. Once connected, it outlives a broker restart."""
-        client = cls(check_name(name), url, read_seed(Path(key_file)))
+        client = cls(check_name(name), Dialer(lambda: url, Path(key_file), ca))
         link = client._link
         await link.connect()
         try:

@@ -3,6 +3,9 @@
 nats-py's own reconnection is off: it gives up for good on some errors, retries a revoked key for
 ever, and replays old publishes into the new connection. Here a call fails at once while the broker
 is away, and each caller decides what that means.
+
+A node that is cut off from its cluster keeps its clients and serves none of them. So a link with
+several URLs keeps asking for something that only a leader can answer, and moves on if none does.
 """
 
 import asyncio
@@ -12,7 +15,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import anyio
 import nats.errors
@@ -20,14 +23,18 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg as Msg
 from nats.aio.subscription import Subscription
 
-from swarm_wire.errors import BrokerAway, InvalidInput, KeyRefused
+from swarm_wire import agent_mail, grants
+from swarm_wire.client.dialer import LOST, TIMEOUT_SECONDS, Dialer
+from swarm_wire.errors import BrokerAway, InvalidInput, KeyRefused, SwarmError
 
 _log = logging.getLogger(__name__)
 
-TIMEOUT_SECONDS = 3.0
 # The broker needs up to 15 s to notice that the key's previous holder has died.
 _REFUSED_SECONDS = 25
-_LOST = (nats.errors.Error, OSError)
+_PROBE_SECONDS = 5
+_PROBES_MISSED = 2
+"""More than an election takes."""
+NO_QUORUM = "it may be electing a leader, or more than half of its nodes are out of reach"
 
 Handler: TypeAlias = Callable[[Msg], Awaitable[None]]
 
@@ -55,11 +62,12 @@ class _Client(Client):
 
 
 class Link:
-    def __init__(self, url: Callable[[], str], seed: str, *, name: str, inbox: str) -> None:
-        """`url` is asked before each try, since a broker may come back on another port."""
+    def __init__(self, dialer: Dialer, *, name: str, inbox: str, probe: str | None) -> None:
+        """`probe` is a request that this key may make, and that a stream's leader answers."""
         self.name = name
-        self._url = url
-        self._seed = seed
+        self._dialer = dialer
+        self._probe = probe
+        self._next_url = random.randrange(2**16)  # So that a swarm spreads over the nodes.
         self._inbox = inbox
         self._client: _Client | None = None
         self._subscriptions: dict[tuple[str, Handler], Subscription | None] = {}
@@ -72,6 +80,21 @@ class Link:
     @property
     def connected(self) -> bool:
         return self._client is not None and self._client.is_connected
+
+    @property
+    def secret(self) -> str:
+        return self._dialer.seed
+
+    @property
+    def clustered(self) -> bool:
+        return self._client is not None and "cluster" in self._client._server_info
+
+    @property
+    def certificate(self) -> dict[str, Any] | None:
+        """The server's, as `ssl` describes it."""
+        transport: Any = self._live()._transport
+        found: dict[str, Any] | None = transport._io_writer.get_extra_info("peercert")
+        return found
 
     @property
     def server_id(self) -> str:
@@ -104,12 +127,12 @@ class Link:
         """Subscribes on this connection only."""
         try:
             return await self._live().subscribe(subject, cb=handler)
-        except _LOST as error:
+        except LOST as error:
             raise BrokerAway(f"lost the broker ({error})") from None
 
     async def unsubscribe(self, subscription: Subscription | None) -> None:
         if subscription:
-            with suppress(*_LOST):
+            with suppress(*LOST):
                 await subscription.unsubscribe()
 
     @asynccontextmanager
@@ -124,20 +147,20 @@ class Link:
             await self.unsubscribe(self._subscriptions.pop((subject, handler)))
 
     async def connect(self) -> None:
-        """One try. Raises `BrokerAway` or `KeyRefused`."""
-        client = _Client()
-        try:
-            await self._dial(client)
-            while missing := [key for key, sub in self._subscriptions.items() if sub is None]:
-                subject, handler = missing[0]
-                self._subscriptions[subject, handler] = await client.subscribe(subject, cb=handler)
-        except BaseException:
-            await _hang_up(client)
-            raise
-        self._client = client
-        self.connections += 1
-        for callback in self._on_connect:
-            callback()
+        """One try at each URL. Raises `BrokerAway` or `KeyRefused`."""
+        urls, errors, unserved = self._dialer.urls(), list[SwarmError](), list[str]()
+        for _ in urls:
+            self._next_url += 1
+            url = urls[self._next_url % len(urls)]
+            try:
+                if await self._connect_to(url, only_if_served=len(urls) > 1):
+                    return
+                unserved.append(url)
+            except (BrokerAway, KeyRefused) as error:
+                errors.append(error)
+        if not unserved:
+            raise max(errors, key=lambda error: isinstance(error, KeyRefused))
+        await self._connect_to(unserved[0], only_if_served=False)
 
     async def keep(self) -> None:
         """Stays connected until cancelled. Raises `KeyRefused` for another's key, or after 25 s
@@ -145,7 +168,7 @@ class Link:
         """
         while True:
             if self._client is not None:
-                await self._client.lost.wait()
+                await self._until_lost(self._client)
                 self.check_key()
                 self._client = None
                 self._subscriptions = dict.fromkeys(self._subscriptions)
@@ -155,7 +178,7 @@ class Link:
 
     async def close(self) -> None:
         if client := self._client:
-            with anyio.move_on_after(1, shield=True), suppress(*_LOST):
+            with anyio.move_on_after(1, shield=True), suppress(*LOST):
                 await client.flush()
             self._client = None
             await _hang_up(client)
@@ -163,7 +186,7 @@ class Link:
     async def publish(self, subject: str, payload: bytes = b"", *, reply: str = "") -> None:
         try:
             await self._live().publish(subject, payload, reply=reply)
-        except _LOST as error:
+        except LOST as error:
             raise BrokerAway(f"lost the broker ({error})") from None
 
     async def request(
@@ -177,14 +200,16 @@ class Link:
         try:
             return await self._live().request(subject, payload, timeout, headers=headers)
         except nats.errors.NoRespondersError:
-            raise NoResponders(f"the broker has nothing on {subject}") from None
+            why = f"; {NO_QUORUM}" if self.clustered else ""
+            raise NoResponders(f"the broker has nothing on {subject}{why}") from None
         except nats.errors.MaxPayloadError:
             raise InvalidInput(f"{len(payload)} bytes is more than the broker takes") from None
         except TimeoutError:
             self.check_key()
             # The broker gives no answer to what it denies.
-            raise BrokerAway("the broker did not answer, or this key may not do that") from None
-        except _LOST as error:
+            why = f"; {NO_QUORUM}" if self.clustered else ", or this key may not do that"
+            raise BrokerAway(f"the broker did not answer{why}") from None
+        except LOST as error:
             raise BrokerAway(f"lost the broker ({error})") from None
 
     def check_key(self) -> None:
@@ -207,7 +232,7 @@ class Link:
                 if str(error) != last_complaint:
                     last_complaint = str(error)
                     _log.info("%s: still trying: %s", self.name, error)
-                if isinstance(error, KeyRefused):
+                if isinstance(error, KeyRefused) and not self._dialer.take_new_key():
                     refused_since = refused_since or time.monotonic()
                     if time.monotonic() - refused_since >= _REFUSED_SECONDS:
                         self._refusal = error
@@ -217,7 +242,9 @@ class Link:
             await anyio.sleep(delay * random.uniform(0.5, 1))
             delay = min(delay * 2, 1.5)
 
-    async def _dial(self, client: _Client) -> None:
+    async def _connect_to(self, url: str, *, only_if_served: bool) -> bool:
+        client = _Client()
+
         async def complain(error: Exception) -> None:
             _log.debug("%s: %s", self.name, error)
             # We subscribe only to subjects of our own.
@@ -225,41 +252,53 @@ class Link:
                 self._refusal = KeyRefused(f"this is not the key of {self.name}; give its own")
                 client.lost.set()
 
-        url = self._url()
         try:
-            with anyio.fail_after(TIMEOUT_SECONDS):
-                await client.connect(
-                    url,
-                    name=self.name,
-                    nkeys_seed_str=self._seed,
-                    inbox_prefix=self._inbox,
-                    allow_reconnect=False,
-                    max_reconnect_attempts=1,
-                    reconnect_time_wait=0,
-                    ping_interval=5,
-                    max_outstanding_pings=3,
-                    error_cb=complain,
-                )
-        except (*_LOST, ValueError) as error:
-            raise _explain(url, error) from None
-        if not client._server_info.get("auth_required"):
-            raise BrokerAway(f"the server at {url} asks for no key, so it is not a swarm's broker")
+            await self._dialer.dial(
+                client, url, name=self.name, inbox=self._inbox, on_error=complain
+            )
+            if only_if_served and not await self._is_served(client, seconds=1):
+                await _hang_up(client)
+                return False
+            while missing := [key for key, sub in self._subscriptions.items() if sub is None]:
+                subject, handler = missing[0]
+                self._subscriptions[subject, handler] = await client.subscribe(subject, cb=handler)
+        except BaseException:
+            self._subscriptions = dict.fromkeys(self._subscriptions)
+            await _hang_up(client)
+            raise
+        self._client = client
+        self.connections += 1
+        for callback in self._on_connect:
+            callback()
+        return True
+
+    async def _until_lost(self, client: _Client) -> None:
+        missed = 0
+        while self.clustered and not client.lost.is_set() and len(self._dialer.urls()) > 1:
+            with anyio.move_on_after(_PROBE_SECONDS if missed == 0 else 1):
+                await client.lost.wait()
+                return
+            missed = 0 if await self._is_served(client, TIMEOUT_SECONDS) else missed + 1
+            if missed == _PROBES_MISSED:
+                _log.info("%s: its node is not being served, so it tries another", self.name)
+                await _hang_up(client)
+                return
+        await client.lost.wait()
+
+    async def _is_served(self, client: _Client, seconds: float) -> bool:
+        if self._probe is None:
+            return True
+        with suppress(*LOST):
+            return b'"code":503' not in (await client.request(self._probe, b"", seconds)).data
+        return False
 
 
-def _explain(url: str, error: Exception) -> Exception:
-    text = str(error).lower()
-    if "connect url" in text:
-        return InvalidInput(f"{url!r} is not a broker's URL; give one like nats://127.0.0.1:4222")
-    if "authorization violation" in text:
-        return KeyRefused(
-            f"the broker at {url} does not know this key; it was removed, or never applied"
-        )
-    if "maximum account active connections" in text:
-        return KeyRefused(f"this agent is already connected to {url}; stop the other instance")
-    return BrokerAway(f"cannot reach the broker at {url}; is `swarm-controller up` running?")
+def agent_link(agent: str, dialer: Dialer) -> Link:
+    inbox, probe = grants.inbox_prefix(agent), agent_mail.info_subject(agent)
+    return Link(dialer, name=agent, inbox=inbox, probe=probe)
 
 
 async def _hang_up(client: Client) -> None:
     # nats-py trips over its own state when it closes a client that never connected.
-    with anyio.move_on_after(1, shield=True), suppress(AssertionError, AttributeError, *_LOST):
+    with anyio.move_on_after(1, shield=True), suppress(AssertionError, AttributeError, *LOST):
         await client.close()

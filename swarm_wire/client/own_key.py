@@ -4,12 +4,17 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Generic, TypeVar
 
+import anyio
+
 from swarm_wire.client.link import Link, NoResponders
 from swarm_wire.client.streams import Stored, direct_get
 from swarm_wire.codec import Payload
 from swarm_wire.errors import BrokerAway
 
 T = TypeVar("T")
+
+_OLDER = "the broker returned an older value"
+_PAUSES_FOR_A_REPLICA = (0.005, 0.02, 0.1, 0.4)
 
 
 class Seen(Payload, frozen=True):
@@ -26,9 +31,11 @@ def judge(
     """What is in force after a read, and why it is stale if it is."""
     if fetched is None:
         return seen, "the broker no longer has the key" if seen else None
+    if fetched.superseded:
+        return seen, "its settings are being restored"
     # By time first, since revisions start again when a bucket is made anew.
     if seen and (fetched.at, fetched.seq) < (seen.at, seen.revision):
-        return seen, "the broker returned an older value"
+        return seen, _OLDER
     try:
         json = "{}" if fetched.deleted else fetched.data.decode()
         parse(json)
@@ -44,6 +51,7 @@ class OwnKey(Generic[T]):
         self._link = link
         self._subject = subject
         self._parse = parse
+        self._expected = 0
         self.seen = seen
         self.value = parse(seen.json if seen else "{}")
         self.stale: str | None = None
@@ -54,8 +62,22 @@ class OwnKey(Generic[T]):
     def revision(self) -> int:
         return self.seen.revision if self.seen else 0
 
+    def expect(self, revision: int) -> None:
+        """The controller says that it has stored that one."""
+        self._expected = revision
+
     async def read(self) -> bool:
-        """One DIRECT.GET. Returns whether it brought a new value."""
+        """One DIRECT.GET, or more while a replica lags. Returns whether it brought a new value."""
+        new = await self._read_once()
+        for pause in _PAUSES_FOR_A_REPLICA if self._link.clustered else ():
+            if self.stale != _OLDER and self.revision >= self._expected:
+                break
+            await anyio.sleep(pause)
+            new |= await self._read_once()
+        self._expected = 0
+        return new
+
+    async def _read_once(self) -> bool:
         try:
             fetched = await direct_get(self._link, self._subject)
             self.known |= fetched is None

@@ -9,7 +9,7 @@ from swarm_wire import agent_state, swarm_directory
 from swarm_wire.agent_mail import RecipientState
 from swarm_wire.agent_state import Header, TurnState
 from swarm_wire.client.link import Link, NoResponders
-from swarm_wire.client.streams import direct_get
+from swarm_wire.client.streams import Stored, direct_get
 from swarm_wire.codec import decode
 from swarm_wire.errors import BrokerAway, SwarmError, Undecodable
 from swarm_wire.swarm_directory import Directory
@@ -38,10 +38,7 @@ class Roster:
         self.last_directory: Directory | None = None
 
     async def directory(self) -> Directory:
-        try:
-            stored = await direct_get(self._link, swarm_directory.direct_get_subject())
-        except NoResponders:
-            stored = None
+        stored = await self._stored_directory()
         if stored is None or stored.deleted:
             raise NotSetUp
         self.last_directory = decode(stored.data, Directory)
@@ -78,3 +75,11 @@ class Roster:
             state = RecipientState.RUNNING if header.in_turn else RecipientState.QUEUED
         self._states[agent] = (time.monotonic() + _STATE_SECONDS, state)
         return state
+
+    async def _stored_directory(self) -> Stored | None:
+        try:
+            return await direct_get(self._link, swarm_directory.direct_get_subject())
+        except NoResponders:
+            if self._link.clustered:
+                raise
+            return None

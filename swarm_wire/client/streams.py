@@ -1,20 +1,28 @@
 """The two things that any key does with a stream: store a message, and get the last one."""
 
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
+from typing import Self
 
-from swarm_wire.client.link import Link
+from swarm_wire.client.link import NO_QUORUM, Link
 from swarm_wire.codec import Payload, decode
 from swarm_wire.errors import BrokerAway, SwarmError
+from swarm_wire.jetstream import FIRST_STORED, SUPERSEDED
 
 _LOST_THE_RACE = (10071, 10164)
+_OUT_OF_SERVICE = (10008, 10009, 10118, 10119)
+_PLAIN_WORDS = {
+    10002: "the broker's storage is full; raise max_storage_mb, and run `apply`",
+    10023: "the broker's storage is full; make room on its disk, and restart it",
+}
 
 
 class JetStreamError(SwarmError):
     """JetStream said no."""
 
     def __init__(self, code: int, description: str) -> None:
-        super().__init__(f"the broker refused: {description} ({code})")
+        super().__init__(_PLAIN_WORDS.get(code, f"the broker refused: {description} ({code})"))
         self.code = code
         self.description = description
 
@@ -34,6 +42,8 @@ class Response(Payload, frozen=True):
     error: _Failure | None = None
 
     def check(self) -> None:
+        if self.error and self.error.err_code in _OUT_OF_SERVICE:
+            raise BrokerAway(f"the broker cannot serve; {NO_QUORUM}")
         if self.error:
             raise JetStreamError(self.error.err_code, self.error.description)
 
@@ -51,6 +61,24 @@ class Stored:
     data: bytes
     deleted: bool = False
     """It marks a deleted key."""
+    first_at: datetime | None = None
+    """If `restore` wrote it, when it was first stored."""
+    superseded: bool = False
+    """`restore` wrote it as history, and is about to write the value that holds."""
+
+    @classmethod
+    def of(cls, subject: str, seq: int, at: datetime, data: bytes, headers: dict[str, str]) -> Self:
+        first_at = None
+        with suppress(KeyError, ValueError, OverflowError):
+            first_at = datetime.fromisoformat(headers[FIRST_STORED]).astimezone(UTC)
+        return cls(
+            subject, seq, at, data, "KV-Operation" in headers, first_at, SUPERSEDED in headers
+        )
+
+    @property
+    def when(self) -> datetime:
+        """For people."""
+        return self.first_at or self.at
 
 
 def if_last_is(seq: int) -> dict[str, str]:
@@ -75,10 +103,7 @@ async def direct_get(link: Link, subject: str) -> Stored | None:
         if headers.get("Status") == "404":
             return None
         raise BrokerAway(f"the broker answered {headers.get('Description', 'nothing')!r}")
-    return Stored(
-        subject=headers["Nats-Subject"],
-        seq=int(headers["Nats-Sequence"]),
-        at=datetime.fromisoformat(headers["Nats-Time-Stamp"]),
-        data=reply.data,
-        deleted="KV-Operation" in headers,
+    at = datetime.fromisoformat(headers["Nats-Time-Stamp"])
+    return Stored.of(
+        headers["Nats-Subject"], int(headers["Nats-Sequence"]), at, reply.data, headers
     )

@@ -1,10 +1,12 @@
-// What an operator can do to agents: the buttons, their dialogs, and word of how it went.
+// What an operator can do to agents: the buttons, and what each asks.
 
 import { call } from "./api.js";
+import { ask, field } from "./dialog.js";
 import { h } from "./dom.js";
 import { count, listed } from "./format.js";
 import { button } from "./parts.js";
-import { redraw, state } from "./state.js";
+import { state } from "./state.js";
+import { toast } from "./toasts.js";
 
 const EFFORTS = ["low", "medium", "high", "xhigh", "max"];
 const MODES = {
@@ -12,8 +14,6 @@ const MODES = {
   queue: "Queue: wait for the next turn",
   note: "Note: start no turn",
 };
-const TOAST_MS = 5000;
-const MAX_TOASTS = 4;
 
 export function actionButtons(agents) {
   const who = listed(agents);
@@ -23,29 +23,22 @@ export function actionButtons(agents) {
     button("Set model", () => setModel(agents)),
     button("Set effort", () => setEffort(agents)),
     button("Set budget", () => setBudget(agents)),
-    all.some((agent) => !agent.requested_pause) &&
-      button("Pause", () => act("pause", { agents }, `Pausing ${who}`)),
-    all.some(held) && button("Resume", () => act("resume", { agents }, `Resuming ${who}`)),
+    // Both are always there, or a double click would pause and then resume.
+    button("Pause", () => act("pause", { agents }, `Pausing ${who}`), {
+      idle: all.every((agent) => agent.requested_pause),
+    }),
+    button("Resume", () => act("resume", { agents }, `Resuming ${who}`), { idle: !all.some(held) }),
     button("Interrupt", () => interrupt(agents), { class: "danger" }),
   ];
 }
 
-/** Returns whether it was done. */
 export async function act(path, body, done) {
   try {
     await call(path, body);
     toast(done);
-    return true;
   } catch (error) {
     toast(error.message, true);
-    return false;
   }
-}
-
-/** `submit` gets the form's values, and returns what to say. If it throws, the dialog stays. */
-export function ask(title, verb, fields, submit) {
-  state.dialog = { title, verb, fields, submit, error: null, busy: false };
-  redraw();
 }
 
 export function sendTo(agents) {
@@ -82,98 +75,28 @@ export function modeSelect() {
   );
 }
 
-export function formValues(event) {
-  event.preventDefault();
-  return Object.fromEntries(new FormData(event.currentTarget));
-}
-
-export function toast(text, failed = false) {
-  const one = { text, failed, key: newKey() };
-  state.toasts = [...state.toasts, one].slice(-MAX_TOASTS);
-  if (!failed) setTimeout(() => dismiss(one), TOAST_MS);
-  redraw();
-}
-
-export function toasts() {
-  return h(
-    "div.toasts",
-    { role: "status" },
-    state.toasts.map((one) =>
-      h(
-        "div.toast",
-        { key: one.key, class: one.failed && "failed" },
-        h("span", {}, one.text),
-        button("×", () => dismiss(one), { "aria-label": "Dismiss" }),
-      ),
-    ),
-  );
-}
-
-export function dialog() {
-  const open = state.dialog;
-  if (!open) return null;
-  const close = () => document.querySelector("dialog")?.close();
-  const onclose = () => {
-    state.dialog = null;
-    redraw();
-  };
-  const onsubmit = async (event) => {
-    const values = formValues(event);
-    if (open.busy) return;
-    open.busy = true;
-    redraw();
-    try {
-      toast(await open.submit(values));
-      if (state.dialog === open) close();
-    } catch (error) {
-      if (state.dialog === open) open.error = error.message;
-      else toast(error.message, true);
-    }
-    open.busy = false;
-    redraw();
-  };
-  return h(
-    "dialog",
-    { created: (node) => node.showModal(), onclose, "aria-label": open.title },
-    h(
-      "form",
-      { onsubmit },
-      h("h2", {}, open.title),
-      open.fields,
-      open.error && h("p.error", { role: "alert" }, open.error),
-      h(
-        "footer",
-        {},
-        button("Cancel", close),
-        h("button.primary", { "aria-disabled": open.busy }, open.verb),
-      ),
-    ),
-  );
-}
-
-function dismiss(one) {
-  state.toasts = state.toasts.filter((other) => other !== one);
-  redraw();
-}
-
-function field(label, control, hint) {
-  return [h("label", {}, label, control), hint && h("p.quiet", {}, hint)];
-}
-
 /** What they all have, if it is the same. */
 function shared(agents, valueOf) {
   const values = new Set(agents.map((name) => valueOf(state.agents.get(name))));
   return values.size === 1 ? ([...values][0] ?? "") : "";
 }
 
-function setOrUnset(agents, name) {
-  return async (form) => {
-    const value = form[name].trim();
-    await (value
-      ? call(`set-${name}`, { agents, [name]: value })
-      : call("unset", { agents, fields: [name] }));
-    return `${listed(agents)}: ${name} ${value || "unset"}`;
+/** `name` is "model" or "effort". */
+function askSetting(agents, name, label, control, more) {
+  const who = listed(agents);
+  const set = async (form) => {
+    await call(`set-${name}`, { agents, [name]: form[name] });
+    return `${who}: ${name} ${form[name].trim()}`;
   };
+  const unset = async () => {
+    await call("unset", { agents, fields: [name] });
+    return `${who}: its own ${name} applies`;
+  };
+  const hint = "It applies from the next turn. Unset lets each agent's own setting apply.";
+  ask(`${label} of ${who}`, "Set", [field(label, control, hint), more], set, {
+    label: "Unset",
+    submit: unset,
+  });
 }
 
 function setModel(agents) {
@@ -187,44 +110,26 @@ function setModel(agents) {
   const input = h("input", {
     name: "model",
     list: "models",
+    required: true,
     value,
     autocomplete: "off",
     onfocus: (e) => e.target.select(),
   });
-  ask(
-    `Model of ${listed(agents)}`,
-    "Set",
-    [
-      field(
-        "Model",
-        input,
-        "It applies from the next turn. Leave it empty for the agent's own setting.",
-      ),
-      h(
-        "datalist",
-        { id: "models" },
-        [...known]
-          .filter(Boolean)
-          .slice(0, 20)
-          .map((value) => h("option", { value })),
-      ),
-    ],
-    setOrUnset(agents, "model"),
-  );
+  const options = [...known]
+    .filter(Boolean)
+    .slice(0, 20)
+    .map((value) => h("option", { value }));
+  askSetting(agents, "model", "Model", input, h("datalist", { id: "models" }, options));
 }
 
 function setEffort(agents) {
-  const select = h(
-    "select",
-    { name: "effort", value: shared(agents, (agent) => agent.requested.effort) },
-    h("option", { value: "" }, "The agent's own setting"),
-    EFFORTS.map((value) => h("option", { value }, value)),
-  );
-  ask(
-    `Effort of ${listed(agents)}`,
-    "Set",
-    field("Effort", select, "It applies from the next turn."),
-    setOrUnset(agents, "effort"),
+  const value = shared(agents, (agent) => agent.requested.effort);
+  const options = ["", ...EFFORTS].map((value) => h("option", { value }, value));
+  askSetting(
+    agents,
+    "effort",
+    "Effort",
+    h("select", { name: "effort", required: true, value }, options),
   );
 }
 

@@ -1,24 +1,28 @@
 // One agent's page.
 
-import { act, actionButtons, formValues, modeSelect, newKey, send, toast } from "./actions.js";
+import { act, actionButtons, modeSelect, newKey, send } from "./actions.js";
 import { Fetched } from "./api.js";
 import { attention } from "./attention.js";
+import { formValues } from "./dialog.js";
 import { h } from "./dom.js";
 import { Events } from "./events.js";
 import { moment, span } from "./format.js";
 import { button, empty, panel, remarks, setting, spendOf, stateOf } from "./parts.js";
+import { Settling } from "./settling.js";
 import { mayAct, redraw } from "./state.js";
 import { subagents } from "./subagents.js";
+import { toast } from "./toasts.js";
 import { subagentOf, transcript } from "./transcript.js";
 
 const history = new Fetched();
 const schedules = new Fetched();
+const settling = new Settling();
+const drafts = new Map(); // By agent, so that one outlives a look at another page.
 let page = null;
 
 export function agentPage(agent) {
   const name = agent.agent;
-  if (page?.name !== name)
-    page = { name, events: new Events(name), subagent: null, key: newKey(), drawn: {} };
+  if (page?.name !== name) page = { name, events: new Events(name), subagent: null, drawn: {} };
   page.events.follow(agent.logged);
   const choose = (handle) => {
     page.subagent = handle;
@@ -96,16 +100,20 @@ function conversation(agent, choose) {
 }
 
 function composer(name) {
-  const own = page;
+  const draft = drafts.get(name) ?? { text: "", key: newKey() };
+  drafts.set(name, draft);
   const onsubmit = async (event) => {
-    const [{ text }, values] = [event.currentTarget.elements, formValues(event)];
+    const sent = draft.text;
     try {
-      toast(await send([name], values, own.key));
-      own.key = newKey();
-      if (text.value.replace(/\r/g, "") === values.text.replace(/\r/g, "")) text.value = "";
+      toast(await send([name], formValues(event), draft.key));
+      draft.key = newKey();
+      if (draft.text === sent) draft.text = "";
     } catch (error) {
       toast(error.message, true);
     }
+  };
+  const oninput = (event) => {
+    draft.text = event.target.value;
   };
   const onkeydown = (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey))
@@ -118,6 +126,8 @@ function composer(name) {
       name: "text",
       rows: 2,
       required: true,
+      value: draft.text,
+      oninput,
       onkeydown,
       placeholder: `Write to ${name}. Ctrl+Enter sends.`,
       "aria-label": "Message",
@@ -196,6 +206,7 @@ function revisions(agent) {
     Object.entries(inference ?? { "(does not decode)": "" })
       .map(([name, value]) => `${name}\u00a0${value}`)
       .join(", ") || "nothing set";
+  settling.begin();
   const rollBack = (revision) =>
     act("rollback", { agent: agent.agent, revision }, `Back to revision ${revision}`);
   return panel(
@@ -205,26 +216,25 @@ function revisions(agent) {
       ? h(
           "ol.rows.revisions",
           { tabindex: 0 },
-          found
-            .toReversed()
-            .map((one, index) =>
+          found.toReversed().map((one, index) =>
+            h(
+              "li",
+              { key: one.revision },
               h(
-                "li",
-                { key: one.revision },
-                h(
-                  "div",
-                  {},
-                  described(one.inference),
-                  h("span.gist", {}, `revision ${one.revision} · ${moment(one.at)}`),
-                ),
-                index === 0
-                  ? h("span.quiet", {}, "requested")
-                  : mayAct() &&
-                      button("Restore", () => rollBack(one.revision), {
-                        "aria-label": `Restore revision ${one.revision}`,
-                      }),
+                "div",
+                {},
+                described(one.inference),
+                h("span.gist", {}, `revision ${one.revision} · ${moment(one.at)}`),
               ),
+              index === 0
+                ? h("span.quiet", {}, "requested")
+                : mayAct() &&
+                    button("Restore", () => rollBack(one.revision), {
+                      idle: settling.hasJustMoved(one.revision),
+                      "aria-label": `Restore revision ${one.revision}`,
+                    }),
             ),
+          ),
         )
       : empty(found ? "Nothing was ever set." : "Loading…"),
   );

@@ -1,17 +1,19 @@
 // Whatever needs a person: questions, parked and offline agents, and dead letters.
 
-import { act, ask, formValues, setBudget } from "./actions.js";
+import { act, setBudget } from "./actions.js";
 import { call, Fetched } from "./api.js";
+import { ask, formValues } from "./dialog.js";
 import { h } from "./dom.js";
 import { count, moment, span, sum } from "./format.js";
 import { agentLink, button } from "./parts.js";
-import { mayAct, now, redraw } from "./state.js";
+import { Settling } from "./settling.js";
+import { mayAct, now } from "./state.js";
 
 const MOST_OF_A_KIND = 6;
-const SETTLE_MS = 600;
+const LONG_CHARS = 300;
 
 const deadLetters = new Fetched();
-let places = new Map();
+const settling = new Settling();
 
 export function needsAPerson(agents) {
   const stuck = (agent) => ["parked", "offline"].includes(agent.turn_state);
@@ -22,7 +24,7 @@ export function needsAPerson(agents) {
 export function attention(agents, only) {
   const questions = agents.flatMap((agent) => agent.open_questions);
   questions.sort((a, b) => Date.parse(a.asked_at) - Date.parse(b.asked_at));
-  notePlaces(questions.slice(0, MOST_OF_A_KIND));
+  settling.begin();
   const cards = [
     questions.slice(0, MOST_OF_A_KIND).map(question),
     only ? [] : stuck(agents, "parked"),
@@ -43,28 +45,17 @@ export function attention(agents, only) {
   );
 }
 
-// A card that has only just moved under the pointer must not take a click meant for another.
-function notePlaces(questions) {
-  places = new Map(
-    questions.map(({ id }, index) => {
-      if (places.get(id)?.index === index) return [id, places.get(id)];
-      setTimeout(redraw, SETTLE_MS + 10);
-      return [id, { index, since: Date.now() }];
-    }),
-  );
-}
-
 function question({ id, agent, subagent, guest, kind, text, options = [], deadline }) {
   const permission = kind === "permission";
-  const disabled = Date.now() - places.get(id).since < SETTLE_MS;
+  const idle = settling.hasJustMoved(id);
   const answer = (text) => act("answer", { id, text }, `Answered ${agent}`);
   const controls = permission
     ? [
-        button("Allow", () => answer("yes"), { class: "primary", disabled }),
-        button("Deny", () => answer("no"), { disabled }),
+        button("Allow", () => answer("yes"), { class: "primary", idle }),
+        button("Deny", () => answer("no"), { idle }),
       ]
     : [
-        options.map((option) => button(option, () => answer(option), { disabled })),
+        options.map((option) => button(option, () => answer(option), { idle })),
         h(
           "form.inline",
           { onsubmit: (event) => answer(formValues(event).text) },
@@ -80,7 +71,7 @@ function question({ id, agent, subagent, guest, kind, text, options = [], deadli
       ];
   return card(
     id,
-    "is-waiting",
+    text.length > LONG_CHARS ? "is-waiting wide" : "is-waiting",
     [
       agentLink(agent),
       subagent && ` (${subagent})`,
@@ -101,7 +92,8 @@ function stuck(agents, turnState) {
     const spent = some.every(
       (agent) => agent.budget_usd != null && agent.spend_today_usd >= agent.budget_usd,
     );
-    const tryNow = button("Try now", () => act("resume", { agents }, "Trying again"));
+    const idle = settling.hasJustMoved(agents.join());
+    const tryNow = button("Try now", () => act("resume", { agents }, "Trying again"), { idle });
     return (
       turnState === "parked" && (spent ? button("Set budget", () => setBudget(agents)) : tryNow)
     );
@@ -145,6 +137,7 @@ function dead(agents, only) {
   const version = owners.map((agent) => `${agent.dead_letters} ${agent.logged}`).join();
   const total = sum(owners, (agent) => agent.dead_letters);
   return (deadLetters.get(`dead-letters?${query}`, version) ?? []).map((letter, index) => {
+    const idle = settling.hasJustMoved(letter.id);
     const drop = () =>
       ask(
         "Delete this dead letter for good?",
@@ -169,7 +162,10 @@ function dead(agents, only) {
         ),
         h("p.quiet.text", {}, letter.reason.slice(0, 300)),
       ],
-      [letter.mail && button("Replay", replay), button("Delete", drop, { class: "danger" })],
+      [
+        letter.mail && button("Replay", replay, { idle }),
+        button("Delete", drop, { class: "danger" }),
+      ],
     );
   });
 }

@@ -74,7 +74,9 @@ function patch(node, old, view) {
   }
   patchChildren(node, view.children); // First, since a select's value needs its options.
   for (const name in { ...old?.props, ...view.props }) {
-    if (view.props[name] !== old?.props[name]) setProp(node, name, view.props[name]);
+    // What is typed changes `value` behind our back. If the view follows it, the view is right.
+    const had = name === "value" && view.props.oninput ? node.value : old?.props[name];
+    if (view.props[name] !== had) setProp(node, name, view.props[name]);
   }
   if (!old) view.props.created?.(node);
 }

@@ -14,7 +14,6 @@ export class Events {
   #after = null;
   #logged = null;
   #busy = false;
-  #connection = state.connection;
 
   constructor(agent) {
     this.#agent = agent;
@@ -27,17 +26,18 @@ export class Events {
   /** Fetches what is new, in the background, whenever `logged` has changed. */
   follow(logged) {
     if (this.#busy || state.stale) return;
-    if (this.#connection !== state.connection) {
-      // The broker may have been restored, and its numbers with it.
-      [this.#connection, this.#after, this.#logged] = [state.connection, null, null];
-    }
-    if (logged === this.#logged) return;
+    const wanted = `${state.connection} ${logged}`;
+    if (wanted === this.#logged) return;
     this.#fetch(this.#after === null ? "" : `after=${this.#after}`, (page) => {
+      if (this.#after !== null && page.epoch !== this.#pages[0].epoch) {
+        this.#after = null; // The broker's store was replaced, and its numbers with it.
+        return;
+      }
       if (this.#after === null) this.#pages = [page];
       else if (page.events.length) this.#pages.push(page);
       while (this.#pages.length > 1 && sum(this.#pages, ({ events }) => events.length) > MAX_EVENTS)
         this.#pages.shift();
-      if (page.after === this.#after) this.#logged = logged; // Until then, there may be more.
+      if (page.after === this.#after) this.#logged = wanted; // Until then, there may be more.
       this.#after = page.after;
     });
   }

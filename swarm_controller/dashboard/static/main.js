@@ -1,14 +1,15 @@
 // The frame around both pages.
 
-import { dialog, toasts } from "./actions.js";
 import { agentPage } from "./agent.js";
 import { needsAPerson } from "./attention.js";
+import { dialog } from "./dialog.js";
 import { h, render } from "./dom.js";
 import { moment } from "./format.js";
 import { stayLive } from "./live.js";
 import { overview } from "./overview.js";
 import { button, empty } from "./parts.js";
 import { drawWith, place, redraw, state } from "./state.js";
+import { toasts } from "./toasts.js";
 
 const THEMES = ["auto", "light", "dark"];
 
@@ -24,7 +25,7 @@ function draw() {
   const loggedOut = state.role === "nobody";
   render(document.getElementById("app"), [
     topBar(name, loggedOut),
-    state.stale && !loggedOut && staleBanner(),
+    state.stale && state.agents && !loggedOut && staleBanner(),
     h(
       "main",
       { class: state.stale && !loggedOut && "stale" },
@@ -41,7 +42,7 @@ function draw() {
 }
 
 function content(name, agents) {
-  if (!state.agents || !state.role) return empty("Connecting…");
+  if (!state.agents || !state.role) return empty(`Connecting… ${state.stale ?? ""}`);
   if (!name) return overview(agents);
   return state.agents.has(name)
     ? agentPage(state.agents.get(name))
@@ -69,7 +70,7 @@ function topBar(name, loggedOut) {
         "span.state",
         { id: "liveness", class: state.stale ? "is-offline" : "is-done" },
         h("span.dot"),
-        state.stale ? "Stale" : state.agents ? "Live" : "Connecting",
+        !state.agents ? "Connecting" : state.stale ? "Stale" : "Live",
       ),
     button(`Theme: ${theme}`, nextTheme, { class: "plain" }),
   );
@@ -92,6 +93,7 @@ function login() {
       h("code", {}, "swarm-controller info"),
       " prints, or paste its token.",
     ),
+    location.search && h("p.error", { role: "alert" }, "That token is not this swarm's."),
     h("label", {}, "Token", h("input", { name: "token", type: "password", required: true })),
     h("button.primary", {}, "Log in"),
   );

@@ -81,8 +81,10 @@ export function agentLink(name) {
     : h("span.name", {}, name);
 }
 
-export function button(label, onclick, props) {
-  return h("button", { type: "button", onclick, ...props }, label);
+/** While `idle` it does nothing. Unlike a disabled one, it keeps the focus. */
+export function button(label, action, { idle, ...props } = {}) {
+  const onclick = idle ? null : action;
+  return h("button", { type: "button", onclick, "aria-disabled": idle || null, ...props }, label);
 }
 
 /** Buttons of which one is pressed. */

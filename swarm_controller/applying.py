@@ -1,0 +1,68 @@
+"""Makes the broker match `swarm.toml`: first its accounts, and then its streams."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from swarm_controller import provisioning
+from swarm_controller.broker import files, system
+from swarm_controller.connection import Access
+from swarm_controller.provisioning import Applied, Storage
+from swarm_host.config import config_text, parse_config
+from swarm_host.config_schema import SwarmConfig
+from swarm_host.files import write_text
+from swarm_host.listener_schema import BrokerConfig
+from swarm_host.locks import locked_within
+from swarm_wire.errors import SwarmError
+
+_LOCK_SECONDS = 120
+_NEEDING_NO_RESTART = {"replicas", "max_storage_mb"}
+
+
+@asynccontextmanager
+async def turn(access: Access) -> AsyncIterator[None]:
+    """Whoever changes `swarm.toml` or the keys holds this, so that no change is lost."""
+    swarm = access.swarm
+    if access.key_file != swarm.controller_key and not swarm.config.exists():
+        raise SwarmError(
+            f"members are changed where swarm.toml and the keys are, which is not {swarm.root}; "
+            "run this there, or give --dir"
+        )
+    complaint = "another command is still changing the membership; try again"
+    async with locked_within(_LOCK_SECONDS, swarm.membership_lock, complaint):
+        yield
+
+
+async def apply(access: Access, text: str, config: SwarmConfig) -> Applied:
+    """`config` is `text`, parsed. Call it in a `turn`."""
+    swarm = access.swarm
+    earlier = config_text(swarm.applied_config)
+    async with access.connect() as link:
+        warnings = await install_accounts(access, config)
+        applied = await provisioning.provision(link, config.directory(), Storage.of(config.broker))
+    if earlier not in ("", text):
+        before = parse_config(earlier, swarm.applied_config)
+        if _fixed(before.broker) != _fixed(config.broker):
+            warnings.append("[broker] has changed, and takes effect when the broker restarts")
+        if before.dashboard != config.dashboard:
+            warnings.append("[dashboard] has changed, and takes effect when it restarts")
+    applied.warnings.extend(warnings)
+    write_text(swarm.applied_config, text)
+    return applied
+
+
+async def install_accounts(access: Access, config: SwarmConfig) -> list[str]:
+    """Returns any warnings."""
+    async with access.connect(system=True) as admin:
+        servers = await system.roll_call(admin)
+        system.check_replicas(servers, config.broker.replicas)
+        accounts = files.write_accounts(access.swarm, config)
+        await system.reload_accounts(admin, servers, accounts.marker)
+    absent = (
+        f"{servers.absent} node(s) did not answer, and each will start with the keys in its own "
+        "accounts.conf; see that it is the current one"
+    )
+    return [absent] if servers.absent else []
+
+
+def _fixed(broker: BrokerConfig) -> object:
+    return broker.model_dump(exclude=_NEEDING_NO_RESTART)

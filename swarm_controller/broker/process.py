@@ -1,0 +1,57 @@
+"""nats-server as a child of this process."""
+
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+
+from swarm_controller.address import Address
+from swarm_controller.supervisor import Child
+from swarm_host.lifetime import task_group
+from swarm_wire.errors import SwarmError
+
+_START_SECONDS = 300
+_GREETING_SECONDS = 5
+_HUNG_UP = (anyio.EndOfStream, anyio.BrokenResourceError)
+# Whoever holds a refused key, or distrusts a certificate, reports that. `greets` causes the second.
+_WORTH_RELAYING = re.compile(r"\[(WRN|ERR|FTL)\](?!.*(authentication error|- TLS handshake error))")
+
+
+@asynccontextmanager
+async def running_server(binary: Path, config: Path, listen: Address) -> AsyncIterator[None]:
+    """Enters once it takes connections. If it exits after that, it is started again."""
+    listen.free("--port")
+    server = Child(
+        "nats-server",
+        [str(binary), "--config", str(config)],
+        relay=lambda line: bool(_WORTH_RELAYING.search(line)),
+    )
+
+    async def keep_running() -> None:
+        # Shielded, so that the agents have said goodbye before the broker goes.
+        with anyio.CancelScope(shield=True):
+            await server.keep_running()
+
+    async with task_group() as tasks:
+        tasks.start_soon(keep_running)
+        try:
+            give_up = anyio.current_time() + _START_SECONDS
+            while not await greets(listen):
+                if server.exits or anyio.current_time() > give_up:
+                    last_words = " ".join(list(server.last_lines)[-1:])
+                    raise SwarmError(f"nats-server did not start: {last_words}")
+                await anyio.sleep(0.02)
+            yield
+        finally:
+            with anyio.CancelScope(shield=True):
+                await server.stop()
+
+
+async def greets(listen: Address) -> bool:
+    """Needs no key."""
+    with anyio.move_on_after(_GREETING_SECONDS), suppress(OSError, *_HUNG_UP):
+        async with await anyio.connect_tcp(listen.local().host, listen.port) as stream:
+            return (await stream.receive()).startswith(b"INFO")
+    return False

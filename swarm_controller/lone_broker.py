@@ -1,0 +1,42 @@
+"""`broker`: only the broker, or one node of it, as a child of this process."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from swarm_controller import applying
+from swarm_controller.broker import files
+from swarm_controller.broker.binary import check_fit_for_cluster, find_nats_server, version_of
+from swarm_controller.broker.nodes import Node, local_url, named, nodes_of
+from swarm_controller.broker.process import running_server
+from swarm_controller.connection import Access
+from swarm_host.config import load_config
+from swarm_host.files import write_text
+from swarm_host.layout import SwarmDir
+from swarm_host.locks import locked
+from swarm_wire.errors import SwarmError
+
+
+@asynccontextmanager
+async def running_node(
+    swarm: SwarmDir,
+    name: str | None,
+    port: int | None,
+    nats_server: str | None,
+    tls_dir: Path | None,
+) -> AsyncIterator[Node]:
+    """With public keys in `swarm.toml` it needs no secret."""
+    if not swarm.config.exists():
+        raise SwarmError(f"there is no {swarm.config}; run `add-agent` first")
+    config = load_config(swarm.config)
+    nodes = nodes_of(swarm, config.broker, port)
+    node = named(nodes, name).here()
+    with locked(node.folder / swarm.up_lock.name, f"a broker is already running in {node.folder}"):
+        binary = await find_nats_server(nats_server)
+        if node.name:
+            check_fit_for_cluster(await version_of(binary))
+        async with applying.turn(Access.local(swarm)):  # Two nodes must not make two CAs.
+            server_config = files.write(swarm, config, node, tls_dir and tls_dir.absolute())
+            write_text(swarm.url_file, local_url(nodes, config.broker))
+        async with running_server(binary, server_config, node.listen):
+            yield node

@@ -1,0 +1,51 @@
+"""Replacing the controller's own keys and the broker's certificates, while the swarm runs."""
+
+from swarm_controller import applying
+from swarm_controller.broker import files
+from swarm_controller.broker.nodes import settled_nodes
+from swarm_controller.broker.system import ConfigDiffers
+from swarm_controller.connection import Access
+from swarm_controller.keyring import make_key, successor
+from swarm_host.config_schema import ControllerConfig, SwarmConfig
+from swarm_wire.errors import SwarmError
+
+_INSTALL = "install the output of `swarm-controller broker-config`"
+
+
+async def rotate_controller(access: Access, config: SwarmConfig) -> list[str]:
+    """The broker takes the old keys and the new for a moment, so that no crash locks us out."""
+    swarm = access.swarm
+    if config.controller != ControllerConfig() or access.key_file != swarm.controller_key:
+        raise SwarmError(
+            f"the controller's keys are not those in {swarm.keys}; make new ones with "
+            "`hive-agent keygen`, and put their public halves under [controller]"
+        )
+    paths = (swarm.controller_key, swarm.system_key)
+    for path in paths:
+        if not successor(path).exists():
+            make_key(successor(path))
+    try:
+        await applying.install_accounts(access, config)
+    except ConfigDiffers:
+        raise ConfigDiffers(f"the new keys are made; {_INSTALL}, then run this again") from None
+    for path in paths:
+        successor(path).replace(path)
+    try:
+        return await applying.install_accounts(access, config)
+    except ConfigDiffers:
+        raise ConfigDiffers(f"the old keys still work; {_INSTALL}, then run `apply`") from None
+
+
+async def rotate_certificates(access: Access, config: SwarmConfig) -> list[str]:
+    """The CA stays, so no hive needs to be told."""
+    swarm, broker = access.swarm, config.broker
+    if not ((broker.tls or broker.nodes) and swarm.ca_certificate.exists()):
+        raise SwarmError(f"there is no CA in {swarm.keys}; set tls = true, and restart the broker")
+    nodes = settled_nodes(swarm, broker)
+    for node in nodes:
+        files.certify(swarm, broker, node, afresh=True)
+    return await applying.install_accounts(access, config) + [
+        f"copy node.crt and node.key from {node.folder} to {node.name}, then run `apply`"
+        for node in nodes
+        if node.home != node.folder
+    ]
