@@ -1,9 +1,10 @@
 """The library behind `swarm-controller`.
 
 `Controller` talks to a running broker: settings, mail, status and history. `Membership` changes
-who is in the swarm, and so needs the swarm's directory as well.
+who is in the swarm and backs it up, and so needs the swarm's directory as well.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from swarm_controller.controller import Controller
@@ -22,11 +23,14 @@ from swarm_controller.status import AgentStatus
 from swarm_controller.transcripts import Transcript
 
 if TYPE_CHECKING:
+    from swarm_controller.backups.restoring import SwarmInUse
+    from swarm_controller.backups.saving import Backup
     from swarm_controller.membership import Enrolment, Membership, UnreadMail
 
 __all__ = [
     "AgentStatus",
     "Applied",
+    "Backup",
     "Change",
     "ControlChange",
     "Controller",
@@ -43,15 +47,21 @@ __all__ = [
     "ScheduleEntry",
     "Settings",
     "Spend",
+    "SwarmInUse",
     "Transcript",
     "UnreadMail",
 ]
 
 
-def __getattr__(name: str) -> object:
-    # Membership needs pydantic and tomlkit, which a program that only sets a model can do without.
-    if name in ("Enrolment", "Membership", "UnreadMail"):
-        from swarm_controller import membership
+# These need pydantic and tomlkit, which a program that only sets a model can do without.
+_ON_DEMAND = {
+    **dict.fromkeys(("Enrolment", "Membership", "UnreadMail"), "membership"),
+    "Backup": "backups.saving",
+    "SwarmInUse": "backups.restoring",
+}
 
-        return getattr(membership, name)
+
+def __getattr__(name: str) -> object:
+    if name in _ON_DEMAND:
+        return getattr(import_module(f"{__name__}.{_ON_DEMAND[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

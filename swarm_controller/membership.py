@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from swarm_controller import applying, jetstream, mailboxes, provisioning, rotation, selection
+from swarm_controller.backups import restoring, saving
+from swarm_controller.backups.saving import Backup
 from swarm_controller.broker import files
 from swarm_controller.broker.nodes import Node, local_url, named, settled_nodes
 from swarm_controller.broker.system import ConfigDiffers
@@ -24,6 +26,7 @@ from swarm_controller.provisioning import Applied
 from swarm_host.config import config_text, parse_config, validate
 from swarm_host.config_schema import AgentConfig, ObserverConfig, SwarmConfig
 from swarm_host.files import write_text
+from swarm_host.layout import expand_home
 from swarm_host.locks import Locked, locked
 from swarm_wire import agent_mail
 from swarm_wire.client.dialer import Authority
@@ -176,6 +179,24 @@ class Membership:
         """Gives each server a new TLS key and certificate. Returns any warnings."""
         async with self._turn():
             return await rotation.rotate_certificates(self._access, self._parse(self._text()))
+
+    async def backup(self, file: str | os.PathLike[str], *, keys: bool = False) -> Backup:
+        """Everything but the headers, the journals and, unless asked, the secret keys."""
+        return await saving.back_up(self._access, expand_home(file).absolute(), keys=keys)
+
+    async def restore(
+        self,
+        file: str | os.PathLike[str],
+        *,
+        overwrite: bool = False,
+        keep_members: bool = False,
+        nats_server: str | None = None,
+    ) -> Backup:
+        """If the swarm has agents and there is no `overwrite`, it raises `SwarmInUse`. If no
+        broker is running, it runs one for as long as it takes."""
+        how = {"overwrite": overwrite, "keep_members": keep_members}
+        path = expand_home(file).absolute()
+        return await restoring.restore(self._access, path, **how, nats_server=nats_server)
 
     async def _add(self, group: str, name: str, fields: dict[str, Any], key: Path) -> Enrolment:
         async with self._turn():

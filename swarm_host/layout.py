@@ -37,6 +37,10 @@ class SwarmDir:
         return self.root / "swarm.toml"
 
     @property
+    def config_before_restore(self) -> Path:
+        return self.root / "swarm.toml.before-restore"
+
+    @property
     def keys(self) -> Path:
         return self.root / "keys"
 
@@ -100,7 +104,8 @@ class SwarmDir:
     @property
     def private(self) -> list[Path]:
         """What no model may touch, even if its workdir holds the whole swarm."""
-        return [self.config, self.keys, self.broker, self.dashboard, self.root / "harness"]
+        configs = [self.config, self.config_before_restore]
+        return [*configs, self.keys, self.broker, self.dashboard, self.root / "harness"]
 
     def resolve(self, path: str) -> Path:
         """A path as `swarm.toml` means it."""

@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import shlex
+import ssl
 import sys
 import time
 from contextlib import AsyncExitStack, suppress
@@ -323,9 +324,11 @@ class Rig:
         async def on_error(error):
             denied.append(str(error))
 
+        ca = self.dir.ca_certificate
         connection = await nats.connect(
-            self.dir.url(),
+            self.dir.url().split(","),
             nkeys_seed=str(key_file),
+            tls=ssl.create_default_context(cafile=ca) if ca.exists() else None,
             inbox_prefix=inbox,
             allow_reconnect=False,
             error_cb=on_error,

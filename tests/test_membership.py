@@ -75,7 +75,7 @@ def test_swarm_toml_reads_the_same_however_it_was_saved(tmp_path, raw):
         ('[agents.iris]\ntools = ["Read,Agent"]', "is not a tool"),
         ('[agents.iris]\npass_env = ["*"]', "is not a variable's name"),
         ("[agents.iris.mcp_servers.x]\ncomand = 1", "did you mean command?"),
-        ('[broker]\nhost = "0.0.0.0"', "set allow_plaintext = true"),
+        ('[broker]\nhost = "0.0.0.0"', "allow_plaintext = true"),
         ("version = 2", "format version 2"),
     ],
 )

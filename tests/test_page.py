@@ -208,7 +208,7 @@ async def test_a_selection_is_changed_by_keyboard_alone_and_a_dead_letter_is_rep
     await expect(page.locator("tbody tr")).to_have_count(2)
     await keys("Tab", "Tab", "Space")
     await expect(page.get_by_label("Selection")).to_contain_text("2 selected")
-    await keys(*["Shift+Tab"] * 5, "Enter")
+    await keys(*["Shift+Tab"] * 6, "Enter")
     await expect(page.get_by_role("dialog")).to_contain_text("Effort of iris, juno")
     await keys("h", "Tab", "Tab", "Tab", "Enter")
     await expect(row(page, "juno").locator("[data-setting=effort]")).to_have_text("highswarm")

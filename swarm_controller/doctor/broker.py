@@ -4,8 +4,6 @@ import ssl
 from collections.abc import AsyncIterator
 from datetime import datetime
 
-import msgspec
-
 from swarm_controller import jetstream
 from swarm_controller.broker import files, system
 from swarm_controller.broker.binary import OLDEST, version_in
@@ -17,6 +15,7 @@ from swarm_host.config_schema import SwarmConfig
 from swarm_wire import agent_mail
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import Response
+from swarm_wire.codec import Payload
 from swarm_wire.errors import SwarmError
 from swarm_wire.names import listed
 
@@ -24,9 +23,13 @@ _RENEW_DAYS = 90
 _NEARLY_FULL = 0.7
 
 
+class _Limits(Payload, frozen=True):
+    max_storage: int = -1
+
+
 class _Usage(Response, frozen=True):
     storage: int = 0
-    limits: dict[str, int] = msgspec.field(default_factory=dict)
+    limits: _Limits = _Limits()
 
 
 async def findings(
@@ -78,7 +81,7 @@ def _cluster(servers: system.Servers, streams: dict[str, StreamInfo]) -> list[Fi
 
 async def _storage(link: Link) -> Finding:
     usage = await jetstream.ask(link, "INFO", {}, _Usage)
-    limit, text = usage.limits.get("max_storage", -1), f"it holds {usage.storage / 2**20:.1f} MiB"
+    limit, text = usage.limits.max_storage, f"it holds {usage.storage / 2**20:.1f} MiB"
     if limit > 0 and usage.storage > limit * _NEARLY_FULL:
         level = (
             Level.FAILURE if limit - usage.storage < agent_mail.MAX_MESSAGE_BYTES else Level.WARNING

@@ -1,0 +1,88 @@
+"""`backup`."""
+
+from collections import Counter
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from swarm_controller import applying, buckets, jetstream, mailboxes
+from swarm_controller.backups.archive import VERSION, File, Message, Part, Start, records, writing
+from swarm_controller.connection import Access
+from swarm_controller.keyring import key_files
+from swarm_host.config import config_text, parse_config
+from swarm_host.layout import SwarmDir
+from swarm_wire import agent_control, agent_mail
+from swarm_wire.agent_mail import Kind
+from swarm_wire.client.link import Link
+from swarm_wire.errors import SwarmError
+
+
+@dataclass(frozen=True)
+class Backup:
+    file: Path
+    created: datetime
+    keys: bool
+    """Whether it holds secret keys."""
+    agents: list[str]
+    messages: dict[str, int]
+    """How many of each part. Of a restore, those that the broker did not have."""
+    warnings: list[str]
+
+
+async def back_up(access: Access, path: Path, *, keys: bool) -> Backup:
+    swarm, counts = access.swarm, Counter[str](dict.fromkeys(Part, 0))
+    _check_target(path)
+    async with access.connect() as link:
+        async with applying.turn(access):
+            if not (text := config_text(swarm.config)):
+                raise SwarmError(f"there is no {swarm.config}; run this where it is, or give --dir")
+            config = parse_config(text, swarm.config)
+            secrets = [*key_files(swarm, config), swarm.ca_key, swarm.ca_certificate]
+            files = [_file(swarm, one) for one in secrets if keys and one.exists()]
+        owners = sorted(filter(None, map(mailboxes.owner, await jetstream.all_streams(link))))
+        await jetstream.stream_info(link, agent_control.STREAM)  # Sets the clock.
+        start = Start(VERSION, link.now(), bool(files))
+        with writing(path, start) as write:
+            for file in (File(swarm.config.name, text), *files):
+                write(file)
+            for part in Part:
+                async for message in _messages(link, part, owners):
+                    write(message)
+                    counts[part] += 1
+    warnings = [f"there are no keys in {swarm.keys}"] if keys and not files else []
+    return Backup(path, start.created, start.keys, list(config.agents), dict(counts), warnings)
+
+
+def _check_target(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise SwarmError(f"there is no folder {path.parent}")
+    if path.is_dir() or (path.exists() and not path.is_file()):
+        raise SwarmError(f"{path} is not a file; name one")
+    if path.exists() and path.stat().st_size:
+        try:
+            next(records(path))
+        except SwarmError:
+            raise SwarmError(f"{path} is there, and is no backup; give another name") from None
+
+
+def _file(swarm: SwarmDir, path: Path) -> File:
+    return File(str(path.relative_to(swarm.root)), path.read_text())
+
+
+async def _messages(link: Link, part: Part, owners: list[str]) -> AsyncIterator[Message]:
+    """Each agent's are together, but for the two histories, whose order is that of the swarm."""
+    names = ["*"] if part in (Part.EVENTS, Part.DEAD_LETTERS) else owners
+    for name in [agent_control.TEMPLATE_KEY, *names] if part is Part.CONTROL else names:
+        stream, subject = part.place(name)
+        info = await jetstream.stream_info(link, stream)
+        async for stored in jetstream.walk(link, stream, subject):
+            if name == "*" and info and stored.seq > info.state.last_seq:
+                break  # Or a busy swarm could keep ahead of us for ever.
+            if part is not Part.MAIL:
+                agent = stored.subject.rpartition(".")[2]
+                yield Message(part, agent, stored.when, buckets.value_of(stored))
+            # A question between agents is long past its deadline by the time of a restore.
+            elif agent_mail.sender_and_kind(stored.subject)[1] not in (Kind.ASK, Kind.ANSWER):
+                end = stored.subject.split(".", 2)[2]
+                yield Message(part, name, stored.when, stored.data, end)
