@@ -9,6 +9,7 @@ import anyio
 from swarm_wire import agent_state
 from swarm_wire.client.dialer import TIMEOUT_SECONDS
 from swarm_wire.client.link import NO_QUORUM, Link
+from swarm_wire.client.probe import Placement
 from swarm_wire.client.streams import JetStreamError, Response, Stored
 from swarm_wire.codec import Payload, decode, encode
 from swarm_wire.errors import BrokerAway
@@ -29,16 +30,6 @@ class StreamState(Payload, frozen=True):
     last_seq: int = 0
     consumer_count: int = 0
     subjects: dict[str, int] | None = None
-
-
-class Replica(Payload, frozen=True):
-    name: str = ""
-    current: bool = False
-
-
-class Placement(Payload, frozen=True):
-    leader: str | None = None
-    replicas: list[Replica] | None = None
 
 
 class StreamInfo(Response, frozen=True):
@@ -71,12 +62,14 @@ class _Got(Response, frozen=True):
     message: _Message | None = None
 
 
-async def ask(link: Link, api: str, request: dict[str, Any], schema: type[R]) -> R:
+async def ask(
+    link: Link, api: str, request: dict[str, Any], schema: type[R], wait: float = TIMEOUT_SECONDS
+) -> R:
     """For what is safe to ask twice. In a cluster it waits out an election."""
     give_up = anyio.current_time() + _ELECTION_SECONDS
     while True:
         try:
-            return await _call(link, api, request, schema, TIMEOUT_SECONDS)
+            return await _call(link, api, request, schema, wait)
         except BrokerAway:
             if not link.clustered or anyio.current_time() > give_up:
                 raise
@@ -103,7 +96,7 @@ async def create_stream(link: Link, config: dict[str, Any]) -> None:
 
 async def put_stream(link: Link, config: dict[str, Any], existing: StreamInfo | None) -> None:
     if existing is None:
-        await change(link, f"STREAM.CREATE.{config['name']}", config)
+        await ask(link, f"STREAM.CREATE.{config['name']}", config, Response, _CHANGE_SECONDS)
     elif not existing.matches(config):
         await change(link, f"STREAM.UPDATE.{config['name']}", existing.config | config)
 

@@ -59,6 +59,11 @@ def inbox_prefix(agent: str) -> str:
     return f"_INBOX.{agent}"
 
 
+def instance_subject(agent: str) -> str:
+    """Where its running instance listens. It never leaves the agent's account."""
+    return f"{inbox_prefix(agent)}.instance"
+
+
 def agent_grants(directory: Directory) -> Iterator[tuple[str, Grant]]:
     """An agent with no `peers` list gets wildcards, so that grants grow with links, not pairs."""
     choosy = {name: member for name, member in directory.agents.items() if member.peers is not None}

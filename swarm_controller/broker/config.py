@@ -65,9 +65,11 @@ def accounts(directory: Directory, keys: PublicKeys, broker: BrokerConfig) -> Ac
             "exports": exports,
         },
     }
+    # A cluster still counts the connections of a node that has crashed: see `client.tenancy`.
+    connections = 1 if broker.replicas == 1 else 32
     for agent, grant in grants.agent_grants(directory):
-        account = _account(keys.agents[agent], grant)
-        table[f"AGENT_{agent}"] = account | {"limits": {"max_connections": 1}}
+        account = _account(keys.agents[agent], grant, grant.replies)
+        table[f"AGENT_{agent}"] = account | {"limits": {"max_connections": connections}}
     for observer, key in keys.observers.items():
         table[f"OBSERVER_{observer}"] = _account(key, grants.observer_grant())
     digest = hashlib.sha256(json.dumps(table, sort_keys=True).encode()).hexdigest()
@@ -75,9 +77,10 @@ def accounts(directory: Directory, keys: PublicKeys, broker: BrokerConfig) -> Ac
     return Accounts(_render(system_account=_SYSTEM, accounts=table | {marker: {}}), marker)
 
 
-def _account(key: str, grant: Grant) -> dict[str, Any]:
+def _account(key: str, grant: Grant, *own: str) -> dict[str, Any]:
+    """`own` are subjects on which its connections may talk to each other."""
     permissions = {
-        "publish": {"allow": list(grant.publish)} | ({"deny": grant.deny} if grant.deny else {}),
+        "publish": {"allow": [*grant.publish, *own]} | ({"deny": grant.deny} if grant.deny else {}),
         "subscribe": {"allow": [grant.replies, *grant.follow]},
     }
     imports = [

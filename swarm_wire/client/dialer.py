@@ -27,6 +27,9 @@ LOST = (nats.errors.Error, OSError)
 
 _MAX_URLS = 16
 
+# nats-py starts TLS in a way that makes asyncio say this, to no purpose, as each connection ends.
+logging.getLogger("asyncio").addFilter(lambda record: "from eof_received()" not in str(record.msg))
+
 
 class Dialer:
     def __init__(
@@ -73,6 +76,7 @@ class Dialer:
         *,
         name: str,
         inbox: str,
+        echo: bool,
         on_error: Callable[[Exception], Awaitable[None]],
     ) -> None:
         """Raises `BrokerAway` or `KeyRefused`."""
@@ -89,6 +93,7 @@ class Dialer:
                     name=name,
                     nkeys_seed_str=self.seed,
                     inbox_prefix=inbox,
+                    no_echo=not echo,
                     allow_reconnect=False,
                     max_reconnect_attempts=1,
                     reconnect_time_wait=0,

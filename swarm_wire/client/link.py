@@ -25,6 +25,8 @@ from nats.aio.subscription import Subscription
 
 from swarm_wire import agent_mail, grants
 from swarm_wire.client.dialer import LOST, TIMEOUT_SECONDS, Dialer
+from swarm_wire.client.probe import is_served
+from swarm_wire.client.tenancy import Tenancy
 from swarm_wire.errors import BrokerAway, InvalidInput, KeyRefused, SwarmError
 
 _log = logging.getLogger(__name__)
@@ -32,7 +34,7 @@ _log = logging.getLogger(__name__)
 # The broker needs up to 15 s to notice that the key's previous holder has died.
 _REFUSED_SECONDS = 25
 _PROBE_SECONDS = 5
-_PROBES_MISSED = 2
+_UNSERVED_SECONDS = 8
 """More than an election takes."""
 NO_QUORUM = "it may be electing a leader, or more than half of its nodes are out of reach"
 
@@ -51,6 +53,10 @@ class _Client(Client):
         super().__init__()
         self.lost = asyncio.Event()
 
+    @property
+    def clustered(self) -> bool:
+        return "cluster" in self._server_info
+
     async def _close(self, status: int, do_cbs: bool = True) -> None:
         try:
             await super()._close(status, do_cbs)
@@ -62,8 +68,17 @@ class _Client(Client):
 
 
 class Link:
-    def __init__(self, dialer: Dialer, *, name: str, inbox: str, probe: str | None) -> None:
+    def __init__(
+        self,
+        dialer: Dialer,
+        *,
+        name: str,
+        inbox: str,
+        probe: str | None,
+        tenancy: Tenancy | None = None,
+    ) -> None:
         """`probe` is a request that this key may make, and that a stream's leader answers."""
+        self._tenancy = tenancy
         self.name = name
         self._dialer = dialer
         self._probe = probe
@@ -87,7 +102,7 @@ class Link:
 
     @property
     def clustered(self) -> bool:
-        return self._client is not None and "cluster" in self._client._server_info
+        return self._client is not None and self._client.clustered
 
     @property
     def certificate(self) -> dict[str, Any] | None:
@@ -158,8 +173,11 @@ class Link:
                 unserved.append(url)
             except (BrokerAway, KeyRefused) as error:
                 errors.append(error)
+        if refusal := next((error for error in errors if isinstance(error, KeyRefused)), None):
+            raise refusal
         if not unserved:
-            raise max(errors, key=lambda error: isinstance(error, KeyRefused))
+            others = f" (and {len(urls) - 1} more nodes failed too)" if len(urls) > 1 else ""
+            raise BrokerAway(f"{errors[0]}{others}")
         await self._connect_to(unserved[0], only_if_served=False)
 
     async def keep(self) -> None:
@@ -253,18 +271,25 @@ class Link:
                 client.lost.set()
 
         try:
-            await self._dialer.dial(
-                client, url, name=self.name, inbox=self._inbox, on_error=complain
-            )
+            how: dict[str, Any] = {
+                "name": self.name,
+                "inbox": self._inbox,
+                "echo": not self._tenancy,
+            }
+            await self._dialer.dial(client, url, **how, on_error=complain)
             if only_if_served and not await self._is_served(client, seconds=1):
                 await _hang_up(client)
                 return False
+            if self._tenancy and client.clustered:
+                await self._tenancy.claim(client, url)
             while missing := [key for key, sub in self._subscriptions.items() if sub is None]:
                 subject, handler = missing[0]
                 self._subscriptions[subject, handler] = await client.subscribe(subject, cb=handler)
-        except BaseException:
+        except BaseException as error:
             self._subscriptions = dict.fromkeys(self._subscriptions)
             await _hang_up(client)
+            if isinstance(error, LOST):
+                raise BrokerAway(f"lost the broker ({error})") from None
             raise
         self._client = client
         self.connections += 1
@@ -273,29 +298,36 @@ class Link:
         return True
 
     async def _until_lost(self, client: _Client) -> None:
-        missed = 0
-        while self.clustered and not client.lost.is_set() and len(self._dialer.urls()) > 1:
-            with anyio.move_on_after(_PROBE_SECONDS if missed == 0 else 1):
+        if not client.clustered:
+            await client.lost.wait()
+            return
+        unserved_since = None
+        while True:
+            with anyio.move_on_after(1 if unserved_since else _PROBE_SECONDS):
                 await client.lost.wait()
                 return
-            missed = 0 if await self._is_served(client, TIMEOUT_SECONDS) else missed + 1
-            if missed == _PROBES_MISSED:
+            asked, served = time.monotonic(), await self._is_served(client, TIMEOUT_SECONDS)
+            unserved_since = None if served else unserved_since or asked
+            given_up = unserved_since and time.monotonic() - unserved_since > _UNSERVED_SECONDS
+            if given_up and self._tenancy:
+                self._tenancy.start_over()
+            if given_up and len(self._dialer.urls()) > 1:
                 _log.info("%s: its node is not being served, so it tries another", self.name)
-                await _hang_up(client)
-                return
-        await client.lost.wait()
+                break
+            if self._tenancy and await self._tenancy.must_yield(client):
+                _log.info("%s: another instance has been running for longer", self.name)
+                break
+        await _hang_up(client)
 
     async def _is_served(self, client: _Client, seconds: float) -> bool:
-        if self._probe is None:
+        if self._probe is None or not client.clustered:
             return True
-        with suppress(*LOST):
-            return b'"code":503' not in (await client.request(self._probe, b"", seconds)).data
-        return False
+        return await is_served(client, self._probe, seconds)
 
 
 def agent_link(agent: str, dialer: Dialer) -> Link:
     inbox, probe = grants.inbox_prefix(agent), agent_mail.info_subject(agent)
-    return Link(dialer, name=agent, inbox=inbox, probe=probe)
+    return Link(dialer, name=agent, inbox=inbox, probe=probe, tenancy=Tenancy(agent))
 
 
 async def _hang_up(client: Client) -> None:

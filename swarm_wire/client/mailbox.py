@@ -33,6 +33,9 @@ MailKey: TypeAlias = tuple[str, str]
 
 _BATCH = 256
 _PULL_SECONDS = 10
+_CLUSTER_PULL_SECONDS = 4
+"""A leader cannot tell that a client of another node has gone, and fills its pulls until they
+expire. A new leader knows of no pull at all."""
 _HOLD_SECONDS = ACK_WAIT_SECONDS * 0.4
 
 
@@ -173,6 +176,15 @@ class Mailbox:
             with anyio.move_on_after(pause):
                 await self._stirred.wait()
 
+    @property
+    def _pull_every(self) -> float:
+        return _CLUSTER_PULL_SECONDS if self._link.clustered else _PULL_SECONDS
+
+    @property
+    def _pull_lasts(self) -> float:
+        """It outlives the wait for the next, so that one is always open."""
+        return self._pull_every * 1.5
+
     def _holds(self, delivery: Delivery) -> bool:
         return self._held.get(delivery.position) is delivery
 
@@ -194,7 +206,8 @@ class Mailbox:
         self._pulled_at = 0.0
         await self._tell_broker(b"-NAK")
         # After its own crash the broker may count a message that it no longer has.
-        give_up, pause = time.monotonic() + 3 * ACK_WAIT_SECONDS, 0.005
+        rivals = self._pull_lasts if self._link.clustered else 0
+        give_up, pause = time.monotonic() + rivals + 3 * ACK_WAIT_SECONDS, 0.005
         seen = self._seen_while_unsettled
         while seen is not None and seen is self._seen_while_unsettled:
             await self._pull_if_due()
@@ -221,7 +234,7 @@ class Mailbox:
         return info
 
     async def _pull_if_due(self) -> None:
-        if time.monotonic() - self._pulled_at >= _PULL_SECONDS:
+        if time.monotonic() - self._pulled_at >= self._pull_every:
             self._pulled_at = time.monotonic()
             await self._pull(_BATCH)
 
@@ -231,9 +244,7 @@ class Mailbox:
             # go on filling the pulls of the last connection, which lead nowhere.
             inbox = f"{grants.inbox_prefix(self._agent)}.{secrets.token_hex(8)}"
             self._deliveries = await self._link.subscribe(inbox, self._on_delivery)
-        # A pull outlives the wait for the next, so that one is always open.
-        expires = (_PULL_SECONDS + ACK_WAIT_SECONDS) * 10**9
-        request = encode({"batch": batch, "expires": expires})
+        request = encode({"batch": batch, "expires": int(self._pull_lasts * 10**9)})
         subject = agent_mail.next_subject(self._agent)
         await self._link.publish(subject, request, reply=self._deliveries.subject)
 

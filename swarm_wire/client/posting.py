@@ -18,8 +18,8 @@ _ROOM_FOR_HEADERS = 256
 _CAP_MET = 10077
 _SHUT = 10054
 """Too large. We check the size, so the controller has shut the mailbox to lower a cap."""
-# The others are a cluster that is starting, or is still storing this very id.
-_PASSING = (_SHUT, 10005, 10158)
+# The other is a cluster that is still storing this very id.
+_PASSING = (_SHUT, 10158)
 
 
 async def post(

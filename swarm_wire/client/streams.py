@@ -12,8 +12,10 @@ from swarm_wire.jetstream import FIRST_STORED, SUPERSEDED
 
 _LOST_THE_RACE = (10071, 10164)
 _OUT_OF_SERVICE = (10008, 10009, 10118, 10119)
+_NO_PLACE = 10005
 _PLAIN_WORDS = {
     10002: "the broker's storage is full; raise max_storage_mb, and run `apply`",
+    10158: f"the broker has yet to store the first try; {NO_QUORUM}",
     10023: "the broker's storage is full; make room on its disk, and restart it",
 }
 
@@ -44,6 +46,9 @@ class Response(Payload, frozen=True):
     def check(self) -> None:
         if self.error and self.error.err_code in _OUT_OF_SERVICE:
             raise BrokerAway(f"the broker cannot serve; {NO_QUORUM}")
+        if self.error and self.error.err_code == _NO_PLACE:
+            why = self.error.description
+            raise BrokerAway(f"a new stream needs a running node for each replica ({why})")
         if self.error:
             raise JetStreamError(self.error.err_code, self.error.description)
 

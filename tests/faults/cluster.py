@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from swarm_controller import Controller, jetstream
 from swarm_controller.connection import Access
-from swarm_wire import SwarmError
+from swarm_wire import SwarmError, encode
 from swarm_wire.client import AgentClient
 from tests.rig import BIN, Rig, until
 
@@ -77,7 +77,9 @@ class Cluster(Rig):
 
     def run_on(self, hive, agent, *more):
         """A hive has nothing of the agent's but its key."""
-        own = ["--hive", hive, "--harness-dir", self.root / hive / agent]
+        key = self.root / f"{hive}-{agent}.key"
+        key.write_text(self.dir.agent_key(agent).read_text())
+        own = ["--hive", hive, "--key-file", key, "--harness-dir", self.root / hive / agent]
         return self.on(hive, BIN / "hive-agent", "run", agent, *own, *more)
 
     def connect(self, name):
@@ -104,8 +106,17 @@ class Cluster(Rig):
         async with Access.local(self.dir).connect() as link:
             return await jetstream.all_streams(link)
 
-    async def leader_of(self, stream):
-        return (await self.streams())[stream].cluster.leader
+    async def make_leader(self, stream, node):
+        raw = await self.raw_controller()
+
+        async def leads():
+            if (await self.streams())[stream].cluster.leader == node:
+                return True
+            wish = encode({"placement": {"preferred": node}})
+            await raw.request(f"$JS.API.STREAM.LEADER.STEPDOWN.{stream}", wish, 10)
+            return False
+
+        await until(leads)
 
     async def whole(self):
         """Waits until every stream has a leader and two replicas that are up to date."""

@@ -65,7 +65,11 @@ class Load:
             turns = self._cluster.turns("iris")
             return turns and max(_numbers(turns[-1])) > mail + 2 and _model(turns[-1]) > model + 1
 
-        await until(has, timeout)
+        try:
+            await until(has, timeout)
+        except AssertionError:
+            counts = f"{len(self.accepted) - mail} accepted since; {self.refusals}"
+            raise AssertionError(f"{counts}; {await self._cluster.status('iris')}") from None
 
     async def check(self, *, repeats):
         """`repeats` is how many messages may have had two turns."""
@@ -75,7 +79,8 @@ class Load:
         turns = cluster.turns("iris")
         handled = [number for turn in turns for number in _numbers(turn)]
         once = list(dict.fromkeys(handled))
-        assert once[: len(self.accepted)] == self.accepted, "mail was lost, or is out of order"
+        assert once == list(range(len(once))), f"mail is out of order: {once}"
+        assert len(once) >= len(self.accepted), "mail was lost"
         assert len(handled) - len(once) <= repeats
         assert not await cluster.controller.dead_letters()
         for models in (self.shown, list(map(_model, turns))):

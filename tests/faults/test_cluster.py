@@ -18,9 +18,11 @@ pytestmark = pytest.mark.timeout(400)
 
 
 async def test_the_leader_is_killed_under_load(cluster):
-    async with under_load(cluster) as (load, _):
+    async with under_load(cluster) as (load, agent):
         assert {info.config["num_replicas"] for info in (await cluster.streams()).values()} == {3}
-        leader = await cluster.leader_of("MAIL_iris")
+        # The worst case: the agent loses its connection too.
+        leader = cluster.node_of(agent)
+        await cluster.make_leader("MAIL_iris", leader)
         await cluster.nodes[leader].kill()
         await load.moves_on()
         assert "1 node(s) do not answer" in (await cluster.run("doctor")).out
@@ -94,6 +96,23 @@ async def test_an_agent_leaves_a_node_that_has_lost_the_others(cluster):
         await until(lambda: "tries another" in agent.err)
         await load.moves_on()
         print(f"\nit worked again after {time.monotonic() - cut:.1f} s")
+
+
+async def test_a_second_instance_is_refused_and_after_a_cut_only_one_stays(cluster):
+    async with under_load(cluster, repeats=20) as (load, first):
+        second = cluster.run_on("south", "iris")
+        await until(lambda: "already connected" in second.err)
+        await second.stop()
+        assert (await cluster.status("iris")).header.hive == "north"
+
+        cluster.cut_off(cluster.node_of(first), "north")
+        second = cluster.run_on("south", "iris")
+        await cluster.shows("iris", hive="south")
+        await load.moves_on()
+        cluster.heal()
+        await until(lambda: not (first.running and second.running), timeout=90)
+        (gone,) = [one for one in (first, second) if not one.running]
+        assert "already connected" in gone.err.splitlines()[-1]
 
 
 async def test_an_agents_disk_fills(cluster):

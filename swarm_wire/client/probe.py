@@ -1,0 +1,49 @@
+"""Whether a node of a cluster can serve. One that is cut off keeps its clients, and may go on
+calling itself a leader for 20 s."""
+
+from contextlib import suppress
+
+from nats.aio.client import Client
+
+from swarm_wire.client.dialer import LOST
+from swarm_wire.codec import Payload, decode
+from swarm_wire.errors import Undecodable
+
+_NOT_MADE_YET = 404
+_HEARD_WITHIN_NS = 4 * 10**9
+
+
+class Replica(Payload, frozen=True):
+    name: str = ""
+    current: bool = False
+    active: int = 0
+    """Nanoseconds since the leader heard from it; 0 if it never has."""
+
+
+class Placement(Payload, frozen=True):
+    leader: str | None = None
+    replicas: list[Replica] | None = None
+    """All but the leader."""
+
+    @property
+    def has_quorum(self) -> bool:
+        others = self.replicas or []
+        heard = sum(0 < one.active < _HEARD_WITHIN_NS for one in others)
+        return bool(self.leader) and 2 * (heard + 1) > len(others) + 1
+
+
+class _Failure(Payload, frozen=True):
+    code: int = 0
+
+
+class _Info(Payload, frozen=True):
+    cluster: Placement = Placement()
+    error: _Failure = _Failure()
+
+
+async def is_served(client: Client, subject: str, seconds: float) -> bool:
+    """`subject` asks for a stream's or a consumer's info."""
+    with suppress(*LOST, Undecodable):
+        info = decode((await client.request(subject, b"", seconds)).data, _Info)
+        return info.cluster.has_quorum or info.error.code == _NOT_MADE_YET
+    return False
