@@ -21,6 +21,7 @@ import psutil
 import pytest
 
 from swarm_controller import Controller, Membership
+from swarm_controller.address import Address
 from swarm_controller.connection import Access
 from swarm_controller.dashboard.entrance import opened
 from swarm_controller.service import serving
@@ -50,6 +51,10 @@ async def until(probe, timeout=PATIENCE_SECONDS):
                 return value
         assert time.monotonic() < give_up, f"still {value!r} after {timeout} s"
         await asyncio.sleep(0.02)
+
+
+def free_port():
+    return Address("127.0.0.1", 0).free("").port
 
 
 def alive(process: psutil.Process):
@@ -159,9 +164,13 @@ class Rig:
     # Processes
 
     def spawn(self, *command, **environment):
-        log = self.root / f"{len(self._programs)}-{Path(command[0]).name}"
+        log = self.root / f"{next(self._commands)}-{Path(command[0]).name}"
         self._programs.append(Program(command, self.environment | environment, log))
         return self._programs[-1]
+
+    def forget(self, program):
+        """For one that has ended, and whose output is of no interest."""
+        self._programs.remove(program)
 
     def background(self, *arguments, **environment):
         return self.spawn(BIN / "swarm-controller", *arguments, **environment)

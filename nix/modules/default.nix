@@ -1,0 +1,9 @@
+# services.hyperhive. docs/nixos.md has a whole configuration.
+{
+  imports = [
+    ./swarm.nix
+    ./queue.nix
+    ./controller.nix
+    ./agents.nix
+  ];
+}
