@@ -16,10 +16,6 @@ let
     nkeys = previous.nkeys.overrideAttrs (old: {
       nativeBuildInputs = old.nativeBuildInputs ++ final.resolveBuildSystem { setuptools = [ ]; };
     });
-    # Claude Code's program is appended to its runtime's binary, and stripping cuts it off.
-    claude-agent-sdk = previous.claude-agent-sdk.overrideAttrs (_: {
-      dontStrip = true;
-    });
   };
 
   packages = (callPackage pyproject-nix.build.packages { python = python3; }).overrideScope (

@@ -28,14 +28,16 @@ def is_debian() -> bool:
     return _family() is not None and all(map(shutil.which, ("apt-get", "dpkg-deb")))
 
 
-async def unpack_newest(target: Path, is_usable: Callable[[Path], Awaitable[bool]]) -> None:
+async def unpack_newest(
+    target: Path, is_usable: Callable[[Path], Awaitable[bool]], suites: list[str] | None = None
+) -> None:
     family = _family() or "debian"
-    component, suites = _FAMILIES[family]
+    component, usual = _FAMILIES[family]
     mirror, own_suite = await _mirror(component)
     keyring = f"/usr/share/keyrings/{family}-archive-keyring.gpg"
     target.parent.mkdir(parents=True, exist_ok=True)
     problem = ""
-    for suite in [*suites, own_suite]:
+    for suite in [*(suites or usual), own_suite]:
         with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
             source = f"deb [signed-by={keyring}] {mirror} {suite} {component}"
             try:

@@ -49,7 +49,7 @@ def nodes_of(swarm: SwarmDir, broker: BrokerConfig, port: int | None = None) -> 
 def settled_nodes(swarm: SwarmDir, broker: BrokerConfig, port: int | None = None) -> list[Node]:
     """Keeps a port that was once chosen, since a broker may be on it."""
     if not broker.nodes and (broker.port if port is None else port) == 0:
-        with suppress(BrokerAway):
+        with suppress(BrokerAway, ValueError):  # It may last have been a cluster.
             port = urlsplit(swarm.url()).port
     return nodes_of(swarm, broker, port)
 
