@@ -116,6 +116,8 @@ async def provision(link: Link, directory: Directory, storage: Storage) -> Appli
     await buckets.rewrite(
         link, swarm_directory.BUCKET, swarm_directory.KEY, lambda _: encode(directory)
     )
+    for agent in directory.agents.keys() - before.keys():  # One may be running, and waiting.
+        await buckets.signal(link, agent_control.BUCKET, agent, 0)
     owners = filter(None, map(mailboxes.owner, streams))
     unread = {a: await mailboxes.close(link, a) for a in owners if a not in directory.agents}
     kept_mail = {agent: count for agent, count in unread.items() if count}

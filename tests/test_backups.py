@@ -202,3 +202,13 @@ async def test_a_file_that_is_damaged_newer_or_hostile_is_refused_and_changes_no
     await swarm.broker.kill()
     assert "cannot reach" in (await swarm.run("backup", file)).refusal()
     assert file.read_bytes() == good
+
+
+async def test_a_restore_does_not_bring_back_a_key_that_was_rotated(swarm):
+    await swarm.add("iris", external=True)
+    await swarm.members.backup(file := swarm.root / "swarm.backup", keys=True)
+    await swarm.members.rotate_key("iris")
+    rotated = swarm.dir.agent_key("iris").read_text()
+    (warning,) = (await swarm.members.restore(file, overwrite=True)).warnings
+    assert "left as they are: keys/agents/iris.key" in warning
+    assert swarm.dir.agent_key("iris").read_text() == rotated

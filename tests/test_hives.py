@@ -1,5 +1,7 @@
 """Other machines: joining, TLS, and changing keys."""
 
+import json
+import os
 import shlex
 import stat
 import subprocess
@@ -12,9 +14,13 @@ from swarm_controller.broker import certificates
 from swarm_controller.connection import Access
 from swarm_controller.doctor import examine
 from swarm_host.config import parse_config
+from swarm_host.files import write_text
 from swarm_host.layout import SwarmDir
-from swarm_wire import BrokerAway, KeyRefused, SwarmError
-from swarm_wire.client import AgentClient
+from swarm_host.locks import locked
+from swarm_wire import BrokerAway, KeyRefused, SwarmError, agent_inference
+from swarm_wire.client import AgentClient, own_key
+from swarm_wire.client.link import Link
+from swarm_wire.client.streams import direct_get
 from tests.rig import WORKER, until
 
 
@@ -165,6 +171,39 @@ async def test_with_a_broker_that_you_run_a_rotation_says_what_is_left_and_locks
     await install()
     await rig.members.apply()
     assert rig.dir.controller_key.read_text() != before
+
+
+def test_what_root_writes_into_a_services_folder_is_handed_to_the_service(tmp_path, monkeypatch):
+    handed = []
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    monkeypatch.setattr(os, "lchown", lambda path, *_: handed.append(path.parent.name))
+    for name, mode in (("private", 0o700), ("shared", 0o755)):
+        (tmp_path / name).mkdir()
+        (tmp_path / name).chmod(mode)
+        write_text(tmp_path / name / "key", "secret")
+        with locked(tmp_path / name / "lock", ""):
+            pass
+    assert handed == ["private", "private"]
+
+
+async def test_a_replica_that_lags_is_asked_again(swarm, monkeypatch):
+    await swarm.add("iris", external=True)
+    subject, lagging = agent_inference.direct_get_subject("iris"), []
+
+    async def replica(link, subject):
+        return lagging.pop() if lagging else await direct_get(link, subject)
+
+    async with Access.local(swarm.dir).connect() as link:
+        await swarm.controller.set_model("iris", "haiku")
+        old, key = await direct_get(link, subject), own_key.OwnKey(link, subject, json.loads)
+        (change,) = await swarm.controller.set_model("iris", "opus")
+        monkeypatch.setattr(own_key, "direct_get", replica)
+        monkeypatch.setattr(Link, "clustered", True)
+        for expected in (change.revision, 0):  # Told of it by a signal, and then having seen it.
+            lagging += [old, old]
+            key.expect(expected)
+            await key.read()
+            assert (key.value, key.stale) == ({"model": "opus"}, None)
 
 
 NODES = "".join(f'[broker.nodes.n{n}]\naddress = "10.0.0.{n}"\n' for n in (1, 2, 3))
