@@ -28,9 +28,12 @@ def with_member(text: str, group: str, name: str, fields: dict[str, Any]) -> str
     return f"{text.rstrip()}\n\n{tomlkit.dumps({group: {name: fields}})}"
 
 
-def with_public_key(text: str, group: str, name: str, key: str) -> str:
+def with_public_key(text: str, group: str, name: str, key: str | None) -> str:
     document: Any = tomlkit.parse(text)
-    document[group][name]["public_key"] = key
+    if key:
+        document[group][name]["public_key"] = key
+    else:
+        del document[group][name]["public_key"]
     return tomlkit.dumps(document)
 
 

@@ -44,7 +44,10 @@ async def rotate_certificates(access: Access, config: SwarmConfig) -> list[str]:
     nodes = settled_nodes(swarm, broker)
     for node in nodes:
         files.certify(swarm, broker, node, afresh=True)
-    return await applying.install_accounts(access, config) + [
+    still_good = (
+        "an old certificate stays good until it expires; if its key has leaked, make a new CA"
+    )
+    return [still_good, *await applying.install_accounts(access, config)] + [
         f"copy node.crt and node.key from {node.folder} to {node.name}, then run `apply`"
         for node in nodes
         if node.home != node.folder

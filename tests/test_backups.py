@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 import stat
 from datetime import UTC, datetime, timedelta
 
@@ -9,7 +10,9 @@ import pytest
 
 from swarm_controller import Membership, SwarmInUse
 from swarm_controller.backups import replaying
-from swarm_wire import SwarmError
+from swarm_controller.keyring import public_keys
+from swarm_host.config import load_config
+from swarm_wire import SwarmError, keys
 from tests.rig import WORKER, Rig, until
 
 TODAY = str(datetime.now(UTC).date())
@@ -127,18 +130,19 @@ async def test_an_agent_never_takes_a_restored_history_for_its_settings(swarm, m
     await swarm.worker("iris")
     await swarm.controller.pause("iris")
     await swarm.controller.send("iris", "not yet")
-    real = replaying.store
+    real, looked = replaying.store, []
 
     async def store_and_let_it_look(link, subject, data, headers):
         ack = await real(link, subject, data, headers)
         if "Hive-Superseded" in headers:
             await replaying._tell(link, "iris")
             stale = "limits: its settings are being restored"
-            await swarm.shows("iris", settings_stale=stale, turn_state="paused")
+            looked.append(await swarm.shows("iris", settings_stale=stale, turn_state="paused"))
         return ack
 
     monkeypatch.setattr(replaying, "store", store_and_let_it_look)
-    assert (await swarm.members.restore(file, overwrite=True)).messages["control"] == 2
+    await swarm.members.restore(file, overwrite=True)
+    assert looked
     await swarm.shows("iris", budget_usd=100, settings_stale=None, spend_today_usd=2)
     assert swarm.turns("iris") == []
 
@@ -205,10 +209,60 @@ async def test_a_file_that_is_damaged_newer_or_hostile_is_refused_and_changes_no
 
 
 async def test_a_restore_does_not_bring_back_a_key_that_was_rotated(swarm):
-    await swarm.add("iris", external=True)
+    def public():
+        return keys.public_key(keys.new_seed())
+
+    def enrolled():
+        return public_keys(swarm.dir, load_config(swarm.dir.config)).agents
+
+    await swarm.add("iris", "juno", "gone", external=True)
+    await swarm.add("atlas", public_key=public())
     await swarm.members.backup(file := swarm.root / "swarm.backup", keys=True)
     await swarm.members.rotate_key("iris")
-    rotated = swarm.dir.agent_key("iris").read_text()
-    (warning,) = (await swarm.members.restore(file, overwrite=True)).warnings
-    assert "left as they are: keys/agents/iris.key" in warning
-    assert swarm.dir.agent_key("iris").read_text() == rotated
+    for name in ("juno", "atlas"):
+        await swarm.members.rotate_key(name, public_key=public())
+    await swarm.members.remove_agent("gone")
+    rotated = enrolled()
+    warnings = str((await swarm.members.restore(file, overwrite=True)).warnings)
+    assert enrolled().items() > rotated.items()
+    assert not swarm.dir.agent_key("juno").exists()
+    assert "left as they are: keys/agents/iris.key" in warnings
+    assert "old keys again: gone" in warnings
+
+
+async def test_on_a_new_broker_an_agent_drops_what_was_set_after_the_backup(swarm):
+    await swarm.worker("iris")
+    await swarm.members.backup(file := swarm.root / "swarm.backup")
+    await swarm.controller.set_model("iris", "opus")
+    await swarm.controller.pause("iris")
+    await swarm.shows("iris", model="opus", turn_state="paused")
+    await swarm.broker.kill()
+    shutil.rmtree(swarm.dir.broker / "data")
+    await swarm.start_broker()
+    await swarm.members.restore(file, overwrite=True)
+    await swarm.shows("iris", model="sonnet", turn_state="idle", settings_stale=None)
+
+
+async def test_it_mends_a_damaged_directory_and_says_when_it_could_not_finish(swarm):
+    await swarm.add("iris", external=True)
+    for _ in range(128):
+        await swarm.controller.send("iris", "x" * 32_500)
+    await swarm.members.backup(file := swarm.root / "swarm.backup", keys=True)
+    await swarm.members.remove_agent("iris", drop_mail=True)
+    swarm.dir.config.write_text("[broker]\nmax_storage_mb = 4\n")
+    with pytest.raises(SwarmError, match=r"not finished: .*storage is full.* restore again"):
+        await swarm.members.restore(file)
+
+    swarm.dir.config.write_text("[agents.")
+    shutil.rmtree(swarm.dir.keys)
+    with pytest.raises(SwarmInUse, match="not valid TOML"):
+        await swarm.members.restore(file)
+    await swarm.members.restore(file, overwrite=True)
+    assert swarm.dir.config_before_restore.read_text() == "[agents."
+    assert (await swarm.status("iris")).pending == 128
+
+    await swarm.broker.kill()
+    swarm.dir.config.write_text("[agents.juno]\n")
+    with pytest.raises(SwarmError, match="not a nats-server"):
+        await swarm.members.restore(file, overwrite=True, nats_server="/no/such")
+    assert swarm.dir.config.read_text() == "[agents.juno]\n"

@@ -281,6 +281,7 @@ async def test_a_client_that_reads_nothing_is_cut_and_holds_up_nobody(swarm, mon
         head = f"GET /api/stream HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}"
         stalled.sendall(f"{head}\r\n\r\n".encode())
         await asyncio.to_thread(stalled.recv, 1)
+        await asyncio.sleep(2.2)  # A stream that is being read may outlast the patience.
         assert await stream_status() == 503
         async with streaming(http) as events:
             step = 0

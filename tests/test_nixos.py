@@ -145,6 +145,9 @@ def test_a_cluster_node_and_a_hive_each_get_only_what_they_need(tmp_path):
         == "tls://a.lan:4222,tls://b.lan:4222,tls://[fd00::3]:4222"
     )
     assert len(agent["serviceConfig"]["User"]) == 31
+    plain = shared.replace("tls = true", "allowPlaintext = true")
+    hive = evaluate(tmp_path, f'{plain} }}; agents.iris.keyFile = "/run/k";')
+    assert hive["systemd"]["services"]["hyperhive-agent-iris"]["environment"]["SWARM_CA"] == ""
     assert evaluate(tmp_path, "")["systemd"]["services"] == {}
 
 

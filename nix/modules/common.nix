@@ -52,12 +52,17 @@ rec {
     groups.${user} = { };
   };
 
-  clientEnvironment =
+  # A client that is given a CA speaks only TLS, but a cluster has one even for plain clients.
+  caForClients =
     swarm:
-    {
-      SWARM_URL = literal swarm.url;
-    }
-    // lib.optionalAttrs (swarm.caFile != null) { SWARM_CA = literal "${swarm.caFile}"; };
+    if swarm.caFile == null || (swarm.queue.nodes != { } && !swarm.queue.tls) then
+      ""
+    else
+      "${swarm.caFile}";
+  clientEnvironment = swarm: {
+    SWARM_URL = literal swarm.url;
+    SWARM_CA = literal (caForClients swarm);
+  };
 
   # It has no `description` or `environment` yet. `own` is added to its `serviceConfig`.
   service = user: state: own: {

@@ -18,7 +18,7 @@ let
   command = pkgs.writeShellScriptBin "swarm-controller" ''
     export SWARM_DIR=/var/lib/${name}
     export SWARM_URL=${lib.escapeShellArg swarm.url}
-    export SWARM_CA=${lib.escapeShellArg (if swarm.caFile == null then "" else "${swarm.caFile}")}
+    export SWARM_CA=${lib.escapeShellArg (common.caForClients swarm)}
     export SWARM_KEY_FILE=${lib.escapeShellArg cfg.keyFile}
     export SWARM_SYSTEM_KEY_FILE=${lib.escapeShellArg cfg.systemKeyFile}
     exec ${program} "$@"

@@ -71,11 +71,12 @@ async def _settings(link: Link, part: Part, agent: str, revisions: list[Message]
     there = {(stored.when, buckets.value_of(stored)) for stored in kept}
     missing = [one for one in revisions if (one.at, one.data) not in there]
     final = revisions[-1].data if revisions else b"{}"
-    holds = not kept or not kept[-1].superseded
+    # No key is not enough: an agent keeps what it has seen elsewhere until it is told otherwise.
+    holds = bool(kept) and not kept[-1].superseded
     # Where the bucket has forgotten a revision, it would only forget another to make room for it.
     if len(kept) >= (1 if part is Part.SCHEDULES else buckets.HISTORY):
         missing = []
-    if holds and not missing and buckets.value_of(kept[-1] if kept else None) == final:
+    if holds and not missing and buckets.value_of(kept[-1]) == final:
         return 0
     last = missing.pop() if missing and missing[-1] is revisions[-1] else None
     for one in missing:

@@ -51,7 +51,7 @@ async def restore(
     except SwarmInUse:
         if not sys.stdin.isatty():
             raise
-        typer.confirm("This swarm has agents. Put the backup in their place?", abort=True, err=True)
+        typer.confirm("There is a swarm here. Put the backup in its place?", abort=True, err=True)
         done = await run(True)
     what = f"{len(done.agents)} agent(s) as of {local_time(done.created)}"
     _show(common, done, f"Restored {what}. The backup holds {'its' if done.keys else 'no'} keys.")

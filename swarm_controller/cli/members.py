@@ -129,7 +129,7 @@ async def rotate_key(
     controller: Annotated[bool, typer.Option("--controller", help="Its own two keys.")] = False,
     tls: Annotated[bool, typer.Option("--tls", help="The broker's certificates.")] = False,
 ) -> None:
-    """Replace a key, and revoke the old one. Settings and mail stay."""
+    """Replace a key. Settings and mail stay."""
     if bool(name) + controller + tls != 1 or (not name and (observer or public_key)):
         raise typer.BadParameter("give one of NAME, --controller and --tls")
     members, key_file = common.membership(), None

@@ -1,5 +1,6 @@
 """How one key reaches a broker: at which addresses, and whose certificate it trusts there."""
 
+import asyncio
 import base64
 import logging
 import os
@@ -29,6 +30,33 @@ _MAX_URLS = 16
 
 # nats-py starts TLS in a way that makes asyncio say this, to no purpose, as each connection ends.
 logging.getLogger("asyncio").addFilter(lambda record: "from eof_received()" not in str(record.msg))
+
+
+class Connection(Client):
+    """nats-py writes out its buffer as it closes. On a reset connection that raises, and it then
+    never reports that it has closed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lost = asyncio.Event()
+
+    @property
+    def clustered(self) -> bool:
+        return "cluster" in self._server_info
+
+    async def hang_up(self) -> None:
+        # nats-py trips over its own state when it closes a client that never connected.
+        with anyio.move_on_after(1, shield=True), suppress(AssertionError, AttributeError, *LOST):
+            await self.close()
+
+    async def _close(self, status: int, do_cbs: bool = True) -> None:
+        try:
+            await super()._close(status, do_cbs)
+        except OSError:
+            if self._transport:
+                self._transport.close()  # type: ignore[no-untyped-call]
+        finally:
+            self.lost.set()
 
 
 class Dialer:
@@ -71,13 +99,13 @@ class Dialer:
 
     async def dial(
         self,
-        client: Client,
+        client: Connection,
         url: str,
-        *,
         name: str,
         inbox: str,
-        echo: bool,
         on_error: Callable[[Exception], Awaitable[None]],
+        *,
+        echo: bool,
     ) -> None:
         """Raises `BrokerAway` or `KeyRefused`."""
         errors: list[Exception] = []

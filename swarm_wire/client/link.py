@@ -3,12 +3,8 @@
 nats-py's own reconnection is off: it gives up for good on some errors, retries a revoked key for
 ever, and replays old publishes into the new connection. Here a call fails at once while the broker
 is away, and each caller decides what that means.
-
-A node that is cut off from its cluster keeps its clients and serves none of them. So a link with
-several URLs keeps asking for something that only a leader can answer, and moves on if none does.
 """
 
-import asyncio
 import logging
 import random
 import time
@@ -24,8 +20,8 @@ from nats.aio.msg import Msg as Msg
 from nats.aio.subscription import Subscription
 
 from swarm_wire import agent_mail, grants
-from swarm_wire.client.dialer import LOST, TIMEOUT_SECONDS, Dialer
-from swarm_wire.client.probe import is_served
+from swarm_wire.client.dialer import LOST, TIMEOUT_SECONDS, Connection, Dialer
+from swarm_wire.client.probe import is_served, why_to_leave
 from swarm_wire.client.tenancy import Tenancy
 from swarm_wire.errors import BrokerAway, InvalidInput, KeyRefused, SwarmError
 
@@ -33,9 +29,6 @@ _log = logging.getLogger(__name__)
 
 # The broker needs up to 15 s to notice that the key's previous holder has died.
 _REFUSED_SECONDS = 25
-_PROBE_SECONDS = 5
-_UNSERVED_SECONDS = 8
-"""More than an election takes."""
 NO_QUORUM = "it may be electing a leader, or more than half of its nodes are out of reach"
 
 Handler: TypeAlias = Callable[[Msg], Awaitable[None]]
@@ -43,28 +36,6 @@ Handler: TypeAlias = Callable[[Msg], Awaitable[None]]
 
 class NoResponders(BrokerAway):
     """Nothing listens on the subject: there is no such stream, or JetStream is still starting."""
-
-
-class _Client(Client):
-    """nats-py writes out its buffer as it closes. On a reset connection that raises, and it then
-    never reports that it has closed."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.lost = asyncio.Event()
-
-    @property
-    def clustered(self) -> bool:
-        return "cluster" in self._server_info
-
-    async def _close(self, status: int, do_cbs: bool = True) -> None:
-        try:
-            await super()._close(status, do_cbs)
-        except OSError:
-            if self._transport:
-                self._transport.close()  # type: ignore[no-untyped-call]
-        finally:
-            self.lost.set()
 
 
 class Link:
@@ -78,13 +49,13 @@ class Link:
         tenancy: Tenancy | None = None,
     ) -> None:
         """`probe` is a request that this key may make, and that a stream's leader answers."""
-        self._tenancy = tenancy
         self.name = name
         self._dialer = dialer
         self._probe = probe
+        self._tenancy = tenancy
         self._next_url = random.randrange(2**16)  # So that a swarm spreads over the nodes.
         self._inbox = inbox
-        self._client: _Client | None = None
+        self._client: Connection | None = None
         self._subscriptions: dict[tuple[str, Handler], Subscription | None] = {}
         self._on_connect: list[Callable[[], None]] = []
         self._refusal: KeyRefused | None = None
@@ -199,7 +170,7 @@ class Link:
             with anyio.move_on_after(1, shield=True), suppress(*LOST):
                 await client.flush()
             self._client = None
-            await _hang_up(client)
+            await client.hang_up()
 
     async def publish(self, subject: str, payload: bytes = b"", *, reply: str = "") -> None:
         try:
@@ -261,7 +232,7 @@ class Link:
             delay = min(delay * 2, 1.5)
 
     async def _connect_to(self, url: str, *, only_if_served: bool) -> bool:
-        client = _Client()
+        client = Connection()
 
         async def complain(error: Exception) -> None:
             _log.debug("%s: %s", self.name, error)
@@ -271,14 +242,10 @@ class Link:
                 client.lost.set()
 
         try:
-            how: dict[str, Any] = {
-                "name": self.name,
-                "inbox": self._inbox,
-                "echo": not self._tenancy,
-            }
-            await self._dialer.dial(client, url, **how, on_error=complain)
-            if only_if_served and not await self._is_served(client, seconds=1):
-                await _hang_up(client)
+            echo, probe = not self._tenancy, only_if_served and self._probe
+            await self._dialer.dial(client, url, self.name, self._inbox, complain, echo=echo)
+            if probe and client.clustered and not await is_served(client, probe, seconds=1):
+                await client.hang_up()
                 return False
             if self._tenancy and client.clustered:
                 await self._tenancy.claim(client, url)
@@ -287,7 +254,7 @@ class Link:
                 self._subscriptions[subject, handler] = await client.subscribe(subject, cb=handler)
         except BaseException as error:
             self._subscriptions = dict.fromkeys(self._subscriptions)
-            await _hang_up(client)
+            await client.hang_up()
             if isinstance(error, LOST):
                 raise BrokerAway(f"lost the broker ({error})") from None
             raise
@@ -297,40 +264,16 @@ class Link:
             callback()
         return True
 
-    async def _until_lost(self, client: _Client) -> None:
-        if not client.clustered:
+    async def _until_lost(self, client: Connection) -> None:
+        if client.clustered and self._probe:
+            can_move = len(self._dialer.urls()) > 1
+            if why := await why_to_leave(client, self._probe, self._tenancy, can_move=can_move):
+                _log.info("%s: %s", self.name, why)
+                await client.hang_up()
+        else:
             await client.lost.wait()
-            return
-        unserved_since = None
-        while True:
-            with anyio.move_on_after(1 if unserved_since else _PROBE_SECONDS):
-                await client.lost.wait()
-                return
-            asked, served = time.monotonic(), await self._is_served(client, TIMEOUT_SECONDS)
-            unserved_since = None if served else unserved_since or asked
-            given_up = unserved_since and time.monotonic() - unserved_since > _UNSERVED_SECONDS
-            if given_up and self._tenancy:
-                self._tenancy.start_over()
-            if given_up and len(self._dialer.urls()) > 1:
-                _log.info("%s: its node is not being served, so it tries another", self.name)
-                break
-            if self._tenancy and await self._tenancy.must_yield(client):
-                _log.info("%s: another instance has been running for longer", self.name)
-                break
-        await _hang_up(client)
-
-    async def _is_served(self, client: _Client, seconds: float) -> bool:
-        if self._probe is None or not client.clustered:
-            return True
-        return await is_served(client, self._probe, seconds)
 
 
 def agent_link(agent: str, dialer: Dialer) -> Link:
     inbox, probe = grants.inbox_prefix(agent), agent_mail.info_subject(agent)
     return Link(dialer, name=agent, inbox=inbox, probe=probe, tenancy=Tenancy(agent))
-
-
-async def _hang_up(client: Client) -> None:
-    # nats-py trips over its own state when it closes a client that never connected.
-    with anyio.move_on_after(1, shield=True), suppress(AssertionError, AttributeError, *LOST):
-        await client.close()

@@ -1,14 +1,19 @@
 """Whether a node of a cluster can serve. One that is cut off keeps its clients, and may go on
 calling itself a leader for 20 s."""
 
+import time
 from contextlib import suppress
 
-from nats.aio.client import Client
+import anyio
 
-from swarm_wire.client.dialer import LOST
+from swarm_wire.client.dialer import LOST, TIMEOUT_SECONDS, Connection
+from swarm_wire.client.tenancy import Tenancy
 from swarm_wire.codec import Payload, decode
 from swarm_wire.errors import Undecodable
 
+_PROBE_SECONDS = 5
+_UNSERVED_SECONDS = 8
+"""More than an election takes."""
 _NOT_MADE_YET = 404
 _HEARD_WITHIN_NS = 4 * 10**9
 
@@ -41,9 +46,29 @@ class _Info(Payload, frozen=True):
     error: _Failure = _Failure()
 
 
-async def is_served(client: Client, subject: str, seconds: float) -> bool:
+async def is_served(client: Connection, subject: str, seconds: float) -> bool:
     """`subject` asks for a stream's or a consumer's info."""
     with suppress(*LOST, Undecodable):
         info = decode((await client.request(subject, b"", seconds)).data, _Info)
         return info.cluster.has_quorum or info.error.code == _NOT_MADE_YET
     return False
+
+
+async def why_to_leave(
+    client: Connection, subject: str, tenancy: Tenancy | None, *, can_move: bool
+) -> str | None:
+    """Probes until there is a reason. Returns None if the connection is lost first."""
+    unserved_since = None
+    while True:
+        with anyio.move_on_after(1 if unserved_since else _PROBE_SECONDS):
+            await client.lost.wait()
+            return None
+        asked, served = time.monotonic(), await is_served(client, subject, TIMEOUT_SECONDS)
+        unserved_since = None if served else unserved_since or asked
+        if unserved_since and time.monotonic() - unserved_since > _UNSERVED_SECONDS:
+            if can_move:
+                return "its node is not being served, so it tries another"
+            if tenancy:
+                tenancy.start_over()
+        if tenancy and await tenancy.must_yield(client):
+            return "another instance has been running for longer"
