@@ -71,8 +71,8 @@ class Load:
             counts = f"{len(self.accepted) - mail} accepted since; {self.refusals}"
             raise AssertionError(f"{counts}; {await self._cluster.status('iris')}") from None
 
-    async def check(self, *, repeats):
-        """`repeats` is how many messages may have had two turns."""
+    async def check(self, *, cut_turns):
+        """`cut_turns` is how many turns may have had their mail run again."""
         cluster = self._cluster
         await cluster.drained("iris")
         await until(self._check_history)
@@ -81,7 +81,9 @@ class Load:
         once = list(dict.fromkeys(handled))
         assert once == list(range(len(once))), f"mail is out of order: {once}"
         assert len(once) >= len(self.accepted), "mail was lost"
-        assert len(handled) - len(once) <= repeats
+        last_turn = {n: index for index, turn in enumerate(turns) for n in _numbers(turn)}
+        again = [i for i, turn in enumerate(turns) if any(last_turn[n] > i for n in _numbers(turn))]
+        assert len(again) <= cut_turns
         assert not await cluster.controller.dead_letters()
         for models in (self.shown, list(map(_model, turns))):
             assert models == sorted(models), "the agent went back to an older setting"
@@ -101,7 +103,7 @@ class Load:
 
 
 @asynccontextmanager
-async def under_load(cluster, *run_flags, repeats=0):
+async def under_load(cluster, *run_flags, cut_turns=0):
     """`iris` runs on the hive `north`. Gives the load, and that process."""
     await cluster.add("iris", command=WORKER)
     await cluster.add("ann", external=True)
@@ -116,7 +118,7 @@ async def under_load(cluster, *run_flags, repeats=0):
         await load.moves_on()
         load.stopping = True
         await asyncio.gather(*writers)
-        await load.check(repeats=repeats)
+        await load.check(cut_turns=cut_turns)
         watching.cancel()
 
 

@@ -56,7 +56,7 @@ async def test_a_hive_is_cut_off_and_healed(cluster):
 
 async def test_a_hive_dies_without_a_word_and_its_agent_starts_on_another(cluster):
     # What the dead hive had handled and not yet acked is in its own journal only.
-    async with under_load(cluster, repeats=20) as (load, agent):
+    async with under_load(cluster, cut_turns=2) as (load, agent):
         await cluster.controller.add_schedule("iris", "#0#", cron="0 0 29 2 *")
         today = str(datetime.now(UTC).date())
         await cluster.forge("agent-progress.iris", {"spend": {today: {"opus": 1.5}}})
@@ -99,7 +99,7 @@ async def test_an_agent_leaves_a_node_that_has_lost_the_others(cluster):
 
 
 async def test_a_second_instance_is_refused_and_after_a_cut_only_one_stays(cluster):
-    async with under_load(cluster, repeats=20) as (load, first):
+    async with under_load(cluster, cut_turns=2) as (load, first):
         second = cluster.run_on("south", "iris")
         await until(lambda: "already connected" in second.err)
         await second.stop()
@@ -119,7 +119,7 @@ async def test_an_agents_disk_fills(cluster):
     disk = cluster.root / "north"
     disk.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "none", disk], check=True)
-    async with under_load(cluster, repeats=20) as (_, agent):
+    async with under_load(cluster, cut_turns=2) as (_, agent):
         with suppress(OSError), (disk / "filler").open("wb", buffering=0) as filler:
             while filler.write(bytes(4096)):
                 pass
