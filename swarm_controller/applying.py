@@ -34,11 +34,13 @@ async def turn(access: Access) -> AsyncIterator[None]:
 
 async def apply(access: Access, text: str, config: SwarmConfig) -> Applied:
     """`config` is `text`, parsed. Call it in a `turn`."""
-    swarm = access.swarm
+    swarm, storage = access.swarm, Storage.of(config.broker)
     earlier = config_text(swarm.applied_config)
     async with access.connect() as link:
+        if config.broker.max_storage_mb:
+            await provisioning.shrink_history(link, storage)
         warnings = await install_accounts(access, config)
-        applied = await provisioning.provision(link, config.directory(), Storage.of(config.broker))
+        applied = await provisioning.provision(link, config.directory(), storage)
     if earlier not in ("", text):
         before = parse_config(earlier, swarm.applied_config)
         if _fixed(before.broker) != _fixed(config.broker):

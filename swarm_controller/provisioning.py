@@ -91,6 +91,14 @@ class Storage:
         return config | bound | {"num_replicas": self.replicas}
 
 
+async def shrink_history(link: Link, storage: Storage) -> None:
+    """Comes before a lower limit on storage: once 2.10 is over that, it refuses this change too."""
+    info = await jetstream.stream_info(link, agent_events.STREAM)
+    if info and info.config["max_bytes"] > storage.history_bytes:
+        smaller = {"name": agent_events.STREAM, "max_bytes": storage.history_bytes}
+        await jetstream.put_stream(link, smaller, info)
+
+
 async def provision(link: Link, directory: Directory, storage: Storage) -> Applied:
     streams = await jetstream.all_streams(link)
     for config in _SHARED_STREAMS:

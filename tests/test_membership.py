@@ -211,3 +211,17 @@ async def test_a_broker_that_runs_elsewhere_takes_the_printed_config(rig):
     await install()
     assert (await rig.run("remove-agent", "iris", *flags)).code == 0
     assert (await rig.run("status", "--json", *flags)).json == []
+
+
+@pytest.mark.parametrize("restart", [False, True])
+async def test_a_storage_limit_can_be_put_on_a_swarm_that_is_in_use(swarm, restart):
+    await swarm.add("iris", external=True)
+    await swarm.controller.send("iris", "hi")
+    await swarm.at_least(1, "accepted")
+    swarm.dir.config.write_text(swarm.dir.config.read_text() + "[broker]\nmax_storage_mb = 8\n")
+    if restart:
+        await swarm.configure_broker()
+        await swarm.restart_broker()
+    await swarm.members.apply()
+    await swarm.add("atlas", external=True)
+    assert (await swarm.status("iris")).pending == len(await swarm.events("accepted")) == 1

@@ -216,6 +216,7 @@ async def test_a_selection_is_changed_by_keyboard_alone_and_a_dead_letter_is_rep
     await expect(row(page, "iris")).to_contain_text("paused")
     await expect(row(page, "juno")).to_contain_text("paused")
     assert not (await swarm.status("atlas")).requested_pause
+    await expect(page.get_by_role("button", name="Pause")).to_be_disabled()
     await keys("Enter")  # As a double click would. Pause must not have turned into Resume.
     await keys("Tab", "Enter")
     await expect(row(page, "juno")).to_contain_text("idle")

@@ -18,7 +18,7 @@ const MODES = {
 export function actionButtons(agents) {
   const who = listed(agents);
   const all = agents.map((name) => state.agents.get(name));
-  const held = (agent) => agent.requested_pause || agent.turn_state === "parked";
+  const held = (agent) => agent.requested_pause || ["paused", "parked"].includes(agent.turn_state);
   return [
     button("Set model", () => setModel(agents)),
     button("Set effort", () => setEffort(agents)),
