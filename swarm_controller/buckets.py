@@ -34,6 +34,11 @@ def bucket_config(bucket: str, history: int = HISTORY) -> dict[str, Any]:
     }
 
 
+async def make_if_missing(link: Link, bucket: str) -> None:
+    if await jetstream.stream_info(link, bucket_stream(bucket)) is None:
+        await jetstream.create_stream(link, bucket_config(bucket))
+
+
 def value_of(stored: Stored | None) -> bytes:
     return b"{}" if stored is None or stored.deleted else stored.data
 
@@ -55,8 +60,7 @@ async def rewrite(
             ack = await store(link, key_subject(bucket, key), after, if_last_is(revision))
             return after, ack.seq
         except NoResponders:
-            if await jetstream.stream_info(link, bucket_stream(bucket)) is None:
-                await jetstream.create_stream(link, bucket_config(bucket))
+            await make_if_missing(link, bucket)
         except JetStreamError as error:
             if not error.lost_the_race:
                 raise

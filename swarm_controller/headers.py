@@ -64,7 +64,7 @@ class _Follower:
     async def look(self) -> list[Header]:
         """Fetches the header of each agent that is new, or has been silent for too long."""
         connection = self._link.connections
-        await jetstream.stream_info(self._link, agent_state.STREAM)  # Sets the clock.
+        await jetstream.sync_clock(self._link)
         names = self._agents or (await self._roster.directory()).agents
         self._last = {name: self._last[name] for name in names if name in self._last}
         due = [name for name in names if connection != self._complete_on or self._overdue(name)]

@@ -7,7 +7,7 @@ import anyio
 
 from swarm_controller import jetstream
 from swarm_controller.roster import Roster
-from swarm_wire import agent_signal, agent_state
+from swarm_wire import agent_signal
 from swarm_wire.agent_signal import Signal
 from swarm_wire.agent_state import Header, TurnState
 from swarm_wire.client.fan_out import fan_out
@@ -53,7 +53,7 @@ async def _order(
     *,
     only_if: bool = False,
 ) -> list[Interruption]:
-    await jetstream.stream_info(link, agent_state.STREAM)  # Sets the clock.
+    await jetstream.sync_clock(link)
 
     async def send(agent: str) -> Header:
         before = await roster.header(agent)

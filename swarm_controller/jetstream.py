@@ -123,6 +123,11 @@ async def stream_info(link: Link, stream: str, *, by_subject: bool = False) -> S
     return info
 
 
+async def sync_clock(link: Link) -> None:
+    """Has `link.now()` follow the broker's clock, by which headers are judged."""
+    await stream_info(link, agent_state.STREAM)
+
+
 async def all_streams(link: Link) -> dict[str, StreamInfo]:
     streams: list[StreamInfo] = []
     while True:

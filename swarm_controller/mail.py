@@ -11,7 +11,7 @@ import anyio
 
 from swarm_controller import dead_letters, jetstream, mailboxes, selection
 from swarm_controller.roster import Roster
-from swarm_wire import agent_answer, agent_control, agent_mail, agent_state, guards
+from swarm_wire import agent_answer, agent_control, agent_mail, guards
 from swarm_wire.agent_answer import Answer
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import Mail, Mode, Origin, Receipt
@@ -80,7 +80,7 @@ class OperatorMail:
                     if not await self._in_mailbox(agent, receipt):
                         return heard[0] if heard else await self._outcome(agent, receipt)
                     if on_wait and waited:
-                        await jetstream.stream_info(self.link, agent_state.STREAM)
+                        await jetstream.sync_clock(self.link)
                         on_wait(await self.roster.header(agent))
                 except BrokerAway:
                     if on_wait:

@@ -25,7 +25,6 @@ _OFF = -1
 _SHUT = 1
 """A `max_msg_size` that no mail fits."""
 _LEASE_SECONDS = 30
-_LEASE_TAKEN = 10077
 
 LEASES = {
     "name": "MAILBOX_LEASES",
@@ -164,7 +163,7 @@ async def _lease(link: Link, agent: str) -> AsyncIterator[None]:
                 lease = await store(link, f"mailbox-lease.{agent}", b"", {})
                 break
             except JetStreamError as error:
-                if error.code != _LEASE_TAKEN:
+                if not error.cap_met:  # The cap is one lease.
                     raise
                 await anyio.sleep(0.02)
     if patience.cancelled_caught:

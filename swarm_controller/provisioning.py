@@ -103,9 +103,9 @@ async def provision(link: Link, directory: Directory, storage: Storage) -> Appli
     streams = await jetstream.all_streams(link)
     for config in _SHARED_STREAMS:
         await jetstream.put_stream(link, storage.fit(config), streams.get(config["name"]))
-    if storage.replicas > 1 and agent_inference.STREAM not in streams:
+    if storage.replicas > 1:
         # Not left to the first write, which would then fail while any node is down.
-        await jetstream.create_stream(link, buckets.bucket_config(agent_inference.BUCKET))
+        await buckets.make_if_missing(link, agent_inference.BUCKET)
     for name, info in streams.items():  # Those that are made elsewhere.
         if name == agent_inference.STREAM or mailboxes.owner(name):
             await jetstream.put_stream(link, storage.fit({"name": name}), info)

@@ -122,7 +122,7 @@ async def wait_in_effect(
 
     started = last_online = time.monotonic()
     header = Header(change.agent, TurnState.OFFLINE)
-    await jetstream.stream_info(link, agent_state.STREAM)  # Sets the clock.
+    await jetstream.sync_clock(link)
     async with link.subscribed(agent_state.stored_subject(change.agent), on_header):
         while True:
             published.clear()

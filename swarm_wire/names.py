@@ -9,7 +9,9 @@ __all__ = ["OPERATOR", "check_name", "is_name"]
 
 OPERATOR = "operator"
 
-_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,62}")
+PATTERN = r"[a-z0-9][a-z0-9-]{0,62}"
+
+_NAME = re.compile(PATTERN)
 
 
 def is_name(text: str) -> bool:

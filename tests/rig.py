@@ -1,7 +1,6 @@
 """A real broker, real agents and the real commands, all in one temporary directory."""
 
 import asyncio
-import inspect
 import itertools
 import json
 import os
@@ -10,124 +9,29 @@ import ssl
 import sys
 import time
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from signal import SIGINT, SIGKILL, SIGTERM
+from signal import SIGKILL
 
 import httpx2
 import nats
-import psutil
 import pytest
 
 from swarm_controller import Controller, Membership
-from swarm_controller.address import Address
 from swarm_controller.connection import Access
 from swarm_controller.dashboard.entrance import opened
 from swarm_controller.service import serving
 from swarm_host.config import load_config
 from swarm_host.layout import SwarmDir
-from swarm_wire import BrokerAway, SwarmError, encode
+from swarm_wire import SwarmError, encode
 from swarm_wire.client import AgentClient
 from swarm_wire.client.background import in_background
-from tests import warm
+from tests.programs import PATIENCE_SECONDS, Program, Ran, until
 
-PATIENCE_SECONDS = int(os.environ.get("TEST_PATIENCE_SECONDS", "45"))
 BIN = Path(sys.executable).parent
 CLAUDE = Path(find_spec("claude_agent_sdk").origin).with_name("_bundled") / "claude"
 TIME_MACHINE = Path(__file__).with_name("time_machine.py")
 WORKER = [sys.executable, "-I", "-S", str(Path(__file__).with_name("worker.py"))]
-
-
-async def until(probe, timeout=PATIENCE_SECONDS):
-    """The first true value that `probe` gives. A broker that is away counts as not yet."""
-    give_up = time.monotonic() + timeout
-    while True:
-        value = None
-        with suppress(BrokerAway):
-            value = probe()
-            value = await value if inspect.isawaitable(value) else value
-            if value:
-                return value
-        assert time.monotonic() < give_up, f"still {value!r} after {timeout} s"
-        await asyncio.sleep(0.02)
-
-
-def free_port():
-    return Address("127.0.0.1", 0).free("").port
-
-
-def alive(process: psutil.Process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
-@dataclass
-class Ran:
-    code: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        assert self.code == 0, self.err
-        return json.loads(self.out)
-
-    @property
-    def json_lines(self):
-        assert self.code == 0, self.err
-        return [json.loads(line) for line in self.out.splitlines()]
-
-    def refusal(self, code=1):
-        """The one line that a mistake gets."""
-        assert (self.code, self.out) == (code, ""), self
-        assert self.err.startswith("error: "), self.err
-        assert self.err.count("\n") == 1, self.err
-        return self.err
-
-
-class Program:
-    """A process that the test started, with its output in files."""
-
-    def __init__(self, command, environment, log: Path, stdin=b""):
-        self._out, self._err = log.with_suffix(".out"), log.with_suffix(".err")
-        log.with_suffix(".in").write_bytes(stdin)
-        with (
-            log.with_suffix(".in").open() as given,
-            self._out.open("w") as out,
-            self._err.open("w") as err,
-        ):
-            self._process = warm.start(
-                list(map(str, command)), environment, log.parent, given, out, err
-            )
-        self.pid, self.arguments = self._process.pid, command[1:]
-
-    out = property(lambda self: self._out.read_bytes().decode())
-    err = property(lambda self: self._err.read_text())
-    running = property(lambda self: self._process.poll() is None)
-
-    def descendants(self):
-        return psutil.Process(self.pid).children(recursive=True)
-
-    async def ended(self, timeout=PATIENCE_SECONDS):
-        await until(lambda: not self.running, timeout)
-        return self._process.poll()
-
-    def signal(self, how):
-        self._process.send_signal(how)
-
-    async def stop(self, how=SIGTERM):
-        self.signal(how)
-        return await self.ended()
-
-    async def stop_now(self):
-        """With a second signal, which ends the grace period."""
-        self.signal(SIGTERM)
-        return await self.stop(SIGINT)
-
-    async def kill(self):
-        await self.stop(SIGKILL)
 
 
 class Rig:

@@ -5,7 +5,7 @@ import re
 import threading
 
 from swarm_offline import Response, ToolCall
-from tests.rig import until
+from tests.programs import until
 
 
 def send(to, message, call_id=None, **more):

@@ -5,7 +5,7 @@ import json
 import psutil
 
 from swarm_offline import Response, ToolCall
-from tests.rig import alive, until
+from tests.programs import alive, until
 from tests.scripts import Gate, Steps, ask_peer, call, cast, report, run
 
 

@@ -23,7 +23,7 @@ from swarm_host.config import parse_config
 from swarm_host.config_schema import ApiConfig, Price
 from swarm_offline import ApiError, Response
 from swarm_wire import InvalidInput, SwarmError
-from tests.rig import until
+from tests.programs import until
 from tests.scripts import Gate, Steps, call, cast, costing, run
 
 SONNET = {"sonnet": {"input": 2, "output": 10}}

@@ -13,7 +13,8 @@ from swarm_controller.backups import replaying
 from swarm_controller.keyring import public_keys
 from swarm_host.config import load_config
 from swarm_wire import SwarmError, keys
-from tests.rig import WORKER, Rig, until
+from tests.programs import until
+from tests.rig import WORKER, Rig
 
 TODAY = str(datetime.now(UTC).date())
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.rig import until
+from tests.programs import until
 
 MISTAKES = [
     (["set-model", "irsi", "opus"], 1, "no agent is named 'irsi'; did you mean iris?"),

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.rig import until
+from tests.programs import until
 from tests.scripts import Gate, Steps, ask_peer, bash, cast, costing, read, spawn, speaker
 
 

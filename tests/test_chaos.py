@@ -10,7 +10,8 @@ from collections import Counter
 from contextlib import closing
 
 from swarm_wire import MailRefused
-from tests.rig import WORKER, until
+from tests.programs import until
+from tests.rig import WORKER
 
 SECONDS = float(os.environ.get("CHAOS_SECONDS", 25))
 SEED = int(os.environ.get("CHAOS_SEED", 1))

@@ -9,7 +9,7 @@ import pytest
 
 from swarm_controller import NoAnswer
 from swarm_offline import ApiError, ToolCall, echo
-from tests.rig import alive, until
+from tests.programs import alive, until
 from tests.scripts import Gate, Steps, bash, read, send, write
 
 

@@ -11,7 +11,8 @@ from pathlib import Path
 import yaml
 
 from swarm_controller import Controller
-from tests.rig import BIN, free_port, until
+from tests.programs import free_port, until
+from tests.rig import BIN
 
 ROOT = Path(__file__).parents[1]
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]

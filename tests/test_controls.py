@@ -5,7 +5,8 @@ import signal
 import psutil
 
 from swarm_offline import ApiError, echo
-from tests.rig import WORKER, alive, until
+from tests.programs import alive, until
+from tests.rig import WORKER
 from tests.scripts import Gate, Steps, ask_peer, bash, cast, read
 
 

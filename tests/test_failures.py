@@ -7,7 +7,7 @@ import pytest
 
 from swarm_controller import NoAnswer
 from swarm_offline import ApiError, echo
-from tests.rig import alive, until
+from tests.programs import alive, until
 from tests.scripts import Gate, Steps, bash, read
 
 TOO_LONG = ApiError(400, "prompt is too long: 9 tokens > 8 maximum", "invalid_request_error")

@@ -9,7 +9,8 @@ import pytest
 from swarm_controller import Controller
 from swarm_controller.address import Address
 from swarm_controller.broker.process import greets
-from tests.rig import WORKER, free_port, until
+from tests.programs import free_port, until
+from tests.rig import WORKER
 
 FAULTS = Path(__file__).with_name("faults")
 

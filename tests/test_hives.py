@@ -21,7 +21,8 @@ from swarm_wire import BrokerAway, KeyRefused, SwarmError, agent_inference
 from swarm_wire.client import AgentClient, own_key
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import direct_get
-from tests.rig import WORKER, until
+from tests.programs import until
+from tests.rig import WORKER
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from swarm_controller.dashboard import server, stream
-from tests.rig import until
+from tests.programs import until
 
 OPEN_TO_ALL = {"/healthz"}
 

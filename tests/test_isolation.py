@@ -8,7 +8,7 @@ import nats
 import pytest
 
 from swarm_wire import agent_answer, agent_inference, agent_mail, agent_state, keys, swarm_directory
-from tests.rig import until
+from tests.programs import until
 
 MAIL = b'{"id":"m1","body":"forged","mode":"steer","hop":0,"origin":"owner"}'
 HEADER = b'{"agent":"atlas","turn_state":"thinking"}'

@@ -11,7 +11,8 @@ import psutil
 import pytest
 
 from swarm_wire import MailRefused
-from tests.rig import WORKER, until
+from tests.programs import until
+from tests.rig import WORKER
 
 
 async def outcome(sending):

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from mcp import Client, StdioServerParameters
 
-from tests.rig import BIN, CLAUDE, until
+from tests.programs import until
+from tests.rig import BIN, CLAUDE
 from tests.scripts import Steps, ask_peer, bash, tool
 
 NO_MAIL = "<swarm_notice>\nNo mail has come.\n</swarm_notice>"

@@ -14,7 +14,8 @@ from swarm_controller import Membership, UnreadMail
 from swarm_controller.config_edit import with_member, without_member
 from swarm_host.config import load_config
 from swarm_wire import MailRefused, SwarmError, keys
-from tests.rig import BIN, until
+from tests.programs import until
+from tests.rig import BIN
 
 CONFIG = """\
 # My swarm.

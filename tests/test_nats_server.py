@@ -9,7 +9,7 @@ import pytest
 from swarm_controller.broker import debian
 from swarm_controller.broker.binary import find_nats_server
 from swarm_wire import SwarmError
-from tests.rig import alive, until
+from tests.programs import alive, until
 
 
 def program(path, script):

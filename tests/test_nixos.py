@@ -12,7 +12,8 @@ from swarm_controller.keyring import make_key
 from swarm_wire import keys
 from swarm_wire.agent_inference import Effort
 from tests import units
-from tests.rig import BIN, WORKER, free_port
+from tests.programs import free_port
+from tests.rig import BIN, WORKER
 from tests.units import Machine, analyze, evaluate, settings_of, unit_text
 
 ROOT = Path(__file__).parents[1]

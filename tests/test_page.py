@@ -13,7 +13,8 @@ from swarm_controller.connection import Access
 from swarm_controller.dashboard.entrance import login_url
 from swarm_offline import ToolCall
 from swarm_wire import encode
-from tests.rig import PATIENCE_SECONDS, WORKER, until
+from tests.programs import PATIENCE_SECONDS, until
+from tests.rig import WORKER
 from tests.scripts import Gate, Steps, bash, cast, costing, read, send, spawn, tool
 
 NOTHING_BUT_LOOPBACK = [

@@ -6,7 +6,7 @@ import pytest
 
 from swarm_offline import ToolCall
 from swarm_wire import InvalidInput, SwarmError
-from tests.rig import until
+from tests.programs import until
 from tests.scripts import Steps, bash, cast, read, spawn, tool, write
 
 

@@ -11,7 +11,7 @@ import pytest
 from examples.routing import policy, topology
 from swarm_offline import Request
 from swarm_wire import InvalidInput, envelope
-from tests.rig import until
+from tests.programs import until
 
 ROOT = Path(__file__).parents[1]
 _SET_UP_AND_LOOK = """

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from swarm_offline import ApiError
 from swarm_wire.agent_schedules import MAX_COUNTED, Schedule
-from tests.rig import WORKER, until
+from tests.programs import until
+from tests.rig import WORKER
 
 HOUR = timedelta(hours=1)
 NEW_YORK = "America/New_York"

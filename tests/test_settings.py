@@ -9,7 +9,8 @@ import pytest
 from swarm_controller import Controller, NotInEffect
 from swarm_wire import agent_inference
 from swarm_wire.agent_inference import AgentInference, Effective, Effort
-from tests.rig import WORKER, until
+from tests.programs import until
+from tests.rig import WORKER
 
 
 async def test_each_of_the_16_combinations_of_sources_gives_the_right_model_and_effort(swarm):

@@ -3,7 +3,7 @@
 import json
 
 from swarm_offline import echo
-from tests.rig import until
+from tests.programs import until
 from tests.scripts import Gate, Steps, peer, read, send
 
 

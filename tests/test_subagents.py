@@ -8,7 +8,7 @@ import threading
 import hive_agent
 from hive_agent.subagents import policy, tree
 from swarm_offline import ApiError, ToolCall
-from tests.rig import alive, until
+from tests.programs import alive, until
 from tests.scripts import Gate, Steps, call, cast, read, send, spawn, speaker, tool
 
 

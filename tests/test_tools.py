@@ -9,7 +9,7 @@ import pytest
 
 from swarm_wire import encode
 from swarm_wire.agent_mail import Ask
-from tests.rig import until
+from tests.programs import until
 from tests.scripts import Gate, Steps, cast, is_side, peer, read, send, speaker
 
 

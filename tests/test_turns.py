@@ -8,7 +8,8 @@ import pytest
 
 from swarm_controller import NoAnswer
 from swarm_wire import agent_answer, agent_dead
-from tests.rig import WORKER, alive, until
+from tests.programs import alive, until
+from tests.rig import WORKER
 
 
 def texts(swarm, name="iris"):

@@ -8,7 +8,8 @@ import signal
 import psutil
 
 from swarm_offline import echo
-from tests.rig import WORKER, alive, until
+from tests.programs import alive, until
+from tests.rig import WORKER
 from tests.scripts import read
 
 

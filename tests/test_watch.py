@@ -14,7 +14,8 @@ from swarm_controller import LogEntry, headers
 from swarm_controller.activity import Activity, Traffic
 from swarm_wire import agent_state
 from swarm_wire.agent_events import Event
-from tests.rig import BIN, until
+from tests.programs import until
+from tests.rig import BIN
 
 OBSERVER = Path(__file__).parents[1] / "examples" / "observer" / "observer.js"
 NOON = datetime(2026, 1, 2, 12, tzinfo=UTC)

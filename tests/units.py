@@ -9,7 +9,8 @@ import socket
 import subprocess
 from pathlib import Path
 
-from tests.rig import BIN, until
+from tests.programs import until
+from tests.rig import BIN
 
 NIX = Path(__file__).with_name("nix")
 # systemd has known these since 254, and NixOS since 23.11.

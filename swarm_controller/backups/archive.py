@@ -23,13 +23,13 @@ from swarm_wire import (
 )
 from swarm_wire.codec import Moment, Payload, decode, encode
 from swarm_wire.errors import SwarmError, Undecodable
+from swarm_wire.names import PATTERN
 
 VERSION = 1
 
 _MAX_LINE_BYTES = 64 * 2**20
-_NAME = r"[a-z0-9][a-z0-9-]{0,62}"
 _FILES = re.compile(
-    rf"swarm\.toml|keys/(controller\.key|system\.key|ca\.key|ca\.crt|(agents|observers)/{_NAME}\.key)"
+    rf"swarm\.toml|keys/(controller\.key|system\.key|ca\.key|ca\.crt|(agents|observers)/{PATTERN}\.key)"
 )
 
 
@@ -84,7 +84,7 @@ class Message(Payload, frozen=True, tag="message"):
 
     def __post_init__(self) -> None:
         end = r"[\w-]{1,64}(\.[\w-]{1,64}){1,2}" if self.part is Part.MAIL else ""
-        if not re.fullmatch(f"{_NAME}|{agent_control.TEMPLATE_KEY}", self.agent):
+        if not re.fullmatch(f"{PATTERN}|{agent_control.TEMPLATE_KEY}", self.agent):
             raise ValueError(f"{self.agent[:80]!r} is no agent's name")
         if not re.fullmatch(end, self.subject_end or "", re.ASCII):
             raise ValueError("a message has a subject that it cannot have")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from swarm_controller.config_edit import save, with_public_key, with_tables_of
 from swarm_controller.keyring import key_files, public_keys
-from swarm_host.config import config_text, parse_config
+from swarm_host.config import config_text, load_config, parse_config
 from swarm_host.config_schema import SwarmConfig
 from swarm_host.files import replacing, write_text
 from swarm_host.layout import SwarmDir
@@ -28,17 +28,16 @@ def own_keys_back(swarm: SwarmDir, saved: dict[str, str]) -> list[str]:
 
 def members_back(swarm: SwarmDir, saved: dict[str, str]) -> list[str]:
     """Returns any warnings."""
-    text, warnings, present = saved["swarm.toml"], [], None
-    with suppress(SwarmError):  # The file's being damaged may be the reason for the restore.
-        present = parse_config(present_text := config_text(swarm.config), swarm.config)
-        if present_text:
-            text = _with_keys_of(present, with_tables_of(present_text, text, _OF_THIS_DEPLOYMENT))
+    present = _readable(swarm)
+    text, warnings = saved["swarm.toml"], []
+    if present and (present_text := config_text(swarm.config)):
+        text = _with_keys_of(present, with_tables_of(present_text, text, _OF_THIS_DEPLOYMENT))
     config = parse_config(text, swarm.config)
-    if present is None or (present.agents and present_text != text):
-        with replacing(swarm.config_before_restore) as copy:
-            copy.write(swarm.config.read_bytes())
-        warnings.append(f"the swarm.toml that was here is now {swarm.config_before_restore}")
-    if present is None or present_text != text:
+    if present is None or config_text(swarm.config) != text:
+        if present is None or present.agents:
+            with replacing(swarm.config_before_restore) as copy:
+                copy.write(swarm.config.read_bytes())
+            warnings.append(f"the swarm.toml that was here is now {swarm.config_before_restore}")
         save(swarm.config, text)
     if present and present.agents:
         back = [n for g in _GROUPS for n in getattr(config, g) if n not in getattr(present, g)]
@@ -55,6 +54,13 @@ def members_back(swarm: SwarmDir, saved: dict[str, str]) -> list[str]:
         warnings.append("the CA will be a new one, so each hive needs its new certificate")
     public_keys(swarm, config)
     return warnings
+
+
+def _readable(swarm: SwarmDir) -> SwarmConfig | None:
+    """The file's being damaged may be the reason for the restore."""
+    with suppress(SwarmError):
+        return load_config(swarm.config)
+    return None
 
 
 def _with_keys_of(present: SwarmConfig, text: str) -> str:

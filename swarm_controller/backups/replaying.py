@@ -25,7 +25,6 @@ from swarm_wire.jetstream import FIRST_STORED, SUPERSEDED
 
 _SETTINGS = (Part.CONTROL, Part.INFERENCE, Part.SCHEDULES)
 _HISTORIES = (Part.EVENTS, Part.DEAD_LETTERS)
-_CAP_MET = 10077
 _MAX_TRIES = 20
 
 
@@ -35,8 +34,7 @@ async def replay(link: Link, messages: Iterable[Message], agents: list[str]) -> 
     members = (await Roster(link).directory()).agents
     unset = {(part, agent) for part in _SETTINGS for agent in agents if agent in members}
     unset.add((Part.CONTROL, agent_control.TEMPLATE_KEY))
-    if await jetstream.stream_info(link, agent_inference.STREAM) is None:
-        await jetstream.create_stream(link, buckets.bucket_config(agent_inference.BUCKET))
+    await buckets.make_if_missing(link, agent_inference.BUCKET)
     for (part, agent), group in groupby(messages, _group):
         unset.discard((part, agent))
         if part in _SETTINGS:
@@ -118,7 +116,7 @@ async def _mail(link: Link, agent: str, mail: Iterable[Message]) -> int:
                 await store(link, one.subject, one.data, _dated(one.at))
                 break
             except JetStreamError as error:
-                if not (error.code == _CAP_MET and tries_left):
+                if not (error.cap_met and tries_left):
                     raise
                 await mailboxes.uncap(link, agent)
         count += 1

@@ -41,7 +41,7 @@ async def back_up(access: Access, path: Path, *, keys: bool) -> Backup:
             secrets = [*key_files(swarm, config), swarm.ca_key, swarm.ca_certificate]
             files = [_file(swarm, one) for one in secrets if keys and one.exists()]
         owners = sorted(filter(None, map(mailboxes.owner, await jetstream.all_streams(link))))
-        await jetstream.stream_info(link, agent_control.STREAM)  # Sets the clock.
+        await jetstream.sync_clock(link)
         start = Start(VERSION, link.now(), bool(files))
         with writing(path, start) as write:
             for file in (File(swarm.config.name, text), *files):

@@ -7,7 +7,7 @@ from swarm_controller.doctor.finding import APPLY, Finding, checked, failure, wa
 from swarm_controller.provisioning import Storage
 from swarm_controller.roster import Roster
 from swarm_host.config_schema import SwarmConfig
-from swarm_wire import agent_mail, agent_state
+from swarm_wire import agent_mail
 from swarm_wire.agent_state import Header, TurnState
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link
@@ -19,7 +19,7 @@ _MAX_SKEW_SECONDS = 5
 async def findings(link: Link, config: SwarmConfig | None) -> AsyncIterator[Finding]:
     for finding in checked("streams", "each is as it should be", await _streams(link, config)):
         yield finding
-    await jetstream.stream_info(link, agent_state.STREAM)  # Sets the clock.
+    await jetstream.sync_clock(link)
     roster = Roster(link)
     headers = await fan_out(roster.header, (await roster.directory()).agents)
     good = f"all are within {_MAX_SKEW_SECONDS} s of the broker's"

@@ -15,7 +15,6 @@ from swarm_wire.errors import BrokerAway, KeyRefused, MailCode, MailRefused
 PATIENCE_SECONDS = 10.0
 
 _ROOM_FOR_HEADERS = 256
-_CAP_MET = 10077
 _SHUT = 10054
 """Too large. We check the size, so the controller has shut the mailbox to lower a cap."""
 # The other is a cluster that is still storing this very id.
@@ -65,8 +64,8 @@ def _unavailable(to: str, error: BrokerAway | JetStreamError) -> MailRefused:
 
 def _refusal(to: str, error: JetStreamError) -> MailRefused:
     # The two caps share a code, and differ only in their text.
-    if error.code == _CAP_MET and "per subject" in error.description:
+    if error.cap_met and "per subject" in error.description:
         return guards.inflight_full(to)
-    if error.code == _CAP_MET and "maximum messages" in error.description:
+    if error.cap_met and "maximum messages" in error.description:
         return guards.inbox_full(to)
     return MailRefused(MailCode.UNAVAILABLE, f"Nothing was stored: {error}. Try again later.")

@@ -12,6 +12,7 @@ from swarm_wire.jetstream import FIRST_STORED, SUPERSEDED
 
 _LOST_THE_RACE = (10071, 10164)
 _OUT_OF_SERVICE = (10008, 10009, 10118, 10119)
+_CAP_MET = 10077
 _NO_PLACE = 10005
 _PLAIN_WORDS = {
     10002: "the broker's storage is full; raise max_storage_mb, and run `apply`",
@@ -31,6 +32,11 @@ class JetStreamError(SwarmError):
     @property
     def lost_the_race(self) -> bool:
         return self.code in _LOST_THE_RACE
+
+    @property
+    def cap_met(self) -> bool:
+        """On a stream's messages, or on those of one subject."""
+        return self.code == _CAP_MET
 
 
 class _Failure(Payload, frozen=True):

@@ -12,7 +12,8 @@ from swarm_controller import Controller, jetstream
 from swarm_controller.connection import Access
 from swarm_wire import SwarmError, encode
 from swarm_wire.client import AgentClient
-from tests.rig import BIN, Rig, until
+from tests.programs import until
+from tests.rig import BIN, Rig
 
 NODES = ("a", "b", "c")
 MACHINES = (*NODES, "north", "south")

@@ -12,7 +12,8 @@ from swarm_host.layout import SwarmDir
 from swarm_wire import MailRefused
 from tests.faults.cluster import NODES, address
 from tests.faults.load import under_load
-from tests.rig import BIN, WORKER, Rig, until
+from tests.programs import until
+from tests.rig import BIN, WORKER, Rig
 
 pytestmark = pytest.mark.timeout(400)
 
