@@ -1,0 +1,5 @@
+"""`./run bench`: the product beside its floor and its peers. docs/performance.md has the method.
+
+Each module of `measures` sets a stage and takes figures. What it compares is in `contenders`, each
+of which runs in a process of its own.
+"""

@@ -1,0 +1,76 @@
+"""The two ends of the mail measure, which are the same whoever carries the mail between them.
+
+A body begins with its number and the time at which it was sent. `time.monotonic` is one clock for
+all the processes of a machine.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from statistics import median
+from typing import TypeAlias
+
+Send: TypeAlias = Callable[[str], Awaitable[object]]
+
+BODY_BYTES = 1024
+
+_SILENCE_SECONDS = 15
+
+
+class Sending:
+    def __init__(self, send: Send, faster: Send | None = None) -> None:
+        """`send` waits for word of the body. `faster` need not, so it cannot keep to one in
+        flight, and is used only for more."""
+        self._send = send
+        self._faster = faster or send
+
+    async def send(self, count: int, in_flight: int = 1, pause: float = 0) -> float:
+        """Returns when it began."""
+        numbers, began = iter(range(count)), time.monotonic()
+        send = self._send if in_flight == 1 else self._faster
+
+        async def lane() -> None:
+            for number in numbers:
+                await send(f"{number} {time.monotonic()} ".ljust(BODY_BYTES, "x"))
+                if pause:
+                    await asyncio.sleep(pause)
+
+        await asyncio.gather(*(lane() for _ in range(in_flight)))
+        return began
+
+
+class Receiving:
+    """Counts each number once, so that neither a lost message nor a repeated one goes unseen."""
+
+    def __init__(self) -> None:
+        self._delays: dict[str, float] = {}
+        self._expected = 0
+        self._last_at = 0.0
+        self._complete = asyncio.Event()
+
+    @property
+    def missing(self) -> int:
+        return self._expected - len(self._delays)
+
+    def take(self, body: str) -> None:
+        self._last_at = time.monotonic()
+        number, sent_at, _ = body.split(" ", 2)
+        self._delays.setdefault(number, self._last_at - float(sent_at))
+        if not self.missing:
+            self._complete.set()
+
+    async def expect(self, count: int, paced: bool) -> None:
+        """`paced` mail comes one message at a time."""
+        self._delays, self._expected = {}, count
+        self._complete.clear()
+
+    async def outcome(self) -> tuple[float, float]:
+        """When the last message came, and the median delay."""
+        while not self._complete.is_set():
+            missing = self.missing
+            try:
+                await asyncio.wait_for(self._complete.wait(), _SILENCE_SECONDS)
+            except TimeoutError:
+                if self.missing == missing:
+                    raise RuntimeError(f"{missing} of {self._expected} never arrived") from None
+        return self._last_at, median(self._delays.values())

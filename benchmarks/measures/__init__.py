@@ -1,0 +1,1 @@
+"""Each module's `measure` takes a `Plan` and returns its figures."""
