@@ -21,9 +21,14 @@ class Figure:
     """The target. It bounds the ratio, or with nothing to compare against, the figure itself."""
 
     @property
+    def ratios(self) -> list[float]:
+        """Round by round, so that a slow spell of the machine's weighs on both sides."""
+        pairs = zip(self.rounds, self.their_rounds or (), strict=False)
+        return [ours / theirs for ours, theirs in pairs if theirs]
+
+    @property
     def ratio(self) -> float | None:
-        theirs = median(self.their_rounds or [0])
-        return median(self.rounds) / theirs if theirs else None
+        return median(self.ratios) if self.ratios else None
 
     @property
     def met(self) -> bool | None:

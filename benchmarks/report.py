@@ -60,14 +60,16 @@ def _row(figure: Figure) -> tuple[str, ...]:
         f"{figure.name} ({figure.unit})",
         _spread(figure.rounds),
         figure.against or "",
-        _spread(figure.their_rounds) if figure.their_rounds else "",
-        "" if figure.ratio is None else f"{figure.ratio:.2f}",
+        _spread(figure.their_rounds or []),
+        _spread(figure.ratios),
         "".join(f"{sign} {bound:g}" for sign, bound in bounds if bound is not None),
         {True: "yes", False: "NO", None: ""}[figure.met],
     )
 
 
 def _spread(rounds: list[float]) -> str:
+    if not rounds:
+        return ""
     middle, low, high = map(_digits, (median(rounds), min(rounds), max(rounds)))
     return f"{middle} ({low}-{high})" if len(rounds) > 1 else middle
 

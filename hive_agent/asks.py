@@ -128,7 +128,7 @@ class Asks:
             await anyio.sleep(backoff(refusals, first=0.25, most=10))
 
     def _log(
-        self, event: EventType, delivery: Delivery, content: Ask | AskAnswer, **fields: object
+        self, event: EventType, delivery: Delivery, content: Ask | AskAnswer, **fields: str
     ) -> None:
         self._parts.events.add_mail(
             event, delivery.sender, self._parts.spec.name, content, **fields

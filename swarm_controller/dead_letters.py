@@ -76,8 +76,8 @@ async def replay(link: Link, roster: Roster, events: EventLog, number: int) -> s
     # The recipient remembers the old id as done with. The new one is the same on a second try.
     mail = msgspec.structs.replace(dead.mail, id=f"{dead.mail.id[:24]}-r{number}")
 
-    async def check_route(_: bool) -> None:
-        selection.known(dead.agent, (await roster.directory()).agents)
+    async def check_route(to: str, _: bool) -> None:
+        selection.known(to, (await roster.directory()).agents)
 
     await post(link, dead.sender, dead.agent, mail, check_route)
     events.add_mail(EventType.ACCEPTED, dead.sender, dead.agent, mail, code="replayed")

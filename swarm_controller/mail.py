@@ -46,7 +46,7 @@ class OperatorMail:
         message_id = agent_mail.message_id(self.secret, to, key or secrets.token_hex(12))
         mail = Mail(message_id, body, mode, 0, origin)
 
-        async def still_there(afresh: bool) -> None:
+        async def still_there(to: str, afresh: bool) -> None:
             if afresh:
                 selection.known(to, (await self.roster.directory()).agents)
 

@@ -44,8 +44,8 @@ async def measure(plan: Plan) -> list[Figure]:
 
 
 async def _measure(plan: Plan, *, fsync: bool) -> list[Figure]:
-    rounds, how = plan.size(7, quick=3), "fsync" if fsync else "no fsync"
-    count = plan.size(10_000, quick=3000) // (3 if fsync else 1)
+    rounds, how = plan.size(15, quick=3), "fsync" if fsync else "no fsync"
+    count = plan.size(6000, quick=3000) // (3 if fsync else 1)
     figures = []
     async with staged(plan, {"sender": {}, "receiver": {}}, fsync=fsync) as stage:
         await stage.controller.set_limits(max_pending=_WINDOW, max_inflight_per_pair=_WINDOW)
@@ -58,7 +58,7 @@ async def _measure(plan: Plan, *, fsync: bool) -> list[Figure]:
                 Figure(name, "per s", ours, other, theirs, at_least=_RATE_TARGETS[other])
                 for other, theirs in found.items()
             ]
-        paced = plan.size(300, quick=100)
+        paced = plan.size(200, quick=100)
         delays = {name: partial(pair.latency_ms, paced) for name, pair in pairs.items()}
         found, name = await interleaved(rounds, delays), f"send to receive, p50, {how}"
         ours = found.pop(_OURS)

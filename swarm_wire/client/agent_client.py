@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import secrets
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -82,7 +81,7 @@ class AgentClient:
             if client._control.stale and not client._control.seen:
                 raise BrokerAway(f"cannot read the limits of {name}: {client._control.stale}")
             async with in_background(
-                link.keep, client._mailbox.run, client._events.run, client._follow_limits
+                client._keep_link, client._mailbox.run, client._events.run, client._follow_limits
             ):
                 yield client
         finally:
@@ -99,7 +98,8 @@ class AgentClient:
         Sending again under the same `key` delivers once. The mail's hop is one more than that of
         the message last received.
         """
-        key = secrets.token_hex(12) if key is None else key
+        if key is None:
+            return await self._sender.send_once(to, body, guards.check_mode(mode), self._chain)
         mail = self._sender.compose(body, guards.check_mode(mode), self._chain, key)
         return await self._sender.send(to, mail)
 
@@ -109,8 +109,7 @@ class AgentClient:
             while True:
                 while not self._arrived:
                     self._link.check_key()
-                    with anyio.move_on_after(HEARTBEAT_SECONDS):
-                        self._arrived += await self._mailbox.receive()
+                    self._arrived += await self._mailbox.receive()
                 message = await self._open(self._arrived[0])
                 self._arrived.popleft()
                 if message:
@@ -157,6 +156,12 @@ class AgentClient:
 
     def _log(self, event: EventType, delivery: Delivery, **fields: str | None) -> None:
         self._events.add(event, sender=delivery.sender, to=self.name, **fields)
+
+    async def _keep_link(self) -> None:
+        try:
+            await self._link.keep()
+        finally:
+            self._mailbox.wake()  # So that a `receive` learns that the key was refused.
 
     async def _on_signal(self, _: object) -> None:
         self._signalled.set()

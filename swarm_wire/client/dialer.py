@@ -1,6 +1,5 @@
 """How one key reaches a broker: at which addresses, and whose certificate it trusts there."""
 
-import asyncio
 import base64
 import logging
 import os
@@ -13,8 +12,8 @@ from typing import Any, TypeAlias
 
 import anyio
 import nats.errors
-from nats.aio.client import Client
 
+from swarm_wire.client.connection import LOST, Connection
 from swarm_wire.client.key_file import read_seed
 from swarm_wire.errors import BrokerAway, InvalidInput, KeyRefused, SwarmError
 
@@ -24,39 +23,11 @@ Authority: TypeAlias = str | os.PathLike[str]
 """A CA's certificate: its PEM file, or itself in one line of base64."""
 
 TIMEOUT_SECONDS = 3.0
-LOST = (nats.errors.Error, OSError)
 
 _MAX_URLS = 16
 
 # nats-py starts TLS in a way that makes asyncio say this, to no purpose, as each connection ends.
 logging.getLogger("asyncio").addFilter(lambda record: "from eof_received()" not in str(record.msg))
-
-
-class Connection(Client):
-    """nats-py writes out its buffer as it closes. On a reset connection that raises, and it then
-    never reports that it has closed."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.lost = asyncio.Event()
-
-    @property
-    def clustered(self) -> bool:
-        return "cluster" in self._server_info
-
-    async def hang_up(self) -> None:
-        # nats-py trips over its own state when it closes a client that never connected.
-        with anyio.move_on_after(1, shield=True), suppress(AssertionError, AttributeError, *LOST):
-            await self.close()
-
-    async def _close(self, status: int, do_cbs: bool = True) -> None:
-        try:
-            await super()._close(status, do_cbs)
-        except OSError:
-            if self._transport:
-                self._transport.close()  # type: ignore[no-untyped-call]
-        finally:
-            self.lost.set()
 
 
 class Dialer:
@@ -102,7 +73,6 @@ class Dialer:
         client: Connection,
         url: str,
         name: str,
-        inbox: str,
         on_error: Callable[[Exception], Awaitable[None]],
         *,
         echo: bool,
@@ -120,7 +90,6 @@ class Dialer:
                     url,
                     name=name,
                     nkeys_seed_str=self.seed,
-                    inbox_prefix=inbox,
                     no_echo=not echo,
                     allow_reconnect=False,
                     max_reconnect_attempts=1,
@@ -135,6 +104,7 @@ class Dialer:
             raise _explain(url, cause) from None
         if not client._server_info.get("auth_required"):
             raise BrokerAway(f"the server at {url} asks for no key, so it is not a swarm's broker")
+        await client.take_replies()
 
     def _tls(self, url: str) -> dict[str, Any]:
         own = self._own_ca if self._own_ca and self._own_ca.exists() else None

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 import anyio
+from msgspec.structs import replace
 
 from swarm_wire import agent_events
 from swarm_wire.agent_events import Batch, Event, EventType
@@ -34,23 +35,33 @@ class EventLog:
 
     def add(self, event: EventType, **fields: Any) -> None:
         """`fields` are those of `Event`."""
-        self._lost += len(self._waiting) == _MAX_WAITING
-        for name, value in fields.items():
-            if isinstance(value, str):
-                fields[name] = _fit(value)
-        self._waiting.append(Event(self._link.now(), event, **fields))
-        self._added.set()
+        self._append(Event(self._link.now(), event, **_fit_all(fields)))
 
     def add_mail(
-        self, event: EventType, sender: str, to: str, content: Content, **fields: Any
+        self,
+        event: EventType,
+        sender: str,
+        to: str,
+        content: Content,
+        turn: str | None = None,
+        **fields: Any,
     ) -> None:
+        mode: str
         if isinstance(content, Mail):
-            about = {"mode": content.mode, "hop": content.hop, "text": content.body}
+            mode, hop, text = content.mode, content.hop, content.body
         elif isinstance(content, Ask):
-            about = {"mode": "ask", "text": content.question}
+            mode, hop, text = "ask", None, content.question
         else:
-            about = {"mode": "answer", "text": content.text}
-        self.add(event, message_id=content.id, sender=sender, to=to, **(about | fields))
+            mode, hop, text = "answer", None, content.text
+        at = self._link.now()
+        entry = Event(at, event, turn, content.id, sender, _fit(to), mode, hop, text=_fit(text))
+        self._append(replace(entry, **_fit_all(fields)) if fields else entry)
+
+    def add_refusal(
+        self, sender: str, to: str, content: Content, refusal: MailRefused, turn: str | None = None
+    ) -> None:
+        why = {"code": refusal.code, "text": refusal.advice}
+        self.add_mail(EventType.REFUSED, sender, to, content, turn, **why)
 
     @contextmanager
     def logging_refusal(
@@ -59,8 +70,7 @@ class EventLog:
         try:
             yield
         except MailRefused as refusal:
-            why = {"turn": turn, "code": refusal.code, "text": refusal.advice}
-            self.add_mail(EventType.REFUSED, sender, to, content, **why)
+            self.add_refusal(sender, to, content, refusal, turn)
             raise
 
     async def run(self) -> None:
@@ -68,24 +78,32 @@ class EventLog:
             await self._added.wait()
             await anyio.sleep(_GATHER_SECONDS)
             try:
-                await self._store_all()
+                await self._store_batch()
+                # Less than a batch gathers again, or steady mail would cost a write for each event.
+                while len(self._waiting) >= _MAX_BATCH:
+                    await self._store_batch()
             except SwarmError:
                 await anyio.sleep(1)
-            else:
+            if not (self._waiting or self._unstored):
                 self._added.clear()
 
     async def close(self) -> None:
         """Stores what is left, if the broker takes it within a moment."""
         with anyio.move_on_after(1, shield=True), suppress(SwarmError):
-            await self._store_all()
+            while self._unstored or self._waiting:
+                await self._store_batch()
 
-    async def _store_all(self) -> None:
-        while self._unstored or self._waiting:
-            # A retry sends the same batch under the same id, so nothing is logged twice.
-            self._unstored = self._unstored or (secrets.token_hex(12), self._next_batch())
-            batch_id, payload = self._unstored
-            await store(self._link, self._subject, payload, {"Nats-Msg-Id": batch_id})
-            self._unstored = None
+    def _append(self, event: Event) -> None:
+        self._lost += len(self._waiting) == _MAX_WAITING
+        self._waiting.append(event)
+        self._added.set()
+
+    async def _store_batch(self) -> None:
+        # A retry sends the same batch under the same id, so nothing is logged twice.
+        self._unstored = self._unstored or (secrets.token_hex(12), self._next_batch())
+        batch_id, payload = self._unstored
+        await store(self._link, self._subject, payload, {"Nats-Msg-Id": batch_id})
+        self._unstored = None
 
     def _next_batch(self) -> bytes:
         events = [self._waiting.popleft() for _ in range(min(len(self._waiting), _MAX_BATCH))]
@@ -105,6 +123,10 @@ async def kept_log(link: Link, agent: str) -> AsyncIterator[EventLog]:
             yield events
     finally:
         await events.close()
+
+
+def _fit_all(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: _fit(one) if isinstance(one, str) else one for name, one in fields.items()}
 
 
 def _fit(text: str) -> str:

@@ -15,12 +15,12 @@ from typing import Any, TypeAlias
 
 import anyio
 import nats.errors
-from nats.aio.client import Client
 from nats.aio.msg import Msg as Msg
 from nats.aio.subscription import Subscription
 
 from swarm_wire import agent_mail, grants
-from swarm_wire.client.dialer import LOST, TIMEOUT_SECONDS, Connection, Dialer
+from swarm_wire.client.connection import LOST, Connection, Listener
+from swarm_wire.client.dialer import TIMEOUT_SECONDS, Dialer
 from swarm_wire.client.probe import is_served, why_to_leave
 from swarm_wire.client.tenancy import Tenancy
 from swarm_wire.errors import BrokerAway, InvalidInput, KeyRefused, SwarmError
@@ -116,6 +116,13 @@ class Link:
         except LOST as error:
             raise BrokerAway(f"lost the broker ({error})") from None
 
+    async def listen(self, subject: str, listener: Listener) -> Subscription:
+        """As `subscribe`, for where each microsecond counts."""
+        try:
+            return await self._live().listen(subject, listener)
+        except LOST as error:
+            raise BrokerAway(f"lost the broker ({error})") from None
+
     async def unsubscribe(self, subscription: Subscription | None) -> None:
         if subscription:
             with suppress(*LOST):
@@ -187,7 +194,7 @@ class Link:
         timeout: float = TIMEOUT_SECONDS,
     ) -> Msg:
         try:
-            return await self._live().request(subject, payload, timeout, headers=headers)
+            return await self._live().ask(subject, payload, timeout, headers)
         except nats.errors.NoRespondersError:
             why = f"; {NO_QUORUM}" if self.clustered else ""
             raise NoResponders(f"the broker has nothing on {subject}{why}") from None
@@ -199,6 +206,7 @@ class Link:
             why = f"; {NO_QUORUM}" if self.clustered else ", or this key may not do that"
             raise BrokerAway(f"the broker did not answer{why}") from None
         except LOST as error:
+            self.check_key()
             raise BrokerAway(f"lost the broker ({error})") from None
 
     def check_key(self) -> None:
@@ -206,7 +214,7 @@ class Link:
         if self._refusal:
             raise self._refusal
 
-    def _live(self) -> Client:
+    def _live(self) -> Connection:
         self.check_key()
         if self._client is None or not self._client.is_connected:
             raise BrokerAway("the broker is away")
@@ -232,7 +240,7 @@ class Link:
             delay = min(delay * 2, 1.5)
 
     async def _connect_to(self, url: str, *, only_if_served: bool) -> bool:
-        client = Connection()
+        client = Connection(self._inbox)
 
         async def complain(error: Exception) -> None:
             _log.debug("%s: %s", self.name, error)
@@ -243,7 +251,7 @@ class Link:
 
         try:
             echo, probe = not self._tenancy, only_if_served and self._probe
-            await self._dialer.dial(client, url, self.name, self._inbox, complain, echo=echo)
+            await self._dialer.dial(client, url, self.name, complain, echo=echo)
             if probe and client.clustered and not await is_served(client, probe, seconds=1):
                 await client.hang_up()
                 return False

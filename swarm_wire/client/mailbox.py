@@ -10,13 +10,11 @@ import asyncio
 import secrets
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
+from operator import attrgetter
 from typing import TypeAlias
 
 import anyio
-from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 from swarm_wire import agent_dead, agent_mail, grants
@@ -37,37 +35,35 @@ _CLUSTER_PULL_SECONDS = 4
 """A leader cannot tell that a client of another node has gone, and fills its pulls until they
 expire. A new leader knows of no pull at all."""
 _HOLD_SECONDS = ACK_WAIT_SECONDS * 0.4
+_PULL_EXPIRED = b"NATS/1.0 408"
+_POSITION = attrgetter("position")
 
 
-@dataclass(eq=False)
 class Delivery:
-    position: tuple[int, int]
-    """Its sequence in the stream, and its time stamp in nanoseconds."""
-    subject: str
-    payload: bytes
-    ack_subject: str
+    __slots__ = ("ack_subject", "content", "key", "payload", "position", "sender", "subject")
 
-    @property
-    def sender(self) -> str:
-        return agent_mail.sender_and_kind(self.subject)[0]
+    def __init__(
+        self, position: tuple[int, int], subject: str, payload: bytes, ack_subject: str
+    ) -> None:
+        self.position = position
+        """Its sequence in the stream, and its time stamp in nanoseconds."""
+        self.subject = subject
+        self.payload = payload
+        self.ack_subject = ack_subject
+        self.sender, kind = agent_mail.sender_and_kind(subject)
+        self.content: Content | Undecodable
+        self.key: MailKey
+        """The same for every copy of a message."""
+        try:
+            self.content = agent_mail.decode_content(kind, payload)
+            self.key = self.sender, self.content.id
+        except Undecodable as error:
+            self.content = Undecodable(f"not valid mail: {error}")
+            self.key = self.sender, str(position)
 
     @property
     def stored_at(self) -> datetime:
         return datetime.fromtimestamp(self.position[1] / 1e9, UTC)
-
-    @cached_property
-    def content(self) -> Content | Undecodable:
-        kind = agent_mail.sender_and_kind(self.subject)[1]
-        try:
-            return agent_mail.decode_content(kind, self.payload)
-        except Undecodable as error:
-            return Undecodable(f"not valid mail: {error}")
-
-    @cached_property
-    def key(self) -> MailKey:
-        """The same for every copy of a message."""
-        content = self.content
-        return self.sender, str(self.position) if isinstance(content, Undecodable) else content.id
 
 
 class _Delivered(Payload, frozen=True):
@@ -121,15 +117,14 @@ class Mailbox:
     async def receive(self) -> list[Delivery]:
         """Waits for mail. Until it is acked, no copy of a message is handed over a second time.
 
-        It also returns on settling, with none.
+        It may also return with none: on settling, and after `wake`.
         """
-        while True:
-            await self._ready.wait()
-            self._ready.clear()
-            if self.settled:
-                break
+        await self._ready.wait()
+        self._ready.clear()
+        if not self.settled:
+            return []
         new, self._new, first_copies = self._new, [], []
-        for delivery in sorted(filter(self._holds, new), key=lambda one: one.position):
+        for delivery in sorted(filter(self._holds, new), key=_POSITION):
             twin = self._handed_over.setdefault(delivery.key, delivery)
             if twin is delivery:
                 first_copies.append(delivery)
@@ -139,6 +134,9 @@ class Mailbox:
                 twin.position, twin.ack_subject = delivery.position, delivery.ack_subject
                 self._held[twin.position] = twin
         return first_copies
+
+    def wake(self) -> None:
+        self._ready.set()
 
     async def ack(self, delivery: Delivery) -> None:
         """If this process dies before the broker has the ack, the mail comes again."""
@@ -243,7 +241,7 @@ class Mailbox:
             # A new subject for each connection. On an old one the broker would see a listener, and
             # go on filling the pulls of the last connection, which lead nowhere.
             inbox = f"{grants.inbox_prefix(self._agent)}.{secrets.token_hex(8)}"
-            self._deliveries = await self._link.subscribe(inbox, self._on_delivery)
+            self._deliveries = await self._link.listen(inbox, self._on_delivery)
         request = encode({"batch": batch, "expires": int(self._pull_lasts * 10**9)})
         subject = agent_mail.next_subject(self._agent)
         await self._link.publish(subject, request, reply=self._deliveries.subject)
@@ -252,12 +250,14 @@ class Mailbox:
         for _, delivery in sorted(self._held.items()):
             await self._link.publish(delivery.ack_subject, word)
 
-    async def _on_delivery(self, message: Msg) -> None:
-        if not message.reply:  # Only a status has no ack subject; a sender can forge its headers.
-            if (message.headers or {}).get("Status") != "408":
+    async def _on_delivery(
+        self, subject: str, ack: str, data: bytes, headers: bytes | None
+    ) -> None:
+        if not ack:  # Only a status has no ack subject; a sender can forge its headers.
+            if not (headers or b"").startswith(_PULL_EXPIRED):
                 self._pulled_at = 0.0
             return
-        seq, number, stamp = map(int, message.reply.split(".")[-4:-1])
+        seq, number, stamp = map(int, ack.rsplit(".", 4)[1:4])
         if number > self._last_number + 1 and self._seen_while_unsettled is None:
             self._unsettle()
         self._last_number = max(self._last_number, number)
@@ -266,11 +266,11 @@ class Mailbox:
             self._seen_while_unsettled.add(position)
         if position in self._acked:
             with suppress(BrokerAway):
-                await self._link.publish(message.reply)
+                await self._link.publish(ack)
         elif known := self._held.get(position):
-            known.ack_subject = message.reply
+            known.ack_subject = ack
         else:
-            self._held[position] = Delivery(position, message.subject, message.data, message.reply)
+            self._held[position] = Delivery(position, subject, data, ack)
             self._new.append(self._held[position])
             self._ready.set()
         self._delivered_since_pull += 1

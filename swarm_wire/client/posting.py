@@ -26,11 +26,11 @@ async def post(
     sender: str,
     to: str,
     content: Content,
-    check_route: Callable[[bool], Awaitable[None]],
+    check_route: Callable[[str, bool], Awaitable[None]],
 ) -> bool:
     """Returns whether the broker already had it. Raises `MailRefused`.
 
-    `check_route` is called before each try, and told whether to read the directory afresh: a
+    `check_route` is called before each try with `to`, and whether to read the directory afresh: a
     removed recipient and a cut link look, from here, just like a broker that is away.
     """
     payload = encode(content)
@@ -40,7 +40,7 @@ async def post(
     give_up, delay, retrying = time.monotonic() + PATIENCE_SECONDS, 0.02, False
     while True:
         try:
-            await check_route(retrying)
+            await check_route(to, retrying)
             subject = agent_mail.subject_for(to, sender, content)
             return (await store(link, subject, payload, {"Nats-Msg-Id": content.id})).duplicate
         except KeyRefused as error:

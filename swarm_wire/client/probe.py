@@ -6,7 +6,8 @@ from contextlib import suppress
 
 import anyio
 
-from swarm_wire.client.dialer import LOST, TIMEOUT_SECONDS, Connection
+from swarm_wire.client.connection import LOST, Connection
+from swarm_wire.client.dialer import TIMEOUT_SECONDS
 from swarm_wire.client.tenancy import Tenancy
 from swarm_wire.codec import Payload, decode
 from swarm_wire.errors import Undecodable
@@ -49,7 +50,7 @@ class _Info(Payload, frozen=True):
 async def is_served(client: Connection, subject: str, seconds: float) -> bool:
     """`subject` asks for a stream's or a consumer's info."""
     with suppress(*LOST, Undecodable):
-        info = decode((await client.request(subject, b"", seconds)).data, _Info)
+        info = decode((await client.ask(subject, b"", seconds)).data, _Info)
         return info.cluster.has_quorum or info.error.code == _NOT_MADE_YET
     return False
 

@@ -1,5 +1,6 @@
 """An agent's way of sending: the guards, then the ledger, then the broker."""
 
+import secrets
 from dataclasses import dataclass, field, replace
 
 from swarm_wire import agent_mail, guards
@@ -46,22 +47,31 @@ class Sender:
         with self.events.logging_refusal(self.name, to, mail, turn):
             return await self._send(to, mail, turn)
 
+    async def send_once(self, to: str, body: str, mode: Mode, chain: Chain) -> Receipt:
+        """For mail with no key. Nobody can send it again, so the ledger need not know of it."""
+        mail = Mail(secrets.token_hex(12), body, mode, chain.hop + 1, chain.origin)
+        try:
+            self._check_open()
+            guards.check_mail(mail, self.control.value)
+            duplicate = await self._post(to, mail, None)
+        except MailRefused as refusal:
+            self.events.add_refusal(self.name, to, mail, refusal)
+            raise
+        return Receipt(mail.id, mode, await self.roster.recipient_state(to), duplicate)
+
     async def post(self, to: str, content: Content, turn: str | None = None) -> None:
         """For an ask or an answer, which meet no guard of ours but the route."""
         with self.events.logging_refusal(self.name, to, content, turn):
             await self._post(to, content, turn)
 
     async def _post(self, to: str, content: Content, turn: str | None) -> bool:
-        duplicate = await post(
-            self.link, self.name, to, content, lambda afresh: self._check_route(to, afresh)
-        )
+        duplicate = await post(self.link, self.name, to, content, self._check_route)
         if not duplicate:
             self.events.add_mail(EventType.ACCEPTED, self.name, to, content, turn=turn)
         return duplicate
 
     async def _send(self, to: str, mail: Mail, turn: str | None) -> Receipt:
-        if self.closed:
-            raise MailRefused(MailCode.ENGINE_SHUTDOWN, "This agent is stopping. Send nothing.")
+        self._check_open()
         earlier = earlier_try(self.ledger, to, mail)
         if earlier and earlier.accepted:
             duplicate = True
@@ -78,6 +88,10 @@ class Sender:
                 raise
             self.ledger.record(mail.id, replace(sent, accepted=True))
         return Receipt(mail.id, mail.mode, await self.roster.recipient_state(to), duplicate)
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise MailRefused(MailCode.ENGINE_SHUTDOWN, "This agent is stopping. Send nothing.")
 
     async def _check_route(self, to: str, afresh: bool) -> None:
         directory = self.roster.last_directory

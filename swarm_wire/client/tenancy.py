@@ -10,11 +10,10 @@ import time
 from contextlib import suppress
 
 import nats.errors
-from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from swarm_wire import grants
-from swarm_wire.client.dialer import LOST
+from swarm_wire.client.connection import LOST, Connection
 from swarm_wire.errors import KeyRefused
 
 _ANSWER_SECONDS = 1
@@ -27,21 +26,21 @@ class Tenancy:
         self._subject = grants.instance_subject(agent)
         self._served_since = 0.0
 
-    async def claim(self, client: Client, url: str) -> None:
+    async def claim(self, client: Connection, url: str) -> None:
         """Raises `KeyRefused`. One who listens and does not answer may only be slow."""
         self.start_over()
         await client.subscribe(self._subject, cb=self._answer)
         try:
             with suppress(TimeoutError):
-                await client.request(self._subject, b"", _ANSWER_SECONDS)
+                await client.ask(self._subject, b"", _ANSWER_SECONDS)
         except nats.errors.NoRespondersError:
             return
         raise KeyRefused(f"this agent is already connected to {url}; stop the other instance")
 
-    async def must_yield(self, client: Client) -> bool:
+    async def must_yield(self, client: Connection) -> bool:
         """Two may have started on the two sides of a cut. The one that was served longer stays."""
         with suppress(*LOST, ValueError):
-            theirs = await client.request(self._subject, b"", _ANSWER_SECONDS)
+            theirs = await client.ask(self._subject, b"", _ANSWER_SECONDS)
             return float(theirs.data) > self._seconds_served()
         return False
 

@@ -1,0 +1,110 @@
+"""nats-py's client, with a shorter way in for replies and mail, and a close that always reports.
+
+nats-py hands each message through a queue and a task, and gives each request a random subject, two
+futures and a timer. That was half of what a message cost. This overrides private methods, so the
+library is held to the minor version that the tests run on.
+"""
+
+import asyncio
+import itertools
+import logging
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeAlias
+
+import anyio
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+
+_log = logging.getLogger(__name__)
+
+LOST = (nats.errors.Error, OSError)
+
+Listener: TypeAlias = Callable[[str, str, bytes, bytes | None], Awaitable[None]]
+"""Gets a subject, a reply subject, a payload and unparsed headers. Nothing more is read until it
+returns, so it may publish but must make no request."""
+
+
+class Connection(Client):
+    def __init__(self, inbox: str) -> None:
+        super().__init__()
+        self.lost = asyncio.Event()
+        self._listeners: dict[int, Listener] = {}
+        self._replies_to = f"{inbox}.{secrets.token_hex(6)}"
+        self._numbers = itertools.count()
+        self._unanswered: dict[str, asyncio.Future[Msg]] = {}
+
+    @property
+    def clustered(self) -> bool:
+        return "cluster" in self._server_info
+
+    async def listen(self, subject: str, listener: Listener) -> Subscription:
+        subscription = await self.subscribe(subject)
+        self._listeners[subscription._id] = listener
+        return subscription
+
+    async def take_replies(self) -> None:
+        """Comes before any `ask`."""
+        await self.listen(f"{self._replies_to}.*", self._on_reply)
+
+    async def ask(
+        self, subject: str, payload: bytes, seconds: float, headers: dict[str, str] | None = None
+    ) -> Msg:
+        """Raises as `request` does, and at once if the connection is lost."""
+        loop, reply_to = asyncio.get_running_loop(), f"{self._replies_to}.{next(self._numbers)}"
+        reply: asyncio.Future[Msg] = loop.create_future()
+        self._unanswered[reply_to] = reply
+        timer = loop.call_later(seconds, _fail, reply, nats.errors.TimeoutError)
+        try:
+            await self.publish(subject, payload, reply_to, headers)
+            return await reply
+        finally:
+            timer.cancel()
+            reply.cancel()  # If the publish failed, nobody will look at it.
+            del self._unanswered[reply_to]
+
+    async def hang_up(self) -> None:
+        # nats-py trips over its own state when it closes a client that never connected.
+        with anyio.move_on_after(1, shield=True), suppress(AssertionError, AttributeError, *LOST):
+            await self.close()
+
+    async def _on_reply(self, subject: str, _: str, data: bytes, raw: bytes | None) -> None:
+        reply = self._unanswered.get(subject)
+        if reply is None or reply.done():
+            return
+        headers = await self._process_headers(raw) if raw else None
+        if headers and headers.get("Status") == "503":
+            reply.set_exception(nats.errors.NoRespondersError())
+        else:
+            reply.set_result(Msg(self, subject, "", data, headers))
+
+    async def _process_msg(
+        self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes
+    ) -> None:
+        if sid not in self._listeners or sid not in self._subs:
+            return await super()._process_msg(sid, subject, reply, data, headers)
+        try:
+            return await self._listeners[sid](subject.decode(), reply.decode(), data, headers)
+        except Exception as error:  # It would end all reading, and leave the connection open.
+            _log.debug("dropped a message on %r: %r", subject, error)
+
+    async def _close(self, status: int, do_cbs: bool = True) -> None:
+        """nats-py writes out its buffer as it closes. On a reset connection that raises, and it
+        then never reports that it has closed."""
+        try:
+            await super()._close(status, do_cbs)
+        except OSError:
+            if self._transport:
+                self._transport.close()  # type: ignore[no-untyped-call]
+        finally:
+            self.lost.set()
+            for reply in self._unanswered.values():
+                _fail(reply, nats.errors.ConnectionClosedError)
+
+
+def _fail(reply: asyncio.Future[Msg], error: type[Exception]) -> None:
+    if not reply.done():
+        reply.set_exception(error())
