@@ -7,6 +7,7 @@ reaches other agents. So a busy agent answers, no ask leads to another, and none
 import asyncio
 import itertools
 import secrets
+from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
@@ -128,7 +129,7 @@ class Asks:
             await anyio.sleep(backoff(refusals, first=0.25, most=10))
 
     def _log(
-        self, event: EventType, delivery: Delivery, content: Ask | AskAnswer, **fields: str
+        self, event: EventType, delivery: Delivery, content: Ask | AskAnswer, **fields: Any
     ) -> None:
         self._parts.events.add_mail(
             event, delivery.sender, self._parts.spec.name, content, **fields

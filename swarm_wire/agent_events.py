@@ -48,7 +48,7 @@ class EventType(StrEnum):
     EVENTS_LOST = "events_lost"
 
 
-class Event(Payload, frozen=True):
+class Event(Payload, frozen=True, gc=False):
     at: datetime
     event: str
     """An `EventType`, or a value from a newer agent."""

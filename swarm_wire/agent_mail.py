@@ -69,7 +69,7 @@ class Origin(StrEnum):
     GUEST = "guest"
 
 
-class Mail(Payload, frozen=True):
+class Mail(Payload, frozen=True, gc=False):
     """The payload of the kinds `mail` and `note`."""
 
     id: MessageId
@@ -141,8 +141,8 @@ def subject_for(to: str, sender: str, content: Content) -> str:
 
 
 def sender_and_kind(mail_subject: str) -> tuple[str, str]:
-    _, _, sender, kind, *_ = [*mail_subject.split("."), "", "", ""]
-    return sender, kind
+    tokens = f"{mail_subject}...".split(".", 4)
+    return tokens[2], tokens[3]
 
 
 def next_subject(agent: str) -> str:

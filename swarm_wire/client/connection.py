@@ -8,6 +8,7 @@ library is held to the minor version that the tests run on.
 import asyncio
 import itertools
 import logging
+import math
 import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -35,7 +36,10 @@ class Connection(Client):
         self._listeners: dict[int, Listener] = {}
         self._replies_to = f"{inbox}.{secrets.token_hex(6)}"
         self._numbers = itertools.count()
-        self._unanswered: dict[str, asyncio.Future[Msg]] = {}
+        self._unanswered: dict[str, tuple[asyncio.Future[Msg], float]] = {}
+        self._loop = asyncio.get_running_loop()
+        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm_at = math.inf
 
     @property
     def clustered(self) -> bool:
@@ -54,15 +58,16 @@ class Connection(Client):
         self, subject: str, payload: bytes, seconds: float, headers: dict[str, str] | None = None
     ) -> Msg:
         """Raises as `request` does, and at once if the connection is lost."""
-        loop, reply_to = asyncio.get_running_loop(), f"{self._replies_to}.{next(self._numbers)}"
+        loop, reply_to = self._loop, f"{self._replies_to}.{next(self._numbers)}"
         reply: asyncio.Future[Msg] = loop.create_future()
-        self._unanswered[reply_to] = reply
-        timer = loop.call_later(seconds, _fail, reply, nats.errors.TimeoutError)
+        deadline = loop.time() + seconds
+        self._unanswered[reply_to] = reply, deadline
+        if deadline < self._alarm_at:
+            self._set_alarm(deadline)
         try:
             await self.publish(subject, payload, reply_to, headers)
             return await reply
         finally:
-            timer.cancel()
             reply.cancel()  # If the publish failed, nobody will look at it.
             del self._unanswered[reply_to]
 
@@ -71,8 +76,23 @@ class Connection(Client):
         with anyio.move_on_after(1, shield=True), suppress(AssertionError, AttributeError, *LOST):
             await self.close()
 
+    def _set_alarm(self, at: float) -> None:
+        """One timer serves all requests, nearly all of which are answered long before it is due."""
+        if self._alarm:
+            self._alarm.cancel()
+        self._alarm = self._loop.call_at(at, self._time_out) if at < math.inf else None
+        self._alarm_at = at
+
+    def _time_out(self) -> None:
+        now = self._loop.time()
+        for reply, deadline in self._unanswered.values():
+            if deadline <= now:
+                _fail(reply, nats.errors.TimeoutError)
+        coming = (deadline for _, deadline in self._unanswered.values() if deadline > now)
+        self._set_alarm(min(coming, default=math.inf))
+
     async def _on_reply(self, subject: str, _: str, data: bytes, raw: bytes | None) -> None:
-        reply = self._unanswered.get(subject)
+        reply, _deadline = self._unanswered.get(subject, (None, 0))
         if reply is None or reply.done():
             return
         headers = await self._process_headers(raw) if raw else None
@@ -101,7 +121,7 @@ class Connection(Client):
                 self._transport.close()  # type: ignore[no-untyped-call]
         finally:
             self.lost.set()
-            for reply in self._unanswered.values():
+            for reply, _ in self._unanswered.values():
                 _fail(reply, nats.errors.ConnectionClosedError)
 
 
