@@ -14,20 +14,21 @@ Send: TypeAlias = Callable[[str], Awaitable[object]]
 
 BODY_BYTES = 1024
 
+_MANY = 64
 _SILENCE_SECONDS = 15
 
 
 class Sending:
     def __init__(self, send: Send, faster: Send | None = None) -> None:
-        """`send` waits for word of the body. `faster` need not, so it cannot keep to one in
-        flight, and is used only for more."""
+        """`send` waits for word of the body. `faster` need not, so it cannot keep to a few in
+        flight, and is used only for many."""
         self._send = send
         self._faster = faster or send
 
     async def send(self, count: int, in_flight: int = 1, pause: float = 0) -> float:
         """Returns when it began."""
         numbers, began = iter(range(count)), time.monotonic()
-        send = self._send if in_flight == 1 else self._faster
+        send = self._faster if in_flight >= _MANY else self._send
 
         async def lane() -> None:
             for number in numbers:

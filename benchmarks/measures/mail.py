@@ -1,38 +1,46 @@
 """1 KiB from one process to another: how many a second, and how soon. The receiver counts."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from benchmarks.figures import Figure, interleaved
 from benchmarks.stage import Plan, Stage, staged
 from benchmarks.worker import Worker
 from swarm_controller.address import Address
+from swarm_wire.agent_events import EventType
+from swarm_wire.errors import SwarmError
 
 _OURS, _FLOOR = "Hive Swarm", "bare nats-py"
 _RATE_TARGETS = {_FLOOR: 0.8, "Synadia": 1.25, "AutoGen": 2.5}
 _LATENCY_TARGETS = {_FLOOR: 1.3}
-_IN_FLIGHT = 32
+_IN_FLIGHT = (1, 8, 64)
+_ROUND_SECONDS = 0.5
+_PACED_A_ROUND = 40
 _PACE_SECONDS = 0.002
 _WINDOW = 1_000_000
 """Both caps are on, and too wide to refuse anything."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Pair:
     receiver: Worker
     sender: Worker
+    _last_rates: dict[int, float] = field(default_factory=dict)
 
-    async def rate(self, count: int, in_flight: int) -> float:
+    async def rate(self, in_flight: int) -> float:
+        """Rounds are equally long, and so of different sizes."""
+        count = int(self._last_rates.get(in_flight, 1000) * _ROUND_SECONDS) + in_flight
         seconds, _ = await self._carry(count, in_flight, pause=0)
+        self._last_rates[in_flight] = count / seconds
         return count / seconds
 
-    async def latency_ms(self, count: int) -> float:
-        _, delay = await self._carry(count, 1, _PACE_SECONDS)
+    async def latency_ms(self) -> float:
+        _, delay = await self._carry(_PACED_A_ROUND, 1, _PACE_SECONDS)
         return delay * 1000
 
     async def _carry(self, count: int, in_flight: int, pause: float) -> tuple[float, float]:
-        await asyncio.sleep(0.25)  # The last round's acks and history are not this one's work.
+        await asyncio.sleep(0.1)  # The last round's acks and history are not this one's work.
         await self.receiver.call("expect", count=count, paced=pause > 0)
         began = await self.sender.call("send", count=count, in_flight=in_flight, pause=pause)
         ended, delay = await self.receiver.call("outcome")
@@ -44,28 +52,35 @@ async def measure(plan: Plan) -> list[Figure]:
 
 
 async def _measure(plan: Plan, *, fsync: bool) -> list[Figure]:
-    rounds, how = plan.size(15, quick=3), "fsync" if fsync else "no fsync"
-    count = plan.size(6000, quick=3000) // (3 if fsync else 1)
+    rounds, how = plan.size(21, quick=3), "fsync" if fsync else "no fsync"
     figures = []
     async with staged(plan, {"sender": {}, "receiver": {}}, fsync=fsync) as stage:
         await stage.controller.set_limits(max_pending=_WINDOW, max_inflight_per_pair=_WINDOW)
         pairs = await _pairs(stage, with_peers=not fsync)
-        for in_flight, share in ((_IN_FLIGHT, 1), (1, 3)):
-            rates = {n: partial(pair.rate, count // share, in_flight) for n, pair in pairs.items()}
+        for in_flight in _IN_FLIGHT:
+            rates = {name: partial(pair.rate, in_flight) for name, pair in pairs.items()}
             found, name = await interleaved(rounds, rates), f"mail, {in_flight} in flight, {how}"
             ours = found.pop(_OURS)
             figures += [
                 Figure(name, "per s", ours, other, theirs, at_least=_RATE_TARGETS[other])
                 for other, theirs in found.items()
             ]
-        paced = plan.size(200, quick=100)
-        delays = {name: partial(pair.latency_ms, paced) for name, pair in pairs.items()}
-        found, name = await interleaved(rounds, delays), f"send to receive, p50, {how}"
+        delays = {name: pair.latency_ms for name, pair in pairs.items()}
+        found, name = await interleaved(2 * rounds, delays), f"send to receive, p50, {how}"
         ours = found.pop(_OURS)
-        return figures + [
+        figures += [
             Figure(name, "ms", ours, other, theirs, at_most=_LATENCY_TARGETS.get(other))
             for other, theirs in found.items()
         ]
+        await _check_history(stage)
+    return figures
+
+
+async def _check_history(stage: Stage) -> None:
+    """A client that fell behind would drop events, and be the faster for it."""
+    async for entry in stage.controller.logs():
+        if entry.event.event == EventType.EVENTS_LOST:
+            raise SwarmError(f"{entry.agent}: {entry.event.text}")
 
 
 async def _pairs(stage: Stage, *, with_peers: bool) -> dict[str, _Pair]:

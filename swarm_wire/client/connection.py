@@ -1,14 +1,15 @@
-"""nats-py's client, with a shorter way in for replies and mail, and a close that always reports.
+"""nats-py's client, with shorter ways in and out, and a close that always reports.
 
-nats-py hands each message through a queue and a task, and gives each request a random subject, two
-futures and a timer. That was half of what a message cost. This overrides private methods, so the
-library is held to the minor version that the tests run on.
+nats-py hands each message through a queue and a task in either direction, and gives each request a
+random subject, two futures and a timer. Going around those pays for the guards and the history. It
+takes private parts of the library, which is therefore held to the minor version that is tested.
 """
 
 import asyncio
 import itertools
 import logging
 import math
+import re
 import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -23,6 +24,10 @@ from nats.aio.subscription import Subscription
 _log = logging.getLogger(__name__)
 
 LOST = (nats.errors.Error, OSError)
+
+_SMALL_BYTES = 2**16
+_is_one_word = re.compile("[!-~]+").fullmatch
+"""No blank or line break, with which a subject or a header could say something else."""
 
 Listener: TypeAlias = Callable[[str, str, bytes, bytes | None], Awaitable[None]]
 """Gets a subject, a reply subject, a payload and unparsed headers. Nothing more is read until it
@@ -40,6 +45,7 @@ class Connection(Client):
         self._loop = asyncio.get_running_loop()
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_at = math.inf
+        self._will_write = False
 
     @property
     def clustered(self) -> bool:
@@ -54,6 +60,26 @@ class Connection(Client):
         """Comes before any `ask`."""
         await self.listen(f"{self._replies_to}.*", self._on_reply)
 
+    async def send(
+        self, subject: str, payload: bytes, reply: str = "", headers: dict[str, str] | None = None
+    ) -> None:
+        """As `publish`, which is left to refuse what is wrong and to wait for a slow socket."""
+        words = "".join(
+            (subject, reply, *headers, *headers.values()) if headers else (subject, reply)
+        )
+        if len(payload) > _SMALL_BYTES or not _is_one_word(words) or self._has_backlog():
+            return await self.publish(subject, payload, reply, headers)
+        if headers:
+            lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+            block = f"NATS/1.0\r\n{lines}\r\n"
+            head = f"HPUB {subject} {reply} {len(block)} {len(block) + len(payload)}\r\n{block}"
+        else:
+            head = f"PUB {subject} {reply} {len(payload)}\r\n"
+        if not self._will_write:
+            self._will_write = True
+            self._loop.call_soon(self._write)
+        return await self._send_command(b"".join((head.encode(), payload, b"\r\n")))
+
     async def ask(
         self, subject: str, payload: bytes, seconds: float, headers: dict[str, str] | None = None
     ) -> Msg:
@@ -65,7 +91,7 @@ class Connection(Client):
         if deadline < self._alarm_at:
             self._set_alarm(deadline)
         try:
-            await self.publish(subject, payload, reply_to, headers)
+            await self.send(subject, payload, reply_to, headers)
             return await reply
         finally:
             reply.cancel()  # If the publish failed, nobody will look at it.
@@ -75,6 +101,17 @@ class Connection(Client):
         # nats-py trips over its own state when it closes a client that never connected.
         with anyio.move_on_after(1, shield=True), suppress(AssertionError, AttributeError, *LOST):
             await self.close()
+
+    def _has_backlog(self) -> bool:
+        stream = self._transport._io_writer  # type: ignore[union-attr]
+        return not self.is_connected or stream.transport.get_write_buffer_size() > 0
+
+    def _write(self) -> None:
+        """All that was sent in one pass of the event loop goes out in one system call."""
+        self._will_write = False
+        if self._transport and self.is_connected and self._pending:
+            self._transport.writelines(self._pending)
+            self._pending, self._pending_data_size = [], 0
 
     def _set_alarm(self, at: float) -> None:
         """One timer serves all requests, nearly all of which are answered long before it is due."""

@@ -181,7 +181,7 @@ class Link:
 
     async def publish(self, subject: str, payload: bytes = b"", *, reply: str = "") -> None:
         try:
-            await self._live().publish(subject, payload, reply=reply)
+            await self._live().send(subject, payload, reply)
         except LOST as error:
             raise BrokerAway(f"lost the broker ({error})") from None
 
