@@ -95,7 +95,7 @@ async def _pairs(stage: Stage, *, with_peers: bool) -> dict[str, _Pair]:
         await stage.worker(f"hive_swarm.{end}", url=url, key_file=key(end))
         for end in ("receiver", "sender")
     ]
-    pairs = {_OURS: _Pair(*ours), _FLOOR: await pair("floor", **stage.as_controller())}
+    pairs = {_OURS: _Pair(ours[0], ours[1]), _FLOOR: await pair("floor", **stage.as_controller())}
     if with_peers:
         pairs["Synadia"] = await pair("synadia", **stage.as_controller())
         address = Address("127.0.0.1", 0).free("")
