@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from hive_agent.tools import Tool
-from swarm_host.config import load_config, validate
+from swarm_host.config import load_config
 from swarm_host.config_schema import RunConfig
 from swarm_host.layout import SwarmDir
+from swarm_host.tables import validate
 from swarm_wire.client.dialer import Authority, Dialer
 from swarm_wire.errors import InvalidInput, SwarmError, UnknownAgent
 from swarm_wire.names import suggest, typed_name
@@ -111,9 +112,7 @@ def specs(typed_names: list[str], flags: Flags) -> list[Spec]:
         from_keygen = flags.url and swarm.agent_key(name).exists()
         if name not in tables and not (own_key or from_keygen):
             raise UnknownAgent(f"{swarm.config} has no agent {name!r}; {suggest(name, tables)}")
-        table = (
-            tables[name].model_dump(include=set(RunConfig.model_fields)) if name in tables else {}
-        )
+        table = tables[name].run_keys() if name in tables else {}
         if harness := str(flags.overrides.get("harness") or "").strip().lower():
             # The table's keys for another harness are no mistake, and do not apply.
             table |= {} if harness == "command" else {"command": [], "reply": False}

@@ -53,7 +53,7 @@ __all__ = [
 ]
 
 
-# These need pydantic and tomlkit, which a program that only sets a model can do without.
+# These need tomlkit and much else, which a program that only sets a model can do without.
 _ON_DEMAND = {
     **dict.fromkeys(("Enrolment", "Membership", "UnreadMail"), "membership"),
     "Backup": "backups.saving",

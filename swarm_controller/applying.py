@@ -67,4 +67,4 @@ async def install_accounts(access: Access, config: SwarmConfig) -> list[str]:
 
 
 def _fixed(broker: BrokerConfig) -> object:
-    return broker.model_dump(exclude=_NEEDING_NO_RESTART)
+    return {key: one for key, one in broker.given().items() if key not in _NEEDING_NO_RESTART}

@@ -10,7 +10,6 @@ from anyio.abc import TaskGroup
 
 from swarm_controller.supervisor import Child, Grace
 from swarm_host.config import load_config
-from swarm_host.config_schema import RunConfig
 from swarm_host.layout import SwarmDir
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.errors import SwarmError
@@ -60,7 +59,7 @@ class LocalAgents:
         agents = load_config(self._swarm.applied_config).agents
         wanted = {
             name: (
-                agent.model_dump(include=set(RunConfig.model_fields)),
+                agent.run_keys(),
                 self._swarm.agent_key(name).read_bytes(),
             )
             for name, agent in agents.items()

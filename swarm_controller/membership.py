@@ -23,11 +23,12 @@ from swarm_controller.config_edit import (
 from swarm_controller.connection import Access
 from swarm_controller.keyring import make_key, public_keys
 from swarm_controller.provisioning import Applied
-from swarm_host.config import config_text, parse_config, validate
+from swarm_host.config import config_text, parse_config
 from swarm_host.config_schema import AgentConfig, ObserverConfig, SwarmConfig
 from swarm_host.files import write_text
 from swarm_host.layout import expand_home
 from swarm_host.locks import Locked, locked
+from swarm_host.tables import validate
 from swarm_wire import agent_mail
 from swarm_wire.client.dialer import Authority
 from swarm_wire.errors import BrokerAway, InvalidInput, SwarmError
@@ -104,12 +105,11 @@ class Membership:
         agent = validate(AgentConfig, given)
         if agent.local and agent.workdir and self._swarm.resolve(agent.workdir).is_file():
             raise InvalidInput(f"workdir: {agent.workdir} is a file; give a folder")
-        fields = agent.model_dump(mode="json", exclude_defaults=True)
-        return await self._add("agents", name, fields, self._swarm.agent_key(name))
+        return await self._add("agents", name, agent.given(), self._swarm.agent_key(name))
 
     async def add_observer(self, name: str, *, public_key: str | None = None) -> Enrolment:
         name = typed_name(name, "observer")
-        fields = validate(ObserverConfig, {"public_key": public_key}).model_dump(exclude_none=True)
+        fields = validate(ObserverConfig, {"public_key": public_key}).given()
         return await self._add("observers", name, fields, self._swarm.observer_key(name))
 
     async def remove_agent(self, name: str, *, drop_mail: bool = False) -> Applied:

@@ -3,17 +3,12 @@
 import re
 import shlex
 from functools import partial
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    model_validator,
-)
+import msgspec
 
 from swarm_host.listener_schema import BrokerConfig, DashboardConfig
-from swarm_host.schema_parts import PathText, Table, matching, word
+from swarm_host.tables import First, PathText, Table, at_most, between, matching, word
 from swarm_wire.agent_inference import Effort, typed_effort, typed_model
 from swarm_wire.keys import check_public_key
 from swarm_wire.names import check_name, typed_name
@@ -51,34 +46,32 @@ def _words(value: Any) -> Any:
     return shlex.split(value) if isinstance(value, str) else value
 
 
-Text = Annotated[str, AfterValidator(_no_nul)]
-Model = Annotated[str, AfterValidator(typed_model)]
-Dollars = Annotated[float, Field(ge=0, le=1e6)]
-PublicKey = Annotated[str, AfterValidator(check_public_key)]
+Text = Annotated[str, _no_nul]
+Model = Annotated[str, typed_model]
+Dollars = Annotated[float, between(0, 10**6)]
+PublicKey = Annotated[str, check_public_key]
 Variable = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")]
 Tool = Annotated[
     str,
     matching(r"[A-Za-z][\w-]*(\(.+\))?", "a tool, like Bash, or a rule, like Bash(git *)"),
-    AfterValidator(_tool),
+    _tool,
 ]
-McpName = Annotated[str, matching(r"[\w-]{1,64}", "a server's name"), AfterValidator(_mcp_name)]
+McpName = Annotated[str, matching(r"[\w-]{1,64}", "a server's name"), _mcp_name]
 
 
-class McpServer(Table):
+class McpServer(Table, frozen=True):
     command: Text | None = None
     args: list[Text] = []
     env: dict[Variable, Text] = {}
     url: Text | None = None
     headers: dict[str, Text] = {}
 
-    @model_validator(mode="after")
-    def _one_transport(self) -> Self:
+    def __post_init__(self) -> None:
         if bool(self.command) == bool(self.url):
             raise ValueError("give either command or url")
-        return self
 
 
-class Price(Table):
+class Price(Table, frozen=True):
     """US dollars for a million tokens."""
 
     input: Dollars
@@ -87,35 +80,35 @@ class Price(Table):
     cache_write: Dollars | None = None
 
 
-class ApiConfig(Table):
+class ApiConfig(Table, frozen=True):
     models: dict[Model, Annotated[str, matching(r"[^\x00-\x1f]{1,256}", "a model's id")]] = {}
     prices: dict[str, Price] = {}
-    max_tokens: Annotated[int, Field(ge=1, le=1_000_000)] = 16_000
-    max_iterations: Annotated[int, Field(ge=1, le=10_000)] = 50
-    history_bytes: Annotated[int, Field(ge=1000, le=16 * 2**20)] = 400_000
-    idle_seconds: Annotated[float, Field(ge=0.1, le=366 * 24 * 3600)] | None = None
-    observe: Annotated[str, Field(max_length=30_000), AfterValidator(_no_nul)] = ""
+    max_tokens: Annotated[int, between(1, 1_000_000)] = 16_000
+    max_iterations: Annotated[int, between(1, 10_000)] = 50
+    history_bytes: Annotated[int, between(1000, 16 * 2**20)] = 400_000
+    idle_seconds: Annotated[float, between(0.1, 366 * 24 * 3600)] | None = None
+    observe: Annotated[str, at_most(30_000), _no_nul] = ""
     exec: bool = False
-    exec_prefix: Annotated[list[Text], BeforeValidator(_words)] = []
-    exec_seconds: Annotated[float, Field(gt=0, le=24 * 3600)] = 60
-    exec_output_bytes: Annotated[int, Field(ge=100, le=2**20)] = 16_384
+    exec_prefix: Annotated[list[Text], First(_words)] = []
+    exec_seconds: Annotated[float, between(0.001, 24 * 3600)] = 60
+    exec_output_bytes: Annotated[int, between(100, 2**20)] = 16_384
 
 
-class RunConfig(Table):
+class RunConfig(Table, frozen=True):
     """How an agent runs. Under `up`, a change to any of this restarts it."""
 
-    harness: Annotated[Literal["claude", "command", "api"] | None, BeforeValidator(word)] = None
+    harness: Annotated[Literal["claude", "command", "api"], First(word)] | None = None
     command: list[Text] = []
     reply: bool = False
     model: Model | None = None
-    effort: Annotated[Effort, BeforeValidator(lambda value: typed_effort(str(value)))] | None = None
-    subagent_models: Annotated[list[Model], Field(max_length=64)] | None = None
-    grace_seconds: Annotated[float, Field(ge=0, le=3600)] = 15
-    silence_seconds: Annotated[float, Field(ge=1, le=24 * 3600)] = 300
+    effort: Annotated[Effort, First(lambda value: typed_effort(str(value)))] | None = None
+    subagent_models: Annotated[list[Model], at_most(64)] | None = None
+    grace_seconds: Annotated[float, between(0, 3600)] = 15
+    silence_seconds: Annotated[float, between(1, 24 * 3600)] = 300
     workdir: PathText | None = None
     harness_dir: PathText | None = None
-    prompt: Annotated[str, Field(max_length=30_000), AfterValidator(_no_nul)] = ""
-    tools: list[Tool] = DEFAULT_TOOLS
+    prompt: Annotated[str, at_most(30_000), _no_nul] = ""
+    tools: list[Tool] = msgspec.field(default_factory=DEFAULT_TOOLS.copy)
     ask_permission: bool = True
     add_dirs: list[PathText] = []
     mcp_servers: dict[McpName, McpServer] = {}
@@ -129,56 +122,53 @@ class RunConfig(Table):
     def chosen_harness(self) -> str:
         return self.harness or ("command" if self.command else "claude")
 
-    @model_validator(mode="after")
-    def _fits_its_harness(self) -> Self:
+    def __post_init__(self) -> None:
         if self.chosen_harness == "command" and not (self.command and self.command[0].strip()):
             raise ValueError("the command harness needs a command")
         if self.chosen_harness != "command" and (self.command or self.reply):
             raise ValueError("command and reply belong to the command harness")
         if self.chosen_harness != "api" and self.api != ApiConfig():
             raise ValueError('the table api belongs to the api harness; add harness = "api"')
-        return self
 
 
-class AgentConfig(RunConfig):
-    description: Annotated[str, Field(max_length=200)] | None = None
-    tags: Annotated[
-        list[Annotated[str, AfterValidator(partial(typed_name, what="tag"))]], Field(max_length=32)
-    ] = []
-    peers: list[Annotated[str, AfterValidator(typed_name)]] | None = None
+class AgentConfig(RunConfig, frozen=True):
+    description: Annotated[str, at_most(200)] | None = None
+    tags: Annotated[list[Annotated[str, partial(typed_name, what="tag")]], at_most(32)] = []
+    peers: list[Annotated[str, typed_name]] | None = None
     external: bool = False
     public_key: PublicKey | None = None
+
+    def run_keys(self) -> dict[str, Any]:
+        """What it was given of `RunConfig`."""
+        return {key: one for key, one in self.given().items() if key in RunConfig.__struct_fields__}
 
     @property
     def local(self) -> bool:
         """Whether `up` runs it. It cannot run one whose secret key is elsewhere."""
         return not self.external and self.public_key is None
 
-    @model_validator(mode="after")
-    def _no_tag_all(self) -> Self:
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if "all" in self.tags:
             raise ValueError("the tag 'all' is reserved, since @all means every agent")
-        return self
 
 
-class ObserverConfig(Table):
+class ObserverConfig(Table, frozen=True):
     public_key: PublicKey | None = None
 
 
-class ControllerConfig(Table):
+class ControllerConfig(Table, frozen=True):
     public_key: PublicKey | None = None
     system_public_key: PublicKey | None = None
 
 
-class SwarmConfig(Table):
+class SwarmConfig(Table, frozen=True):
     version: Literal[1] = 1
     broker: BrokerConfig = BrokerConfig()
     controller: ControllerConfig = ControllerConfig()
     dashboard: DashboardConfig = DashboardConfig()
-    agents: dict[Annotated[str, AfterValidator(check_name)], AgentConfig] = {}
-    observers: dict[
-        Annotated[str, AfterValidator(partial(check_name, what="observer"))], ObserverConfig
-    ] = {}
+    agents: dict[Annotated[str, check_name], AgentConfig] = {}
+    observers: dict[Annotated[str, partial(check_name, what="observer")], ObserverConfig] = {}
 
     def directory(self) -> Directory:
         return Directory(

@@ -3,11 +3,9 @@
 import ipaddress
 import re
 from contextlib import suppress
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
-
-from swarm_host.schema_parts import PathText, Table, matching, word
+from swarm_host.tables import First, PathText, Table, at_most, between, matching, word
 from swarm_wire.names import check_name
 
 
@@ -42,46 +40,47 @@ def _origin(text: str) -> str:
     return url.removesuffix(":443" if url.startswith("https") else ":80")
 
 
-Host = Annotated[str, AfterValidator(_host)]
-Address = Annotated[str, AfterValidator(_address)]
-Port = Annotated[int, Field(ge=0, le=65535)]
-FixedPort = Annotated[int, Field(ge=1, le=65535)]
-NodeName = Annotated[str, AfterValidator(lambda name: check_name(name, "node"))]
+Host = Annotated[str, _host]
+Address = Annotated[str, _address]
+Port = Annotated[int, between(0, 65535)]
+FixedPort = Annotated[int, between(1, 65535)]
+NodeName = Annotated[str, lambda name: check_name(name, "node")]
 
 
-class NodeConfig(Table):
+class NodeConfig(Table, frozen=True):
     address: Address
     port: FixedPort | None = None
     cluster_port: FixedPort = 6222
     dir: PathText | None = None
 
 
-class BrokerConfig(Table):
+class BrokerConfig(Table, frozen=True):
     host: Host = "127.0.0.1"
     port: Port = 4222
     sync_interval: Annotated[
-        str, BeforeValidator(word), matching(r"always|[1-9]\d{0,5}(ms|s|m)", '"always" or "2m"')
+        str, First(word), matching(r"always|[1-9]\d{0,5}(ms|s|m)", '"always" or "2m"')
     ] = "always"
-    max_storage_mb: Annotated[int, Field(ge=4, le=2**30)] | None = None
+    max_storage_mb: Annotated[int, between(4, 2**30)] | None = None
     tls: bool = False
-    addresses: Annotated[list[Address], Field(max_length=16)] = []
+    addresses: Annotated[list[Address], at_most(16)] = []
     allow_plaintext: bool = False
     replicas: Literal[1, 3, 5] = 1
-    nodes: Annotated[dict[NodeName, NodeConfig], Field(max_length=9)] = {}
+    nodes: Annotated[dict[NodeName, NodeConfig], at_most(9)] = {}
 
-    @model_validator(mode="after")
-    def _loopback_unless_encrypted(self) -> Self:
+    def __post_init__(self) -> None:
+        self._check_encryption()
+        self._check_nodes()
+
+    def _check_encryption(self) -> None:
         if not (is_loopback(self.host) or self.tls or self.allow_plaintext):
             raise ValueError(
                 f"on {self.host}, mail would cross the network unencrypted; set tls = true, "
                 "or if you trust that network, allow_plaintext = true"
             )
-        return self
 
-    @model_validator(mode="after")
-    def _nodes_make_a_cluster(self) -> Self:
+    def _check_nodes(self) -> None:
         if not self.nodes:
-            return self
+            return
         if not 1 < self.replicas <= len(self.nodes):
             raise ValueError("a cluster needs replicas = 3 (or 5), and at least that many nodes")
         taken = set()
@@ -94,20 +93,17 @@ class BrokerConfig(Table):
                 if not port or (node.address, port) in taken:
                     raise ValueError(f"{name} needs a port and a cluster_port of its own")
                 taken.add((node.address, port))
-        return self
 
 
-class DashboardConfig(Table):
+class DashboardConfig(Table, frozen=True):
     host: Host = "127.0.0.1"
     port: Port | None = None
-    url: Annotated[str, AfterValidator(_origin)] | None = None
+    url: Annotated[str, _origin] | None = None
     allow_plaintext: bool = False
 
-    @model_validator(mode="after")
-    def _loopback_unless_allowed(self) -> Self:
+    def __post_init__(self) -> None:
         if not (is_loopback(self.host) or self.allow_plaintext):
             raise ValueError(
                 f"on {self.host}, its tokens would cross the network unencrypted; use a tunnel "
                 "or a proxy, or if you trust that network, set allow_plaintext = true"
             )
-        return self

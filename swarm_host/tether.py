@@ -10,7 +10,6 @@ it adopts orphans, and so finds even a daemon. Elsewhere `tree` ends the program
 and `exec` ties nothing.
 """
 
-import ctypes
 import os
 import signal
 import sys
@@ -33,6 +32,8 @@ def tree_prefix(names: list[str]) -> list[str]:
 
 def _prctl(option: int, value: int) -> None:
     if _LINUX:
+        import ctypes  # Here, since the parent imports this file too.
+
         ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value))
 
 

@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from msgspec import structs
+
 from swarm_controller import applying, mailboxes
 from swarm_controller.address import Address
 from swarm_controller.backups import members, replaying
@@ -44,7 +46,7 @@ async def restore(
             warnings += members.own_keys_back(swarm, saved)
         if binary is None:
             async with access.connect():
-                pass
+                pass  # A running broker must take our key.
         if not keep_members:
             warnings += members.members_back(swarm, saved)
         config = parse_config(text := config_text(swarm.config), swarm.config)
@@ -54,7 +56,9 @@ async def restore(
                 async with broker.connect() as link:
                     messages = (one for one in records(path) if isinstance(one, Message))
                     written = await replaying.replay(link, messages, agents)
-                    await fan_out(lambda agent: mailboxes.shape(link, agent), config.agents, 8)
+                    await fan_out(
+                        lambda agent: mailboxes.shape(link, agent), config.agents, at_once=8
+                    )
         except SwarmError as error:
             # The next run finds the files in place, and would have nothing to warn of.
             also = "".join(f" (also: {warning})" for warning in warnings)
@@ -108,14 +112,14 @@ async def _broker(
     if config.broker.replicas > 1:
         raise BrokerAway("the cluster is not running; start it on the output of `broker-config`")
     swarm = access.swarm
-    private = config.broker.model_copy(update={"host": "127.0.0.1", "port": 0, "tls": False})
+    private = structs.replace(config.broker, host="127.0.0.1", port=0, tls=False)
     (node,) = nodes_of(swarm, private)
     with (
         locked(swarm.up_lock, "a broker is just starting; try again"),
         tempfile.TemporaryDirectory() as folder,
     ):
         written = files.write(
-            swarm, config.model_copy(update={"broker": private}), replace(node, folder=Path(folder))
+            swarm, structs.replace(config, broker=private), replace(node, folder=Path(folder))
         )
         async with running_server(binary, written, node.listen):
             yield replace(access, given_url=node.listen.url("nats"), ca=None)
