@@ -113,7 +113,7 @@ class _Agent:
     async def run_forever(self) -> None:
         parts, start = self._parts, self._tasks.start_soon
         self._subagents.recover()
-        start(parts.settings.follow, self._heartbeat)
+        start(parts.settings.follow, self._heartbeat, parts.presence.publish_change)
         start(parts.presence.publish_changes_forever)
         start(parts.brakes.watch_forever)
         start(parts.mailbox.run)

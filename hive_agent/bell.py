@@ -1,6 +1,7 @@
 """How the parts of one agent tell each other that something has changed."""
 
 import asyncio
+from contextlib import nullcontext
 
 import anyio
 
@@ -17,5 +18,5 @@ class Bell:
 
     async def wait(self, at_most: float | None = None) -> None:
         """Call it with no `await` since you last looked, or a ring may go unheard."""
-        with anyio.move_on_after(at_most):
+        with nullcontext() if at_most is None else anyio.move_on_after(at_most):
             await self._next.wait()

@@ -56,9 +56,10 @@ class Settings:
         self.file_problems: list[str] = []
         self.on_signal: Callable[[str], None] = lambda _: None
         self._resolve()
+        self._changed: set[str] = set()
         self._stirred = asyncio.Event()
         link.follow(agent_signal.subject(spec.name), self._hear)
-        link.on_connect(self._stirred.set)
+        link.on_connect(self._stir)
 
     @property
     def stale(self) -> str | None:
@@ -77,30 +78,50 @@ class Settings:
         return self._spec.config.subagent_models if swarm is None else swarm
 
     async def read(self) -> None:
-        async def read_one(bucket: str) -> None:
-            if await self._keys[bucket].read():
-                self._journal.save(bucket, self._keys[bucket].seen)
-                self._resolve()
-                self._bell.ring()
-
-        await asyncio.gather(*map(read_one, self._keys))
+        await asyncio.gather(*map(self._read_one, self._keys))
         self._resolve()
 
-    async def follow(self, after_each_read: Callable[[], Awaitable[None]]) -> None:
+    async def follow(
+        self, heartbeat: Callable[[], Awaitable[None]], show_change: Callable[[], Awaitable[None]]
+    ) -> None:
+        """`heartbeat` follows each reading of all keys, and `show_change` that of only some."""
+        next_beat = anyio.current_time() + HEARTBEAT_SECONDS
         while True:
-            with anyio.move_on_after(HEARTBEAT_SECONDS):
+            with anyio.CancelScope(deadline=next_beat):
                 await self._stirred.wait()
             self._stirred.clear()
-            await self.read()
-            await after_each_read()
+            changed, self._changed = self._changed, set()
+            if len(changed) == len(self._keys) or anyio.current_time() >= next_beat:
+                await self.read()
+                await heartbeat()
+                next_beat = anyio.current_time() + HEARTBEAT_SECONDS
+            else:
+                for bucket in changed:
+                    await self._read_one(bucket)
+                await show_change()
+
+    async def _read_one(self, bucket: str) -> None:
+        if await self._keys[bucket].read():
+            self._journal.save(bucket, self._keys[bucket].seen)
+            self._resolve()
+            self._bell.ring()
+
+    def _stir(self, *buckets: str) -> None:
+        """With none, any key may have changed."""
+        self._changed.update(buckets or self._keys)
+        self._stirred.set()
 
     async def _hear(self, message: Msg) -> None:
-        self._stirred.set()
+        signal = Signal(agent_signal.READ)
         with suppress(Undecodable):
             signal = decode(message.data, Signal)
-            if key := self._keys.get(signal.bucket or ""):
-                key.expect(signal.revision or 0)
-            self.on_signal(signal.signal)
+        key = self._keys.get(signal.bucket or "")
+        if key and signal.bucket and (signal.revision or 0) > key.revision:
+            key.expect(signal.revision or 0)
+            self._stir(signal.bucket)
+        else:
+            self._stir()
+        self.on_signal(signal.signal)
 
     def _resolve(self) -> None:
         self.file_problems = []

@@ -44,7 +44,7 @@ def value_of(stored: Stored | None) -> bytes:
 
 
 async def read(link: Link, bucket: str, key: str) -> Stored | None:
-    return await jetstream.get(link, bucket_stream(bucket), last_by_subj=key_subject(bucket, key))
+    return await jetstream.last(link, bucket_stream(bucket), key_subject(bucket, key))
 
 
 async def rewrite(

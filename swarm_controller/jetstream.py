@@ -1,6 +1,7 @@
 """JetStream's management API, which only the controller's key can reach."""
 
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -8,11 +9,12 @@ import anyio
 
 from swarm_wire import agent_state
 from swarm_wire.client.dialer import TIMEOUT_SECONDS
-from swarm_wire.client.link import NO_QUORUM, Link
+from swarm_wire.client.link import NO_QUORUM, Link, NoResponders
 from swarm_wire.client.probe import Placement
-from swarm_wire.client.streams import JetStreamError, Response, Stored
+from swarm_wire.client.streams import JetStreamError, Response, Stored, direct_get
 from swarm_wire.codec import Payload, decode, encode
 from swarm_wire.errors import BrokerAway
+from swarm_wire.jetstream import direct_get_subject
 from swarm_wire.names import listed
 
 R = TypeVar("R", bound=Response)
@@ -151,6 +153,15 @@ async def get(link: Link, stream: str, **which: str | int) -> Stored | None:
     lines = (line.partition(":") for line in message.hdrs.decode(errors="replace").splitlines()[1:])
     headers = {name: value.strip() for name, _, value in lines}
     return Stored.of(message.subject, message.seq, message.time, message.data, headers)
+
+
+async def last(link: Link, stream: str, subject: str) -> Stored | None:
+    """Never stale. One server has no replica to lag, so there the quicker direct get will do."""
+    if not link.clustered:
+        # With no responders, only the other way tells a missing stream from a starting broker.
+        with suppress(NoResponders):
+            return await direct_get(link, direct_get_subject(stream, subject))
+    return await get(link, stream, last_by_subj=subject)
 
 
 async def walk(link: Link, stream: str, subject: str, seq: int = 1) -> AsyncGenerator[Stored, None]:

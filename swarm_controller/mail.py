@@ -50,9 +50,11 @@ class OperatorMail:
             if afresh:
                 selection.known(to, (await self.roster.directory()).agents)
 
-        state = await self.roster.recipient_state(to)
         with self.events.logging_refusal(OPERATOR, to, mail):
-            limits = await mailboxes.read_control(self.link, agent_control.TEMPLATE_KEY)
+            state, limits = await asyncio.gather(
+                self.roster.recipient_state(to),
+                mailboxes.read_control(self.link, agent_control.TEMPLATE_KEY),
+            )
             guards.check_body(body, limits)
             # The broker forgets ids sooner than it forgets answers.
             answered = key is not None and await self._kept_answer(to, message_id) is not None

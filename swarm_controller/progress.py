@@ -30,7 +30,7 @@ async def now(link: Link) -> datetime:
 
 async def read(link: Link, agent: str) -> Progress:
     subject = agent_progress.subject(agent)
-    if stored := await jetstream.get(link, agent_progress.STREAM, last_by_subj=subject):
+    if stored := await jetstream.last(link, agent_progress.STREAM, subject):
         with suppress(Undecodable):  # One agent's nonsense must not hide the others.
             return decode(stored.data, Progress)
     return Progress()

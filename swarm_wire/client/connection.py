@@ -26,6 +26,7 @@ _log = logging.getLogger(__name__)
 LOST = (nats.errors.Error, OSError)
 
 _SMALL_BYTES = 2**16
+_LULL_SECONDS = 0.001
 _is_one_word = re.compile("[!-~]+").fullmatch
 """No blank or line break, with which a subject or a header could say something else."""
 
@@ -46,6 +47,7 @@ class Connection(Client):
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_at = math.inf
         self._will_write = False
+        self._wrote_at = 0.0
 
     @property
     def clustered(self) -> bool:
@@ -68,17 +70,17 @@ class Connection(Client):
             (subject, reply, *headers, *headers.values()) if headers else (subject, reply)
         )
         if len(payload) > _SMALL_BYTES or not _is_one_word(words) or self._has_backlog():
-            return await self.publish(subject, payload, reply, headers)
+            await self.publish(subject, payload, reply, headers)
+            return
         if headers:
             lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
             block = f"NATS/1.0\r\n{lines}\r\n"
             head = f"HPUB {subject} {reply} {len(block)} {len(block) + len(payload)}\r\n{block}"
         else:
             head = f"PUB {subject} {reply} {len(payload)}\r\n"
+        await self._send_command(b"".join((head.encode(), payload, b"\r\n")))
         if not self._will_write:
-            self._will_write = True
-            self._loop.call_soon(self._write)
-        return await self._send_command(b"".join((head.encode(), payload, b"\r\n")))
+            self._write_soon()
 
     async def ask(
         self, subject: str, payload: bytes, seconds: float, headers: dict[str, str] | None = None
@@ -106,9 +108,16 @@ class Connection(Client):
         stream = self._transport._io_writer  # type: ignore[union-attr]
         return not self.is_connected or stream.transport.get_write_buffer_size() > 0
 
+    def _write_soon(self) -> None:
+        """After a lull, at once. Otherwise with all else from this pass of the event loop."""
+        if self._loop.time() - self._wrote_at > _LULL_SECONDS:
+            self._write()
+        else:
+            self._will_write = True
+            self._loop.call_soon(self._write)
+
     def _write(self) -> None:
-        """All that was sent in one pass of the event loop goes out in one system call."""
-        self._will_write = False
+        self._will_write, self._wrote_at = False, self._loop.time()
         if self._transport and self.is_connected and self._pending:
             self._transport.writelines(self._pending)
             self._pending, self._pending_data_size = [], 0

@@ -35,14 +35,17 @@ class Roster:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._states: dict[str, tuple[float, RecipientState]] = {}
+        self._last_bytes = b""
         self.last_directory: Directory | None = None
 
     async def directory(self) -> Directory:
         stored = await self._stored_directory()
         if stored is None or stored.deleted:
             raise NotSetUp
-        self.last_directory = decode(stored.data, Directory)
-        self._states.clear()
+        # `send @all` asks once for each agent, and decoding it each time would be quadratic.
+        if self.last_directory is None or stored.data != self._last_bytes:
+            self.last_directory, self._last_bytes = decode(stored.data, Directory), stored.data
+            self._states.clear()
         return self.last_directory
 
     async def header(self, agent: str) -> Header:

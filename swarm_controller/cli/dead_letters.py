@@ -1,49 +1,16 @@
-"""What has happened: events and dead letters."""
+"""Mail that an agent gave up on."""
 
-from contextlib import aclosing, suppress
-from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
-import msgspec
 import typer
 
 from swarm_controller.cli.app import Common, app, command, take_common_in
-from swarm_controller.cli.arguments import Agents, SomeAgents, duration
+from swarm_controller.cli.arguments import Agents, SomeAgents
 from swarm_controller.cli.controls import report_interruptions
 from swarm_controller.cli.tables import cut, local_time, table
-from swarm_controller.logs import LogEntry
-from swarm_host.lifetime import until_signalled
 from swarm_host.terminal import printable
-from swarm_wire.errors import InvalidInput
-from swarm_wire.money import dollars
 
 Numbers = Annotated[list[int], typer.Argument(metavar="ID...", help="As `list` shows them.")]
-
-
-@command()
-async def logs(
-    common: Common,
-    agents: SomeAgents = None,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until Ctrl-C.")] = False,
-    since: Annotated[
-        str, typer.Option(help="How far back (90s, 10m, 2h, 7d), or from when (2026-12-24T18:00).")
-    ] = "1d",
-) -> None:
-    """Show each message's life, and each turn."""
-    age = _age(since)
-
-    async def show() -> None:
-        async with (
-            common.connect() as controller,
-            aclosing(controller.logs(agents, since=age, follow=follow)) as entries,
-        ):
-            async for entry in entries:
-                common.show(
-                    {"agent": entry.agent, **msgspec.to_builtins(entry.event)}, _line(entry)
-                )
-
-    await until_signalled(show)
-
 
 dead_letters = typer.Typer(rich_markup_mode=None)
 app.add_typer(dead_letters, name="dead-letters")
@@ -102,30 +69,3 @@ async def set_aside(common: Common, agents: Agents) -> None:
 
 
 take_common_in(dead_letters, "Read, replay or drop mail that an agent gave up on.", list_dead)
-
-
-def _age(since: str) -> timedelta:
-    if (age := duration(since)) is not None:
-        return age
-    with suppress(ValueError, OverflowError):
-        return datetime.now(UTC) - datetime.fromisoformat(since.strip()).astimezone()
-    raise InvalidInput(f"--since takes an age like 10m or a time like 2026-12-24T18:00: {since!r}")
-
-
-def _line(entry: LogEntry) -> str:
-    event = entry.event
-    words = [
-        local_time(event.at),
-        event.subagent or entry.agent,
-        event.event,
-        event.sender and f"{event.sender} -> {event.to}",
-        event.message_id or (event.turn and f"turn {event.turn}"),
-        event.mode and event.mode + (f", hop {event.hop}" if event.hop else ""),
-        event.model and ", ".join(filter(None, (event.model, event.effort))),
-        event.tool,
-        event.reason and f"({cut(event.reason)})",
-        event.code,
-        event.usd and dollars(event.usd),
-        event.text and f"| {cut(event.text)}",
-    ]
-    return "  ".join(str(word) for word in words if word)
