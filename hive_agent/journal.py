@@ -1,4 +1,7 @@
-"""What an agent must not forget in a crash, in SQLite. Each method is one durable transaction."""
+"""What an agent must not forget in a crash, in SQLite. Each method is one durable transaction.
+
+The exception is `jot`, for what points into files that a power cut takes just the same.
+"""
 
 import sqlite3
 import time
@@ -24,6 +27,7 @@ MAX_REPLIES_PER_RECIPIENT = 1000
 
 _MAX_TURNS_KEPT = 50
 _PRUNE_EVERY = 500
+_CACHE_KIB = 512
 _UNSTORED_ANSWER = "unstored-answer"
 _SCHEMA = f"""
 BEGIN;
@@ -79,6 +83,9 @@ class Journal:
                 )
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = FULL")
+            # A short log is soon written over, which syncs faster than growing it does.
+            self._db.execute("PRAGMA wal_autocheckpoint = 200")
+            self._db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
             if version == 0:
                 self._db.executescript(_SCHEMA)
             with self.transaction():
@@ -117,6 +124,14 @@ class Journal:
                 self._db.execute("DELETE FROM state WHERE name = ?", (name,))
             else:
                 self._db.execute("REPLACE INTO state VALUES (?, ?)", (name, encode(value)))
+
+    def jot(self, name: str, value: object) -> None:
+        """As `save`, and as safe from `kill -9`, but it reaches the disk with the next write."""
+        self._db.execute("PRAGMA synchronous = NORMAL")
+        try:
+            self.save(name, value)
+        finally:
+            self._db.execute("PRAGMA synchronous = FULL")
 
     def delete_all(self, prefix: str) -> None:
         with self.transaction():
@@ -228,7 +243,12 @@ class Journal:
         self._writes = 0
         for table in ("mail", "sent"):
             self._db.execute(
-                f"DELETE FROM {table} WHERE at < ? "
-                f"OR rowid <= (SELECT max(rowid) FROM {table}) - ?",
-                (time.time() - REMEMBER_SECONDS, REMEMBER_ROWS),
+                f"DELETE FROM {table} WHERE rowid <= (SELECT max(rowid) FROM {table}) - ?",
+                (REMEMBER_ROWS,),
+            )
+            # The old rows are at the front. Looking further would read the whole table each time.
+            front = f"SELECT rowid FROM {table} ORDER BY rowid LIMIT {2 * _PRUNE_EVERY}"
+            self._db.execute(
+                f"DELETE FROM {table} WHERE rowid IN ({front}) AND at < ?",
+                (time.time() - REMEMBER_SECONDS,),
             )

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+import anyio
 from msgspec.structs import asdict, replace
 
 from hive_agent.bell import Bell
@@ -22,6 +23,7 @@ from swarm_wire.codec import encode, mended
 from swarm_wire.errors import SwarmError
 
 _MAX_TEXT_CHARS = 500
+_SPEND_WAITS_SECONDS = 0.02
 _IN_TURN = (TurnState.THINKING, TurnState.COMPACTING)
 
 
@@ -95,8 +97,11 @@ class Presence:
     async def publish_changes_forever(self) -> None:
         while True:
             # Before the first heartbeat, the settings may not have been read.
-            while self._last and self._header() != self._last:
-                await self.publish()
+            while (last := self._last) and (header := self._header()) != last:
+                if replace(header, spend_today_usd=last.spend_today_usd) == last:
+                    # The turn's end often follows, and then one header tells of both.
+                    await anyio.sleep(_SPEND_WAITS_SECONDS)
+                await self.publish_change()
             await self._bell.wait()
 
     async def publish_change(self) -> None:

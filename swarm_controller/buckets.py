@@ -48,11 +48,15 @@ async def read(link: Link, bucket: str, key: str) -> Stored | None:
 
 
 async def rewrite(
-    link: Link, bucket: str, key: str, edit: Callable[[bytes], bytes]
+    link: Link, bucket: str, key: str, edit: Callable[[bytes], bytes], stored: Stored | None = None
 ) -> tuple[bytes, int]:
-    """Returns the value and its revision. An edit that changes nothing writes nothing."""
+    """Returns the value and its revision. An edit that changes nothing writes nothing.
+
+    Give `stored` if you have just read the key.
+    """
     for tries in range(_MAX_TRIES):
-        stored = await read(link, bucket, key)
+        if tries or stored is None:
+            stored = await read(link, bucket, key)
         revision, before = stored.seq if stored else 0, value_of(stored)
         if (after := edit(before)) == before:
             return before, revision

@@ -50,7 +50,7 @@ from swarm_wire.client.event_log import EventLog, kept_log
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link
 from swarm_wire.errors import InvalidInput
-from swarm_wire.names import OPERATOR, typed_name
+from swarm_wire.names import OPERATOR, is_name, typed_name
 
 _MAX_SUBAGENT_MODELS = 64
 
@@ -245,7 +245,7 @@ class Controller:
             raise InvalidInput("the key is blank; give some text, or none")
         origin = Origin.GUEST if guest else Origin.OWNER
         checked = guards.check_mode(mode)
-        return await self._mail.send(await self._one(agent), text, checked, origin, key)
+        return await self._mail.send(typed_name(agent), text, checked, origin, key)
 
     async def wait_for_answer(
         self,
@@ -335,7 +335,10 @@ class Controller:
         return selection.known(name, (await self._roster.directory()).agents)
 
     async def _set(self, agents: Agents, fields: Mapping[str, object]) -> list[Change]:
-        names = await self.agents(agents)
+        first, *others = terms = selection.parse(agents)
+        if is_name(first) and not others:
+            return [await settings.write_once_known(self._link, first, fields, self._one(first))]
+        names = await self.agents(terms)
         return await fan_out(lambda name: settings.write(self._link, name, fields), names)
 
     async def _control(self, agents: Agents, edit: controls.Edit) -> list[ControlChange]:

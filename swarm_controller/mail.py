@@ -46,19 +46,20 @@ class OperatorMail:
         message_id = agent_mail.message_id(self.secret, to, key or secrets.token_hex(12))
         mail = Mail(message_id, body, mode, 0, origin)
 
-        async def still_there(to: str, afresh: bool) -> None:
+        async def check_route(to: str, afresh: bool) -> None:
             if afresh:
                 selection.known(to, (await self.roster.directory()).agents)
 
+        _, state, limits = await asyncio.gather(
+            check_route(to, afresh=True),
+            self.roster.recipient_state(to),
+            mailboxes.read_control(self.link, agent_control.TEMPLATE_KEY),
+        )
         with self.events.logging_refusal(OPERATOR, to, mail):
-            state, limits = await asyncio.gather(
-                self.roster.recipient_state(to),
-                mailboxes.read_control(self.link, agent_control.TEMPLATE_KEY),
-            )
             guards.check_body(body, limits)
             # The broker forgets ids sooner than it forgets answers.
             answered = key is not None and await self._kept_answer(to, message_id) is not None
-            duplicate = answered or await post(self.link, OPERATOR, to, mail, still_there)
+            duplicate = answered or await post(self.link, OPERATOR, to, mail, check_route)
         if not duplicate:
             self.events.add_mail(EventType.ACCEPTED, OPERATOR, to, mail)
         return Receipt(message_id, mode, state, duplicate)

@@ -2,10 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import anyio
@@ -65,10 +66,21 @@ def typed_field(text: str) -> str:
     return field
 
 
-async def write(link: Link, agent: str, fields: Mapping[str, object]) -> Change:
-    inference, revision = await buckets.set_fields(link, BUCKET, agent, AgentInference, fields)
+async def write(
+    link: Link, agent: str, fields: Mapping[str, object], stored: Stored | None = None
+) -> Change:
+    edit = partial(buckets.merge, schema=AgentInference, fields=fields)
+    value, revision = await buckets.rewrite(link, BUCKET, agent, edit, stored)
     await buckets.signal(link, BUCKET, agent, revision)
-    return Change(agent, inference, revision)
+    return Change(agent, decode(value, AgentInference), revision)
+
+
+async def write_once_known(
+    link: Link, agent: str, fields: Mapping[str, object], known: Awaitable[object]
+) -> Change:
+    """Reads the key while `known` checks the name, which spares a round trip."""
+    _, stored = await asyncio.gather(known, buckets.read(link, BUCKET, agent))
+    return await write(link, agent, fields, stored)
 
 
 async def read(link: Link, agent: str) -> Change:

@@ -16,9 +16,9 @@ async def measure(plan: Plan) -> list[Figure]:
             "ours": await stage.worker("hive_swarm.controller", agent="iris"),
             "bare": await stage.worker("floor.controller", **stage.as_controller()),
         }
-        pace = {"times": plan.size(200, quick=50), "pause": 0.005}
+        pace = {"times": 30, "pause": 0.005}
         calls = {name: partial(one.call, "median_ms", **pace) for name, one in workers.items()}
-        library = await interleaved(plan.size(7, quick=3), calls)
+        library = await interleaved(plan.size(41, quick=7), calls)
 
         models = itertools.cycle(("opus", "haiku"))  # Or there would be nothing to write.
         script = (sys.executable, CONTENDERS / "bare_put.py", *stage.as_controller().values())

@@ -17,9 +17,9 @@ async def measure(plan: Plan) -> list[Figure]:
             "bare": await stage.worker("bare_sdk.asker", workdir=workdir, tools=DEFAULT_TOOLS),
         }
         calls = {
-            name: partial(one.call, "median_ms", times=10, pause=0.1)
+            name: partial(one.call, "median_ms", times=5, pause=0.1)
             for name, one in workers.items()
         }
-        found = await interleaved(plan.size(9, quick=3), calls)
+        found = await interleaved(plan.size(21, quick=5), calls)
     name = "send to answer, warm Claude Code, p50"
     return [Figure(name, "ms", found["ours"], "bare SDK", found["bare"], at_most=1.5)]

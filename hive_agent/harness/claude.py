@@ -153,4 +153,5 @@ class ClaudeHarness:
     def _remember(self, bookmark: Bookmark) -> None:
         if bookmark != self._bookmark:
             self._bookmark = bookmark
-            self._journal.save(self._journal_name, bookmark)
+            # Claude Code does not sync the transcript that it points into.
+            self._journal.jot(self._journal_name, bookmark)
