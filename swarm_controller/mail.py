@@ -47,15 +47,14 @@ class OperatorMail:
         mail = Mail(message_id, body, mode, 0, origin)
 
         async def check_route(to: str, afresh: bool) -> None:
-            if afresh:
+            directory = self.roster.last_directory
+            if afresh or directory is None or to not in directory.agents:
                 selection.known(to, (await self.roster.directory()).agents)
 
-        _, state, limits = await asyncio.gather(
-            check_route(to, afresh=True),
-            self.roster.recipient_state(to),
-            mailboxes.read_control(self.link, agent_control.TEMPLATE_KEY),
-        )
+        await check_route(to, afresh=False)
+        state = await self.roster.recipient_state(to)
         with self.events.logging_refusal(OPERATOR, to, mail):
+            limits = await mailboxes.read_control(self.link, agent_control.TEMPLATE_KEY)
             guards.check_body(body, limits)
             # The broker forgets ids sooner than it forgets answers.
             answered = key is not None and await self._kept_answer(to, message_id) is not None

@@ -42,7 +42,7 @@ class Roster:
         stored = await self._stored_directory()
         if stored is None or stored.deleted:
             raise NotSetUp
-        # `send @all` asks once for each agent, and decoding it each time would be quadratic.
+        # Most readings find it unchanged, and a large swarm's takes long to decode.
         if self.last_directory is None or stored.data != self._last_bytes:
             self.last_directory, self._last_bytes = decode(stored.data, Directory), stored.data
             self._states.clear()
