@@ -92,7 +92,7 @@ class _Agent:
     def __init__(self, parts: Parts, harness: Harness, tasks: TaskGroup) -> None:
         self._parts = parts
         self._tasks = tasks
-        self._has_tools = harness.has_tools
+        self._harness = harness
         self._dead_letters = DeadLetters(parts)
         self._inbox = Inbox(parts, self._dead_letters.add)
         self._outbox = Outbox(parts)
@@ -124,7 +124,8 @@ class _Agent:
         start(sort_forever, parts, self._inbox, self._asks, self._dead_letters)
         start(self._dead_letters.bury_forever)
         start(self._subagents.wake_forever)
-        await Turns(parts, self._inbox, self._outbox, self._conversation).run_forever()
+        turns = Turns(parts, self._inbox, self._outbox, self._conversation, self._harness)
+        await turns.run_forever()
 
     async def _heartbeat(self) -> None:
         parts, problem = self._parts, self._parts.mailbox.problem
@@ -141,5 +142,5 @@ class _Agent:
         elif signal == agent_signal.INTERRUPT:
             self._subagents.interrupt()
             # Its conversation keeps the unfinished work, which it would otherwise take up again.
-            if self._conversation.interrupt() and self._has_tools:
+            if self._conversation.interrupt() and self._harness.has_tools:
                 self._subagents.tree.tell(self._parts.spec.name, prompts.INTERRUPTED)

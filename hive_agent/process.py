@@ -12,6 +12,7 @@ from hive_agent.equipment import own_harness
 from hive_agent.journal import Journal
 from hive_agent.parts import Parts
 from hive_agent.spec import Spec
+from swarm_host import open_files
 from swarm_host.lifetime import task_group, until_signalled
 from swarm_host.locks import locked
 from swarm_host.systemd import Notifier
@@ -24,6 +25,9 @@ _HEALTH_SECONDS = 2
 
 async def run_agents(specs: list[Spec], health_file: Path | None = None) -> None:
     """One agent's end leaves the others running; the last one's is raised."""
+    # Two locks, the journal's three files and a connection; then the pipes of its harnesses.
+    if problem := open_files.make_room(len(specs), least=7, most=20):
+        raise SwarmError(problem)
     running, stop, notifier = len(specs), anyio.Event(), Notifier()
 
     async def run(parts: Parts) -> None:

@@ -1,9 +1,11 @@
 """The agent's own turn loop: take mail, run a turn on it, store the answer, and let the mail go."""
 
+from datetime import datetime, timedelta
+
 import anyio
 
 from hive_agent.conversation import Conversation
-from hive_agent.harness import Ending, Outcome
+from hive_agent.harness import Ending, Harness, Outcome
 from hive_agent.inbox import Inbox, Letter
 from hive_agent.outbox import HOP_NOTICE, Outbox
 from hive_agent.parts import Parts
@@ -18,7 +20,12 @@ from swarm_wire.names import OPERATOR
 
 class Turns:
     def __init__(
-        self, parts: Parts, inbox: Inbox, outbox: Outbox, conversation: Conversation
+        self,
+        parts: Parts,
+        inbox: Inbox,
+        outbox: Outbox,
+        conversation: Conversation,
+        harness: Harness,
     ) -> None:
         self._parts = parts
         self._inbox = inbox
@@ -26,18 +33,30 @@ class Turns:
         self._conversation = conversation
         self._firings = Firings(parts, inbox)
         self._rest = Rest(parts, inbox)
+        self._harness = harness
+        self._warm_until: datetime | None = None
 
     async def run_forever(self) -> None:
         parts, conversation = self._parts, self._conversation
         while True:
             if not self._next_batch():
                 parts.presence.enter(conversation.parked or self._rest.state)
-                await conversation.wait(self._firings.next, self._rest.ends)
+                await self._wait()
                 continue
             await parts.settings.read()
             if batch := self._next_batch():
                 with parts.brakes.working():
                     await self._run(batch)
+                if parts.spec.harness == "claude":  # No other keeps a process between turns.
+                    warm = timedelta(seconds=parts.spec.config.keep_warm_seconds)
+                    self._warm_until = parts.link.now() + warm
+
+    async def _wait(self) -> None:
+        if self._warm_until and self._parts.link.now() >= self._warm_until:
+            self._warm_until = None
+            await self._harness.close()
+        else:
+            await self._conversation.wait(self._firings.next, self._rest.ends, self._warm_until)
 
     def _next_batch(self) -> list[Letter]:
         self._firings.update()

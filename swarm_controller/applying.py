@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from swarm_controller import provisioning
+from swarm_controller import headway, provisioning
 from swarm_controller.broker import files, system
 from swarm_controller.connection import Access
 from swarm_controller.provisioning import Applied, Storage
@@ -57,8 +57,9 @@ async def install_accounts(access: Access, config: SwarmConfig) -> list[str]:
     async with access.connect(system=True) as admin:
         servers = await system.roll_call(admin)
         system.check_replicas(servers, config.broker.replicas)
-        accounts = files.write_accounts(access.swarm, config)
-        await system.reload_accounts(admin, servers, accounts.marker)
+        with headway.step("installing accounts", len(config.agents), counted=False):
+            accounts = files.write_accounts(access.swarm, config)
+            await system.reload_accounts(admin, servers, accounts.marker)
     absent = (
         f"{servers.absent} node(s) did not answer, and each will start with the keys in its own "
         "accounts.conf; see that it is the current one"

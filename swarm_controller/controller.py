@@ -27,6 +27,7 @@ from swarm_controller import (
 from swarm_controller.connection import Access
 from swarm_controller.controls import ControlChange
 from swarm_controller.dead_letters import DeadMail
+from swarm_controller.headway import for_each
 from swarm_controller.interrupts import Interruption
 from swarm_controller.limits import LimitsChange
 from swarm_controller.logs import LogEntry
@@ -47,7 +48,6 @@ from swarm_wire.agent_mail import Mode, Origin, Receipt
 from swarm_wire.agent_state import Header
 from swarm_wire.client.dialer import Authority
 from swarm_wire.client.event_log import EventLog, kept_log
-from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link
 from swarm_wire.errors import InvalidInput
 from swarm_wire.names import OPERATOR, is_name, typed_name
@@ -290,7 +290,9 @@ class Controller:
         terms = selection.parse(EVERYONE if agents is None else agents)
         limits.check(fields, whole_swarm=terms == [EVERYONE])
         names = await self._with_template(terms, fields)
-        return await fan_out(lambda name: limits.write(self._link, name, fields), names, at_once=8)
+        return await for_each(
+            "writing", lambda name: limits.write(self._link, name, fields), names, at_once=8
+        )
 
     # History
 
@@ -339,17 +341,21 @@ class Controller:
         if is_name(first) and not others:
             return [await settings.write_once_known(self._link, first, fields, self._one(first))]
         names = await self.agents(terms)
-        return await fan_out(lambda name: settings.write(self._link, name, fields), names)
+        return await for_each(
+            "writing", lambda name: settings.write(self._link, name, fields), names
+        )
 
     async def _control(self, agents: Agents, edit: controls.Edit) -> list[ControlChange]:
         names = await self.agents(agents)
-        return await fan_out(lambda name: controls.write(self._link, name, edit), names)
+        return await for_each("writing", lambda name: controls.write(self._link, name, edit), names)
 
     async def _control_and_template(
         self, agents: Agents, fields: Mapping[str, object]
     ) -> list[ControlChange]:
         names = await self._with_template(selection.parse(agents), fields)
-        return await fan_out(lambda name: controls.write(self._link, name, lambda _: fields), names)
+        return await for_each(
+            "writing", lambda name: controls.write(self._link, name, lambda _: fields), names
+        )
 
     async def _with_template(self, terms: list[str], fields: Mapping[str, object]) -> list[str]:
         """The agents to write to. For `@all` it first writes what later agents start with."""

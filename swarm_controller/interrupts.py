@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import anyio
 
 from swarm_controller import jetstream
+from swarm_controller.headway import for_each
 from swarm_controller.roster import Roster
 from swarm_wire import agent_signal
 from swarm_wire.agent_signal import Signal
@@ -41,7 +42,9 @@ async def set_aside(link: Link, roster: Roster, agents: list[str]) -> list[Inter
         spent = now.budget_usd is not None and (now.spend_today_usd or 0) >= now.budget_usd
         return now.turn_state == TurnState.PARKED and now.until == before.until and not spent
 
-    return await _order(link, roster, agents, agent_signal.SET_ASIDE, still_at_it, only_if=True)
+    return await _order(
+        link, roster, agents, agent_signal.SET_ASIDE, still_at_it, only_if_needed=True
+    )
 
 
 async def _order(
@@ -51,14 +54,14 @@ async def _order(
     signal: str,
     still_at_it: Callable[[Header, Header], bool],
     *,
-    only_if: bool = False,
+    only_if_needed: bool = False,
 ) -> list[Interruption]:
     await jetstream.sync_clock(link)
 
     async def send(agent: str) -> Header:
         before = await roster.header(agent)
-        # A turn may have begun since that header.
-        if not only_if or still_at_it(before, before):
+        # An interrupt is always sent, since a turn may have begun since that header.
+        if not only_if_needed or still_at_it(before, before):
             await link.publish(agent_signal.subject(agent), encode(Signal(signal)))
         return before
 
@@ -72,4 +75,4 @@ async def _order(
 
     headers = await fan_out(send, agents)
     give_up = anyio.current_time() + _CONFIRM_SECONDS
-    return await fan_out(confirm, headers)
+    return await for_each("confirming", confirm, headers, at_once=len(headers))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from swarm_controller import buckets, jetstream, limits, mailboxes
+from swarm_controller.headway import for_each
 from swarm_wire import (
     agent_answer,
     agent_control,
@@ -16,7 +17,6 @@ from swarm_wire import (
     agent_state,
     swarm_directory,
 )
-from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link
 from swarm_wire.codec import decode, encode
 from swarm_wire.swarm_directory import Directory
@@ -120,7 +120,7 @@ async def provision(link: Link, directory: Directory, storage: Storage) -> Appli
         return await mailboxes.shape(link, agent)
 
     # Mailboxes first, so that nobody is listed who cannot take mail.
-    loose = await fan_out(house, directory.agents, at_once=8)
+    loose = await for_each("setting up mailboxes", house, directory.agents, at_once=8)
     await buckets.rewrite(
         link, swarm_directory.BUCKET, swarm_directory.KEY, lambda _: encode(directory)
     )

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 import msgspec
 
 from swarm_controller import buckets, progress
+from swarm_controller.headway import for_each
 from swarm_wire import agent_schedules, guards
 from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_schedules import BUCKET, MAX_EVERY_SECONDS, MAX_SCHEDULES, Schedule, Schedules
@@ -107,7 +108,7 @@ async def add(
     # All are checked first, so that a mistake changes nothing.
     for agent, own in zip(agents, await fan_out(lambda a: _read(link, a), agents), strict=True):
         check(agent, set(own))
-    return await fan_out(add_to, agents)
+    return await for_each("writing", add_to, agents)
 
 
 async def find(link: Link, agents: list[str]) -> list[ScheduleEntry]:
@@ -132,7 +133,7 @@ async def remove(link: Link, agents: list[str], name: str) -> list[ScheduleEntry
         await _rewrite(link, entry.agent, lambda t: {k: t[k] for k in t if k != entry.name})
         return entry
 
-    return await fan_out(remove_one, named_among(await find(link, agents), name))
+    return await for_each("writing", remove_one, named_among(await find(link, agents), name))
 
 
 def _typed_zone(name: str) -> ZoneInfo:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from swarm_controller import jetstream, mailboxes, progress, settings
+from swarm_controller.headway import for_each
 from swarm_controller.jetstream import StreamInfo
 from swarm_controller.roster import Roster
 from swarm_wire import agent_dead, agent_mail
@@ -14,7 +15,6 @@ from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_inference import AgentInference, Source
 from swarm_wire.agent_progress import day_of
 from swarm_wire.agent_state import Header
-from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link
 from swarm_wire.errors import Undecodable
 
@@ -78,4 +78,4 @@ async def read(link: Link, roster: Roster, agents: list[str]) -> list[AgentStatu
             control.paused,
         )
 
-    return await fan_out(one, agents)
+    return await for_each("reading", one, agents)

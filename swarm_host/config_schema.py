@@ -105,6 +105,7 @@ class RunConfig(Table, frozen=True):
     subagent_models: Annotated[list[Model], at_most(64)] | None = None
     grace_seconds: Annotated[float, between(0, 3600)] = 15
     silence_seconds: Annotated[float, between(1, 24 * 3600)] = 300
+    keep_warm_seconds: Annotated[float, between(0, 366 * 24 * 3600)] = 600
     workdir: PathText | None = None
     harness_dir: PathText | None = None
     prompt: Annotated[str, at_most(30_000), _no_nul] = ""

@@ -7,7 +7,9 @@ import logging
 import os
 import re
 import sys
-from typing import Any, NoReturn
+import threading
+from collections.abc import Iterable
+from typing import Any, NoReturn, TextIO
 
 import msgspec
 import typer
@@ -22,6 +24,10 @@ _MENDS = {
     "unexpected extra argument": "; put text in quotes, and check each option against --help",
     "No such option": "; see --help, or put `--` before text that begins with a dash",
 }
+_ERASE_THE_REST = "\x1b[K"
+
+_printing = threading.RLock()
+_passing = False
 
 
 def printable(text: str) -> str:
@@ -34,17 +40,37 @@ def one_line(text: str) -> str:
 
 def say(line: str) -> None:
     """A result."""
-    print(one_line(line), flush=True)
+    _print(one_line(line), sys.stdout)
+
+
+def say_text(text: str) -> None:
+    """A result that may have several lines."""
+    _print(printable(text), sys.stdout)
 
 
 def note(line: str) -> None:
     """A diagnostic."""
-    print(one_line(line), file=sys.stderr, flush=True)
+    _print(one_line(line), sys.stderr)
+
+
+def passing_note(line: str) -> None:
+    """For a terminal: it stays until anything else is printed. Any thread may call this."""
+    global _passing
+    with _printing:
+        if line or _passing:
+            sys.stderr.write(f"\r{one_line(line)}{_ERASE_THE_REST}")
+            sys.stderr.flush()
+        _passing = bool(line)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        note(f"warning: {warning}")
 
 
 def say_json(value: object) -> None:
     text = msgspec.json.encode(value).decode()
-    print(_UNSAFE_IN_LINE.sub(lambda match: f"\\u{ord(match[0]):04x}", text), flush=True)
+    _print(_UNSAFE_IN_LINE.sub(lambda match: f"\\u{ord(match[0]):04x}", text), sys.stdout)
 
 
 def log_to_stderr(*, as_json: bool) -> None:
@@ -77,6 +103,12 @@ def run_app(app: typer.Typer, **how: Any) -> NoReturn:
         os._exit(1)  # The reader has left; a normal exit would try to flush to it again.
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+
+
+def _print(text: str, file: TextIO) -> None:
+    with _printing:
+        passing_note("")
+        print(text, file=file, flush=True)
 
 
 def _fail(message: str, code: int) -> NoReturn:

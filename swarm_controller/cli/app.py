@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 import anyio
 import typer
 
+from swarm_controller.cli.headway import showing_headway
 from swarm_controller.connection import Access
 from swarm_controller.controller import Controller
 from swarm_host.terminal import say, say_json
@@ -67,13 +68,17 @@ _BY_NAME = inspect.Parameter.KEYWORD_ONLY
 
 
 def command(
-    name: str | None = None, *, group: typer.Typer = app, **how: Any
+    name: str | None = None, *, group: typer.Typer = app, stays: bool = False, **how: Any
 ) -> Callable[[Command], Command]:
-    """Registers an async function whose first parameter is a `Common`."""
+    """Registers an async function whose first parameter is a `Common`.
+
+    One that `stays` runs until it is stopped, so nobody is waiting to hear how far it has got.
+    """
 
     def register(function: Command) -> Command:
         def run(context: typer.Context, **given: Any) -> None:
-            anyio.run(partial(function, _take_common(context, given), **given))
+            with nullcontext() if stays else showing_headway():
+                anyio.run(partial(function, _take_common(context, given), **given))
 
         run.__module__ = function.__module__
         own = list(inspect.signature(function).parameters.values())[1:]

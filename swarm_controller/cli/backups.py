@@ -10,7 +10,7 @@ import typer
 from swarm_controller.cli.app import Common, command
 from swarm_controller.cli.running import NatsServer
 from swarm_controller.cli.tables import local_time
-from swarm_host.terminal import note
+from swarm_host.terminal import warn
 
 if TYPE_CHECKING:
     from swarm_controller.backups.saving import Backup
@@ -58,7 +58,6 @@ async def restore(
 
 
 def _show(common: Common, done: "Backup", line: str) -> None:
-    for warning in done.warnings:
-        note(f"warning: {warning}")
+    warn(done.warnings)
     counts = ", ".join(f"{part} {count}" for part, count in done.messages.items())
     common.show(msgspec.to_builtins(done, enc_hook=str), line, f"Messages written: {counts}.")

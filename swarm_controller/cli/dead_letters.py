@@ -8,7 +8,7 @@ from swarm_controller.cli.app import Common, app, command, take_common_in
 from swarm_controller.cli.arguments import Agents, SomeAgents
 from swarm_controller.cli.controls import report_interruptions
 from swarm_controller.cli.tables import cut, local_time, table
-from swarm_host.terminal import printable
+from swarm_host.terminal import say_text
 
 Numbers = Annotated[list[int], typer.Argument(metavar="ID...", help="As `list` shows them.")]
 
@@ -37,7 +37,7 @@ async def show_dead(common: Common, number: Annotated[int, typer.Argument(metava
     heading = f"from {dead.sender} to {dead.agent}, given up at {local_time(dead.at)}"
     common.show(dead.to_json(), heading, dead.reason, "")
     if not common.as_json:
-        print(printable(dead.text))
+        say_text(dead.text)
 
 
 @command(group=dead_letters)

@@ -16,7 +16,7 @@ from swarm_wire.errors import InvalidInput
 from swarm_wire.money import dollars
 
 
-@command()
+@command(stays=True)
 async def logs(
     common: Common,
     agents: SomeAgents = None,

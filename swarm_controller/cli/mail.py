@@ -10,12 +10,13 @@ from swarm_controller.cli.app import Common, command
 from swarm_controller.cli.arguments import Agents, SomeAgents, Timeout, text_or_stdin
 from swarm_controller.cli.tables import table
 from swarm_controller.controller import Controller
+from swarm_controller.headway import for_each
 from swarm_controller.mail import NoAnswer
-from swarm_host.terminal import note, printable
+from swarm_host.terminal import note, say_text
 from swarm_wire.agent_control import LIMITS
 from swarm_wire.agent_mail import Mode, Receipt
 from swarm_wire.agent_state import Header, TurnState
-from swarm_wire.client.fan_out import fan_out
+from swarm_wire.client.fan_out import AT_ONCE, fan_out
 from swarm_wire.errors import InvalidInput, MailRefused, SwarmError
 
 _STARTING_SECONDS = 3
@@ -61,7 +62,7 @@ async def send(
                 return False
             if wait and not common.as_json:
                 prefix = f"{agent}: " if len(names) > 1 else ""
-                print(prefix + printable(result["answer"]).replace("\n", f"\n{prefix}"), flush=True)
+                say_text(prefix + result["answer"].replace("\n", f"\n{prefix}"))
             else:
                 verb = "already has" if receipt.duplicate else "has"
                 common.show(
@@ -69,7 +70,8 @@ async def send(
                 )
             return True
 
-        if not all(await fan_out(send_one, names, at_once=len(names) if wait else 32)):
+        doing, at_once = ("waiting for answers", len(names)) if wait else ("sending", AT_ONCE)
+        if not all(await for_each(doing, send_one, names, at_once)):
             raise typer.Exit(1)
 
 

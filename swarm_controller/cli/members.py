@@ -10,9 +10,8 @@ import typer
 
 from swarm_controller.cli.app import Common, command
 from swarm_controller.cli.arguments import Agent, comma_list
-from swarm_controller.provisioning import Applied
 from swarm_host.layout import expand_home, typed_command
-from swarm_host.terminal import note, say
+from swarm_host.terminal import note, say, warn
 from swarm_wire.errors import SwarmError
 
 if TYPE_CHECKING:
@@ -27,7 +26,7 @@ PublicKey = Annotated[
 async def apply(common: Common) -> None:
     """Make the broker and the local agents match swarm.toml."""
     applied = await common.membership().apply()
-    _warn(applied)
+    warn(applied.warnings)
     changes = [f"added {name}" for name in applied.added]
     changes += [f"removed {name}" for name in applied.removed]
     common.show(applied, *changes, f"applied: {len(applied.agents)} agent(s)")
@@ -100,7 +99,7 @@ async def remove_agent(
             raise
         typer.confirm(f"Drop {unread.count} unread message(s)?", abort=True, err=True)
         applied = await membership.remove_agent(name, drop_mail=True)
-    _warn(applied)
+    warn(applied.warnings)
     name = name.strip().lower()
     common.show({"agent": name, "removed": True}, f"removed {name}; its own files are kept")
 
@@ -115,7 +114,7 @@ async def add_observer(common: Common, name: str, public_key: PublicKey = None) 
 @command()
 async def remove_observer(common: Common, name: str) -> None:
     """Revoke an observer's key at once."""
-    _warn(await common.membership().remove_observer(name))
+    warn((await common.membership().remove_observer(name)).warnings)
     name = name.strip().lower()
     common.show({"observer": name, "removed": True}, f"removed {name}")
 
@@ -141,8 +140,7 @@ async def rotate_key(
         what, warnings = "controller", await members.rotate_controller_keys()
     else:
         what, warnings = "tls", await members.rotate_certificates()
-    for warning in warnings:
-        note(f"warning: {warning}")
+    warn(warnings)
     key = {"key_file": str(key_file)} if key_file else {}
     where = f"; it is in {key_file}" if key_file else ""
     common.show({"rotated": what, **key}, f"{what}: rotated{where}")
@@ -168,7 +166,7 @@ def _joining(common: Common, agent: str) -> list[str]:
 
 def _show_enrolment(common: Common, role: str, enrolment: "Enrolment", *, show_key: bool) -> None:
     if enrolment.applied:
-        _warn(enrolment.applied)
+        warn(enrolment.applied.warnings)
     else:
         note(f"saved, and takes effect at the next `up` or `apply`: {enrolment.not_applied}")
     key = {"key_file": str(enrolment.key_file)} if enrolment.key_file else {}
@@ -176,8 +174,3 @@ def _show_enrolment(common: Common, role: str, enrolment: "Enrolment", *, show_k
         {role: enrolment.name, **key, "applied": enrolment.applied is not None},
         f"added {enrolment.name}" + (f"; its key is {key['key_file']}" if key and show_key else ""),
     )
-
-
-def _warn(applied: Applied) -> None:
-    for warning in applied.warnings:
-        note(f"warning: {warning}")

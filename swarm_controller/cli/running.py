@@ -1,6 +1,7 @@
 """Running a swarm, and finding one that runs."""
 
 import sys
+from contextlib import AsyncExitStack, nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -8,12 +9,13 @@ import anyio
 import typer
 
 from swarm_controller.cli.app import Common, command
+from swarm_controller.cli.headway import showing_headway
 from swarm_controller.connection import Access
 from swarm_controller.dashboard.entrance import Role, login_url, opened
 from swarm_host.layout import SwarmDir
 from swarm_host.lifetime import until_signalled
 from swarm_host.systemd import Notifier
-from swarm_host.terminal import log_to_stderr, note, say_json
+from swarm_host.terminal import log_to_stderr, say_json, warn
 
 NatsServer = Annotated[str | None, typer.Option(metavar="PATH", help="The nats-server to run.")]
 Port = Annotated[
@@ -25,7 +27,7 @@ HttpPort = Annotated[
 ]
 
 
-@command()
+@command(stays=True)
 async def up(
     common: Common,
     port: Port = None,
@@ -40,16 +42,18 @@ async def up(
     hurry, notifier = anyio.Event(), Notifier()
 
     async def run() -> None:
-        async with running_swarm(
+        starting = running_swarm(
             swarm,
             port=port,
             http_port=http_port,
             nats_server=nats_server,
             json_logs=common.as_json,
             hurry=hurry,
-        ) as applied:
-            for warning in applied.warnings:
-                note(f"warning: {warning}")
+        )
+        async with AsyncExitStack() as stack:
+            with nullcontext() if common.as_json else showing_headway():
+                applied = await stack.enter_async_context(starting)
+            warn(applied.warnings)
             common.show(
                 _as_json(Access.local(swarm)) | {"agents": applied.agents},
                 f"The swarm in {swarm.root} is up at {swarm.url()}. Ctrl-C stops it.",
@@ -60,7 +64,7 @@ async def up(
     await until_signalled(run, again=hurry.set)
 
 
-@command()
+@command(stays=True)
 async def broker(
     common: Common,
     node: NodeName = None,
@@ -101,12 +105,16 @@ async def broker_config(
         raise typer.BadParameter("--write is for every node; leave --node out")
     if write or (load_config(common.access().swarm.config).broker.nodes and not node):
         written = list(map(str, await common.membership().write_broker_config(port=port)))
-        return common.show({"files": written}, *written)
+        common.show({"files": written}, *written)
+        return
     config = await common.membership().broker_config(port=port, node=node)
-    return say_json({"config": config}) if common.as_json else print(config, end="", flush=True)
+    if common.as_json:
+        say_json({"config": config})
+    else:
+        print(config, end="", flush=True)
 
 
-@command()
+@command(stays=True)
 async def serve(common: Common, http_port: HttpPort = None) -> None:
     """Run only the dashboard, for a broker that runs elsewhere, until Ctrl-C."""
     from swarm_controller.service import serving
@@ -114,7 +122,7 @@ async def serve(common: Common, http_port: HttpPort = None) -> None:
 
     log_to_stderr(as_json=common.as_json)
     access = common.access()
-    access.link()  # With no swarm to serve, it leaves no token behind.
+    access.link()  # Raises if there is no swarm to serve, before any token is written.
     config, notifier = load_config(access.swarm.config).dashboard, Notifier()
 
     async def run() -> None:
@@ -125,7 +133,7 @@ async def serve(common: Common, http_port: HttpPort = None) -> None:
     await until_signalled(run)
 
 
-@command()
+@command(stays=True)
 async def demo(common: Common, http_port: HttpPort = 0, nats_server: NatsServer = None) -> None:
     """Show a throwaway swarm on the offline model. It needs no key."""
     from swarm_controller.cli.demo import run_demo

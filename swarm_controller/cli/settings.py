@@ -12,11 +12,11 @@ from swarm_controller.cli.app import Common, command
 from swarm_controller.cli.arguments import DASHES_ARE_VALUES, Agent, Agents, Timeout, comma_list
 from swarm_controller.cli.tables import local_time, table
 from swarm_controller.controller import Controller
+from swarm_controller.headway import for_each
 from swarm_controller.settings import FIELDS, Change, NotInEffect, why_not
 from swarm_host.terminal import note
 from swarm_wire.agent_inference import MODEL_ALIASES, Effort, typed_effort, typed_model
 from swarm_wire.agent_state import Header, TurnState
-from swarm_wire.client.fan_out import fan_out
 from swarm_wire.errors import InvalidInput
 
 Wait = Annotated[bool, typer.Option("--wait", help="Return once the agent's header shows it.")]
@@ -35,10 +35,8 @@ async def set_model(
     """Set the model, from each agent's next turn on."""
     model = typed_model(model)
     await _change(common, wait, timeout, lambda controller: controller.set_model(agents, model))
-    if model.isalpha() and (near := get_close_matches(model, MODEL_ALIASES, 1)) not in (
-        [],
-        [model],
-    ):
+    near = get_close_matches(model, MODEL_ALIASES, 1)
+    if model.isalpha() and near and near[0] != model:
         note(f"warning: {model!r} is no alias that is known here; did you mean {near[0]}?")
 
 
@@ -164,7 +162,7 @@ async def _change(
                 return False
             return True
 
-        if not all(await fan_out(report, changes, at_once=max(len(changes), 1))):
+        if not all(await for_each("taking effect", report, changes, at_once=len(changes))):
             raise typer.Exit(1)
 
 
@@ -191,8 +189,10 @@ async def _in_effect(
 def _describe(inference: Mapping[str, Any] | None) -> str:
     if inference is None:
         return "(does not decode)"
-    words = [
-        f"{name} {','.join(map(str, value)) or 'none' if isinstance(value, list) else value}"
-        for name, value in inference.items()
-    ]
-    return ", ".join(words) or "nothing set"
+    return (
+        ", ".join(f"{name} {_shown(value)}" for name, value in inference.items()) or "nothing set"
+    )
+
+
+def _shown(value: object) -> str:
+    return (",".join(map(str, value)) or "none") if isinstance(value, list) else str(value)

@@ -32,7 +32,7 @@ async def status(common: Common, agents: SomeAgents = None) -> None:
         note(_NO_AGENTS)
 
 
-@command()
+@command(stays=True)
 async def watch(common: Common, agents: SomeAgents = None) -> None:
     """Keep that table up to date, until Ctrl-C. With --json, print each header as it comes."""
 

@@ -7,16 +7,29 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+AT_ONCE = 32
+
 
 async def fan_out(
-    call: Callable[[Item], Awaitable[Result]], items: Iterable[Item], at_once: int = 32
+    call: Callable[[Item], Awaitable[Result]], items: Iterable[Item], at_once: int = AT_ONCE
 ) -> list[Result]:
-    """Results come in the order of `items`. The first failure is raised, with nothing running."""
-    todo, results = list(items), list[Result]()
-    for start in range(0, len(todo), at_once):
-        calls = map(call, todo[start : start + at_once])
-        for result in await asyncio.gather(*calls, return_exceptions=True):
-            if isinstance(result, BaseException):
-                raise result
-            results.append(result)
-    return results
+    """Results come in the order of `items`. After a failure no more are begun, and it is raised
+    with nothing running."""
+    everything = list(items)
+    todo, results = enumerate(everything), dict[int, Result]()
+    failures: list[BaseException] = []
+
+    async def work() -> None:
+        for index, item in todo:
+            try:
+                results[index] = await call(item)
+            except Exception as error:
+                failures.append(error)
+            if failures:
+                return
+
+    workers = [work() for _ in range(min(at_once, len(everything)))]
+    failures += filter(None, await asyncio.gather(*workers, return_exceptions=True))
+    if failures:
+        raise failures[0]
+    return [results[index] for index in range(len(everything))]
