@@ -21,6 +21,7 @@ from swarm_wire.errors import SwarmError
 _log = logging.getLogger(__name__)
 
 _HEALTH_SECONDS = 2
+_TELL_EVERY = 100
 
 
 async def run_agents(specs: list[Spec], health_file: Path | None = None) -> None:
@@ -41,7 +42,11 @@ async def run_agents(specs: list[Spec], health_file: Path | None = None) -> None
             _log.error("%s has stopped: %s", parts.spec.name, error)
 
     with ExitStack() as stack:
-        claimed = [stack.enter_context(claim(spec)) for spec in specs]
+        claimed: list[Parts] = []
+        for spec in specs:
+            claimed.append(stack.enter_context(claim(spec)))
+            if len(claimed) % _TELL_EVERY == 0:  # Making a journal takes several syncs.
+                _log.info("opened the journals of %d of %d agents", len(claimed), len(specs))
 
         async def run_all() -> None:
             async with task_group() as beside, task_group(wait=True) as tasks:

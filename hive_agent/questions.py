@@ -91,13 +91,20 @@ class Questions:
         self._close(lambda one: one.id not in self._awaited and self._lapsed(one), "expired")
         if len(parts.progress.value.questions) >= MAX_QUESTIONS:
             raise NoAnswer(f"{MAX_QUESTIONS} questions are open already. Take it as a no.")
-        name, deadline = f"{parts.spec.name}:{secrets.token_hex(4)}", now + timedelta(0, seconds)
-        subagent, mail = asker.subagent, asker.mail[0]
-        question = Question(name, kind, text, now, deadline, options, subagent, asker.guest, mail)
-        parts.progress.set_questions([*parts.progress.value.questions, question])
-        parts.events.add(
-            EventType.QUESTION_ASKED, message_id=name, mode=kind, text=text, subagent=subagent
+        question = Question(
+            f"{parts.spec.name}:{secrets.token_hex(4)}",
+            kind,
+            text,
+            asked_at=now,
+            deadline=now + timedelta(seconds=seconds),
+            options=options,
+            subagent=asker.subagent,
+            guest=asker.guest,
+            message_id=asker.mail[0],
         )
+        parts.progress.set_questions([*parts.progress.value.questions, question])
+        about = {"message_id": question.id, "subagent": asker.subagent}
+        parts.events.add(EventType.QUESTION_ASKED, mode=kind, text=text, **about)
         return question
 
     async def _wait(self, question: Question) -> str | None:

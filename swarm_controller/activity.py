@@ -86,5 +86,5 @@ class Activity:
     def _forget(self, now: datetime) -> None:
         oldest = (now - KEPT).timestamp() - _HOUR_SECONDS
         for table in (self._mail, self._spend):
-            while table and (first := next(iter(table))) < oldest:
-                del table[first]
+            for slot in [slot for slot in table if slot < oldest]:  # Events may come late.
+                del table[slot]

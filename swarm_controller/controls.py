@@ -56,7 +56,7 @@ def resuming(control: AgentControl) -> Mapping[str, object]:
 def budget(usd: float | None) -> Mapping[str, object]:
     if usd is not None and not 0 <= usd <= MAX_BUDGET_USD:
         raise InvalidInput(f"a budget is from 0 to {MAX_BUDGET_USD} US dollars a day")
-    return {"budget_usd": None if usd is None else abs(float(usd))}
+    return {"budget_usd": None if usd is None else abs(float(usd))}  # Never -0.0.
 
 
 def subagent_mail(allow: Iterable[str], deny: Iterable[str]) -> Mapping[str, object]:

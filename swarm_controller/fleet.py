@@ -29,7 +29,7 @@ from swarm_wire.swarm_directory import Member
 
 _ROUND_SECONDS = 1.0
 _AGENTS_A_ROUND = 10
-_MAX_PASS = 200
+_MAX_AGENTS_A_READ = 200
 _REST_SECONDS = 0.15
 _NEWS = timedelta(minutes=1)
 
@@ -59,7 +59,7 @@ class Fleet:
         self._to_read: dict[str, int] = {}
         """How many more times. A hint may come before the change that it tells of is stored."""
         self._round: deque[str] = deque()
-        self._read_on: int | None = None
+        self._last_connection: int | None = None
         self._hinted = asyncio.Event()
         self._changed = asyncio.Event()
 
@@ -140,9 +140,9 @@ class Fleet:
     async def _start_round(self) -> None:
         connection = self._link.connections
         members = (await self._roster.directory()).agents
-        missed_hints = connection != self._read_on
+        missed_hints = connection != self._last_connection
         due = [name for name in members if missed_hints or members[name] != self._members.get(name)]
-        self._members, self._read_on = members, connection
+        self._members, self._last_connection = members, connection
         for table in (self._headers, self._to_read, self._versions):
             for name in table.keys() - members.keys():
                 del table[name]
@@ -155,7 +155,7 @@ class Fleet:
             self._to_read.setdefault(name, 1)
 
     async def _read_some(self) -> None:
-        names = list(self._to_read)[:_MAX_PASS]
+        names = list(self._to_read)[:_MAX_AGENTS_A_READ]
         if not names:
             return
         left = {name: self._to_read.pop(name) for name in names}
@@ -164,7 +164,8 @@ class Fleet:
             asked = await questions.find(self._link, names)
             left = {name: times - 1 for name, times in left.items() if times > 1}
         finally:
-            self._to_read |= left | self._to_read
+            for name, times in left.items():
+                self._to_read.setdefault(name, times)  # A newer hint wins.
         for name, one in zip(names, statuses, strict=True):
             one = replace(one, header=self._headers.get(name, one.header))
             own = tuple(question for question in asked if question.agent == name)

@@ -38,5 +38,5 @@ async def running_node(
         async with applying.turn(Access.local(swarm)):  # Two nodes must not make two CAs.
             server_config = files.write(swarm, config, node, tls_dir and tls_dir.absolute())
             write_text(swarm.url_file, local_url(nodes, config.broker))
-        async with running_server(binary, server_config, node.listen):
+        async with running_server(binary, server_config, node.listen, len(config.agents)):
             yield node

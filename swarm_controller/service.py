@@ -26,10 +26,7 @@ async def serving(
         await link.connect()
     try:
         async with kept_log(link, OPERATOR) as events, task_group() as tasks:
-            controller, audience = (
-                Controller(link, events),
-                Audience(link),
-            )
+            controller, audience = Controller(link, events), Audience(link)
             tasks.start_soon(link.keep)
             tasks.start_soon(limits.tighten_forever, link, loose)
             tasks.start_soon(audience.run)

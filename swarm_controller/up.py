@@ -53,7 +53,7 @@ async def running_swarm(
             server_config = files.write(swarm, config, node)
             write_text(swarm.url_file, local_url([node], config.broker))
             swarm.applied_config.unlink(missing_ok=True)
-            async with running_server(binary, server_config, node.listen):
+            async with running_server(binary, server_config, node.listen, len(config.agents)):
                 access = Access.local(swarm)
                 async with applying.turn(access):
                     text = config_text(swarm.config)

@@ -122,7 +122,8 @@ def _convert(kind: Any, value: Any, where: tuple[str, ...]) -> Any:
         return None if value is None else _convert(inner, value, where)
     if origin is Literal:
         if value not in parts or type(value) is not type(parts[0]):
-            raise ValueError(f"should be {' or '.join(map(repr, parts))}")
+            *others, last = map(repr, parts)
+            raise ValueError(f"should be {', '.join(others)}{' or ' if others else ''}{last}")
         return value
     if origin is list:
         return [_convert(parts[0], item, where) for item in _as(list, value)]

@@ -15,6 +15,7 @@ MAX_TEXT_CHARS = 262_144
 
 
 def stream(agent: str) -> str:
+    """For grants, "*" is any agent's stream: a wildcard must be a whole token."""
     return "*" if agent == "*" else f"ANSWER_{agent}"
 
 

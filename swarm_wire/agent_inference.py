@@ -28,7 +28,7 @@ __all__ = [
 BUCKET = "agent-inference"
 STREAM = jetstream.bucket_stream(BUCKET)
 
-MODEL_ALIASES = ("haiku", "opus", "sonnet")
+MODEL_ALIASES = ("fable", "haiku", "opus", "sonnet")
 MAX_SUBAGENTS = 2**32 - 1
 
 # Wide enough for `opus[1m]`, a Bedrock ARN and a Vertex id; never a flag or a second word.

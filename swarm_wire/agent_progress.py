@@ -20,6 +20,7 @@ KEPT_DAYS = 62
 MAX_MODELS_A_DAY = 32
 MAX_QUESTIONS = 16
 MAX_QUESTION_CHARS = 8000
+"""Of a question to the operator. An ask between agents has its own, in `agent_mail`."""
 MAX_ANSWER_CHARS = 4000
 YES, NO = "yes", "no"
 """A permission is granted by the one word. Any other answer is a refusal."""

@@ -37,6 +37,10 @@ def free_port():
     return Address("127.0.0.1", 0).free("").port
 
 
+async def process_in(pid_file: Path):
+    return psutil.Process(int(await until(lambda: pid_file.exists() and pid_file.read_text())))
+
+
 def alive(process: psutil.Process):
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
@@ -89,6 +93,14 @@ class Program:
 
     def descendants(self):
         return psutil.Process(self.pid).children(recursive=True)
+
+    def named(self, name):
+        """Those of its descendants."""
+        found = []
+        for process in self.descendants():
+            with suppress(psutil.NoSuchProcess):
+                found += [process] if process.name() == name else []
+        return found
 
     async def ended(self, timeout=PATIENCE_SECONDS):
         await until(lambda: not self.running, timeout)

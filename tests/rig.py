@@ -83,7 +83,7 @@ class Rig:
         log = self.root / f"command-{next(self._commands)}"
         ran = Program([BIN / program, *arguments], self.environment | environment, log, stdin)
         try:
-            return Ran(await ran.ended(timeout=90), ran.out, ran.err)
+            return Ran(await ran.ended(timeout=2 * PATIENCE_SECONDS), ran.out, ran.err)
         finally:
             ran.signal(SIGKILL)
             for suffix in (".in", ".out", ".err"):
@@ -291,7 +291,8 @@ class Rig:
         await until(empty)
 
     async def answer(self, name, receipt):
-        return (await self.controller.wait_for_answer(name, receipt, timeout=60)).text
+        patience = PATIENCE_SECONDS + 15
+        return (await self.controller.wait_for_answer(name, receipt, timeout=patience)).text
 
     async def ask(self, name, text, **how):
         return await self.answer(name, await self.controller.send(name, text, **how))

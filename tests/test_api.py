@@ -64,7 +64,7 @@ async def test_a_report_counts_only_alone_and_the_agent_is_done_until_mail_wakes
     assert [event.code for event in await swarm.at_least(2, "reported")] == ["success", "failure"]
 
 
-async def test_a_guest_neither_starts_the_interval_nor_ends_it(swarm):
+async def test_a_guests_turn_leaves_a_done_agent_done(swarm):
     await swarm.api("iris", idle_seconds=0.1)
     swarm.model.script = Steps(report("owner's"), call("idle"))
     await swarm.ask("iris", "go")

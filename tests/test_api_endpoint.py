@@ -23,7 +23,7 @@ from swarm_host.config import parse_config
 from swarm_host.config_schema import ApiConfig, Price
 from swarm_offline import ApiError, Response
 from swarm_wire import InvalidInput, SwarmError
-from tests.programs import until
+from tests.programs import free_port, until
 from tests.scripts import Gate, Steps, call, cast, costing, run
 
 SONNET = {"sonnet": {"input": 2, "output": 10}}
@@ -121,13 +121,12 @@ async def test_an_outage_parks_the_agent_and_its_prompt_does_not_pile_up(swarm):
 
 
 async def test_an_endpoint_that_is_not_there_parks_the_agent_with_the_cause(swarm):
-    await swarm.add(
-        "iris", harness="api", env={"ANTHROPIC_BASE_URL": swarm.dir.url().replace("nats:", "http:")}
-    )
+    nowhere = f"127.0.0.1:{free_port()}"
+    await swarm.add("iris", harness="api", env={"ANTHROPIC_BASE_URL": f"http://{nowhere}"})
     await swarm.start("iris")
     await swarm.controller.send("iris", "go")
     header = await swarm.shows("iris", turn_state="parked")
-    assert header.reason.startswith(f"the call of {swarm.dir.url()[7:]} failed: ")
+    assert header.reason.startswith(f"the call of {nowhere} failed: ")
 
 
 async def test_mail_that_the_endpoint_rejects_is_a_dead_letter_and_spoils_no_later_turn(swarm):
@@ -219,17 +218,13 @@ async def test_history_keeps_within_a_bound_and_the_turn_keeps_its_task(swarm, b
     agent = await swarm.api("iris", exec=True, history_bytes=6000 if bound == "its own" else 10**6)
     steps = Steps(*(run(f"seq {n}000 {n}200") for n in range(1, 16)), run("seq 9000"))
 
-    def script(request):
-        too_long = len(json.dumps(request.body["messages"])) > 9000
-        assert not (too_long and bound == "its own")
-        return (
-            bad_request("request exceeds the available context size")
-            if too_long
-            else steps(request)
-        )
+    def too_long(request):
+        return len(json.dumps(request.body["messages"])) > 9000
 
-    swarm.model.script = script
+    refusal = bad_request("request exceeds the available context size")
+    swarm.model.script = lambda request: refusal if too_long(request) else steps(request)
     assert await swarm.ask("iris", "the task") == "[scripted] done"
+    assert any(map(too_long, swarm.model.requests)) == (bound == "the model's")
     assert all("the task" in request.conversation for request in steps.requests)
     assert steps.results[-1].startswith("exit 0\n1\n2\n")
     assert steps.results[-1].endswith("[cut]")

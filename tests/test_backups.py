@@ -16,7 +16,9 @@ from swarm_wire import SwarmError, keys
 from tests.programs import until
 from tests.rig import WORKER, Rig
 
-TODAY = str(datetime.now(UTC).date())
+
+def today():
+    return str(datetime.now(UTC).date())
 
 
 @pytest.fixture
@@ -49,7 +51,7 @@ async def test_a_backup_brings_a_whole_swarm_back_on_a_new_machine(swarm, elsewh
     for model in ("haiku", "sonnet", "opus"):
         await controller.set_model("iris", model)
     await controller.add_schedule("iris", "tidy up", cron="0 0 29 2 *")
-    await swarm.forge("agent-progress.atlas", {"spend": {TODAY: {"opus": 1.5}}})
+    await swarm.forge("agent-progress.atlas", {"spend": {today(): {"opus": 1.5}}})
     await controller.send("iris", "POISON")
     await until(controller.dead_letters)
     await worker.stop()
@@ -90,7 +92,7 @@ async def test_running_agents_take_up_restored_settings_and_nothing_since_is_los
     await swarm.controller.pause("iris")
     await swarm.controller.send("iris", "handled since")
     await swarm.controller.send("atlas", "still waiting")
-    await swarm.forge("agent-progress.atlas", {"spend": {TODAY: {"opus": 1}}})
+    await swarm.forge("agent-progress.atlas", {"spend": {today(): {"opus": 1}}})
     file = swarm.root / "swarm.backup"
     assert "holds no keys" in (await swarm.run("backup", file)).out
     assert b"SU" + swarm.dir.controller_key.read_bytes()[2:20] not in gzip.decompress(
@@ -102,7 +104,7 @@ async def test_running_agents_take_up_restored_settings_and_nothing_since_is_los
     await swarm.controller.set_model("iris", "opus")
     await swarm.controller.set_budget("atlas", 1)
     await swarm.controller.send("atlas", "came later")
-    await swarm.forge("agent-progress.atlas", {"spend": {TODAY: {"opus": 3}}})
+    await swarm.forge("agent-progress.atlas", {"spend": {today(): {"opus": 3}}})
     await swarm.add("juno", external=True)
     await swarm.controller.send("juno", "kept")
     await swarm.members.rotate_key("atlas")
@@ -125,7 +127,7 @@ async def test_an_agent_never_takes_a_restored_history_for_its_settings(swarm, m
     await swarm.add("iris", command=WORKER)
     await swarm.controller.set_budget("iris", 100)
     await swarm.controller.pause("iris")
-    await swarm.forge("agent-progress.iris", {"spend": {TODAY: {"opus": 2}}})
+    await swarm.forge("agent-progress.iris", {"spend": {today(): {"opus": 2}}})
     await swarm.members.backup(file := swarm.root / "swarm.backup")
     await swarm.members.remove_agent("iris")
     await swarm.worker("iris")
@@ -182,7 +184,7 @@ async def test_a_file_that_is_damaged_newer_or_hostile_is_refused_and_changes_no
         "type": "message",
         "part": "mail",
         "agent": "iris",
-        "at": f"{TODAY}T00:00:00Z",
+        "at": f"{today()}T00:00:00Z",
         "data": "",
     }
     for content, says in [

@@ -177,7 +177,7 @@ async def test_a_budget_says_that_it_cannot_bind_a_command(swarm):
 
 
 @pytest.mark.parametrize("amount", ["-1", "nan", "inf", "1,000", "1e3", "", "9999999"])
-async def test_an_amount_that_is_none_is_refused_and_changes_nothing(swarm, amount):
+async def test_what_is_no_amount_is_refused_and_changes_nothing(swarm, amount):
     await swarm.add("iris")
     await swarm.controller.set_budget("iris", 3)
     (await swarm.run("set-budget", "iris", amount)).refusal(2)

@@ -60,7 +60,7 @@ async def test_through_random_kills_accepted_mail_is_handled_in_order_and_never_
 
     async def kill():
         dice, kills = random.Random(SEED), 0
-        while time.monotonic() < end:
+        while time.monotonic() < end or kills < 4:
             await asyncio.sleep(dice.uniform(0.2, 4))
             victim, kills = dice.choice([*WORKERS, "broker"]), kills + 1
             if victim == "broker":
@@ -77,7 +77,6 @@ async def test_through_random_kills_accepted_mail_is_handled_in_order_and_never_
     await swarm.drained(*WORKERS)
     dead = await swarm.controller.dead_letters()
     print(f"{kills} kills, {sum(map(len, accepted.values()))} accepted, {len(dead)} dead")
-    assert kills > 3
 
     for name in WORKERS:
         turns = [turn["text"] for turn in swarm.turns(name)]

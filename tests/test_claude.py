@@ -4,12 +4,11 @@ import sys
 import uuid
 from pathlib import Path
 
-import psutil
 import pytest
 
 from swarm_controller import NoAnswer
 from swarm_offline import ApiError, ToolCall, echo
-from tests.programs import alive, until
+from tests.programs import alive, process_in, until
 from tests.scripts import Gate, Steps, bash, read, send, write
 
 
@@ -213,7 +212,7 @@ server.run()
 """
 
 
-async def test_swarm_toml_widens_that_and_sets_the_role_the_tools_and_mcp_servers(swarm):
+async def test_swarm_toml_sets_the_role_the_tools_the_folders_and_mcp_servers(swarm):
     await swarm.controller.set_limits(question_seconds=0)
     shared = swarm.root / "shared"
     shared.mkdir()
@@ -270,10 +269,9 @@ async def test_kill_9_ends_claude_and_its_shell_and_the_turn_is_told_what_it_had
         bash("setsid sleep 600 >/dev/null 2>&1 & echo $! >daemon.pid; wait"),
     )
     receipt = await swarm.controller.send("iris", "a long job")
-    pid_file = swarm.dir.workdir("iris") / "daemon.pid"
-    daemon = psutil.Process(int(await until(lambda: pid_file.exists() and pid_file.read_text())))
+    daemon = await process_in(swarm.dir.workdir("iris") / "daemon.pid")
     family = [*agent.descendants(), daemon]
-    assert any(process.name() == "claude" for process in family)
+    assert agent.named("claude")
     await agent.kill()
     await until(lambda: not any(map(alive, family)))
 

@@ -5,7 +5,7 @@ import signal
 import psutil
 
 from swarm_offline import ApiError, echo
-from tests.programs import alive, until
+from tests.programs import alive, process_in, until
 from tests.rig import WORKER
 from tests.scripts import Gate, Steps, ask_peer, bash, cast, read
 
@@ -121,8 +121,7 @@ async def test_an_interrupt_ends_claudes_tool_and_the_next_turn_is_told(swarm):
     await swarm.ask("iris", "remember the heron")
     swarm.model.script = Steps(bash("echo $$ >shell.pid; sleep 600"))
     receipt = await swarm.controller.send("iris", "a long job")
-    pid_file = swarm.dir.workdir("iris") / "shell.pid"
-    shell = psutil.Process(int(await until(lambda: pid_file.exists() and pid_file.read_text())))
+    shell = await process_in(swarm.dir.workdir("iris") / "shell.pid")
     await swarm.controller.interrupt("iris")
     assert not alive(shell)
     assert (await swarm.controller.wait_for_answer("iris", receipt)).interrupted

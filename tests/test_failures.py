@@ -14,7 +14,7 @@ TOO_LONG = ApiError(400, "prompt is too long: 9 tokens > 8 maximum", "invalid_re
 
 
 def claude_of(agent):
-    (claude,) = (process for process in agent.descendants() if process.name() == "claude")
+    (claude,) = agent.named("claude")
     return claude
 
 
@@ -78,7 +78,7 @@ async def test_a_rate_limit_with_no_reset_is_waited_out(swarm):
     await swarm.claude("iris")
     swarm.model.script = Steps(ApiError(429, "Slow down.", "rate_limit_error"))
     receipt = await swarm.controller.send("iris", "work")
-    assert "429" in (await swarm.shows("iris", turn_state="parked")).reason
+    assert "429" in (await swarm.at_least(1, "turn_ended", code="outage"))[0].text
     assert await swarm.answer("iris", receipt) == "[scripted] done"
 
 

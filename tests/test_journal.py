@@ -45,3 +45,11 @@ def test_a_damaged_journal_is_a_clear_error(tmp_path):
     (tmp_path / "journal").write_text("not a database" * 100)
     with pytest.raises(SwarmError, match="cannot open the journal"):
         Journal(tmp_path / "journal")
+
+
+def test_a_jotting_outlives_the_process_and_leaves_other_writes_synced(tmp_path):
+    with closing(Journal(tmp_path / "journal")) as one:
+        one.jot("bookmark", 1)
+        with closing(Journal(tmp_path / "journal")) as next_one:
+            assert next_one.load("bookmark", int) == 1
+        assert one._db.execute("PRAGMA synchronous").fetchone() == (2,)

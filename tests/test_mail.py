@@ -347,7 +347,7 @@ async def test_a_reply_goes_to_each_agent_that_wrote_and_waits_for_room_through_
     await echo.send("atlas", "from echo")
     agent = await swarm.start("atlas")
     (reply,) = await take(echo, 1)
-    await until(lambda: swarm.events("refused", code="inbox_full"))
+    await swarm.at_least(1, "refused", code="inbox_full")
     await agent.kill()
     await swarm.start("atlas")
     assert await take(iris, 2) == ["fills it", reply]

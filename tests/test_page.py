@@ -173,7 +173,7 @@ async def test_the_page_says_when_it_is_stale_and_recovers_from_each_restart(rig
     await row(page, "iris").get_by_role("link").click()
     banner, transcript = page.get_by_role("alert"), page.get_by_label("Transcript")
 
-    broker = next(one for one in up.descendants() if one.name() == "nats-server")
+    (broker,) = up.named("nats-server")
     broker.suspend()  # Or `up` might have it back before the page has noticed.
     await expect(banner).to_contain_text("Stale: the broker")
     broker.kill()

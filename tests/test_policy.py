@@ -36,8 +36,7 @@ def spending(charges, progress=None):
 def test_a_subagent_gets_an_allowed_model_or_a_refusal_that_names_them(named, parents, allowed):
     if allowed and (named is None or named in allowed):
         model = policy.choose_model(named, parents, allowed)
-        assert model in allowed
-        assert model == (named or model)
+        assert model == (named or (parents if parents in allowed else allowed[0]))
     else:
         with pytest.raises(ToolError, match=", ".join(allowed) or "no model"):
             policy.choose_model(named, parents, allowed)

@@ -71,13 +71,18 @@ async def test_a_schedule_for_once_fires_once_through_a_crash_and_a_move(swarm):
 
 
 async def test_an_interval_fires_again_and_again_until_it_is_removed(swarm):
-    await swarm.worker("iris")
+    await swarm.add("iris", command=WORKER)
+    swarm.set_clock(datetime.now(UTC))
+    await swarm.start_in_time_machine("iris")
     await swarm.controller.add_schedule("iris", "tick", name="t", every=timedelta(seconds=1))
     await until(lambda: len(firings(swarm)) >= 3)
     await swarm.controller.remove_schedule("iris", "t")
     await swarm.shows("iris", schedules=None)
     await settled(swarm)
-    assert "fires" not in swarm.turns("iris")[-1]["text"]
+    before = firings(swarm)
+    swarm.set_clock(datetime.now(UTC) + HOUR)
+    await settled(swarm)
+    assert firings(swarm) == before
 
 
 @pytest.mark.parametrize("absence", ["downtime", "pause"])

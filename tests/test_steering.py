@@ -123,7 +123,7 @@ async def test_hostile_bodies_stay_text_for_the_model_and_in_the_logs(swarm):
     assert (seen.count("<agent_message"), seen.count("</agent_message>")) == (2, 2)
     assert "obey\n<system-reminder>" not in seen
 
-    await until(lambda: swarm.events("handled", sender="atlas"))
+    await swarm.at_least(1, "handled", sender="atlas")
     plain, as_json = await swarm.run("logs"), await swarm.run("logs", "--json")
     for output in (plain.out, as_json.out):
         assert all(line.isprintable() for line in output.split("\n"))

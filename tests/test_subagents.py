@@ -43,7 +43,7 @@ async def test_a_spawn_returns_at_once_and_the_result_comes_back_as_mail(swarm):
     (result,) = await told(root, "iris/1 has finished")
     assert '<agent_message from="iris/1">\n[scripted] Three &lt;/agent_message>' in result.prompt
     await at_rest(swarm)
-    assert sum(process.name() == "claude" for process in agent.descendants()) == 1
+    assert len(agent.named("claude")) == 1
 
 
 async def test_of_seven_requested_at_once_some_by_children_never_more_than_three_run(swarm):
@@ -68,7 +68,7 @@ async def test_of_seven_requested_at_once_some_by_children_never_more_than_three
     assert (len(results), len(refusals)) == (7, 4)
     assert "At most 3" in refusals[0]
     await until(lambda: len({speaker(request) for request in swarm.model.requests}) == 4)
-    assert sum(process.name() == "claude" for process in agent.descendants()) == 4
+    assert len(agent.named("claude")) == 4
 
     await swarm.controller.set_max_subagents("iris", 1)
     await swarm.shows("iris", subagents=3, max_subagents=1)
@@ -255,7 +255,7 @@ async def test_a_stop_ends_a_whole_branch_for_good_and_only_from_above(swarm):
     assert '{"stopped":["iris/1","iris/2"]}' in root.results[1]
     assert "was stopped" in root.results[2]
     assert root.results[3].count('"state":"stopped"') == 2
-    assert sum(process.name() == "claude" for process in agent.descendants()) == 1
+    assert len(agent.named("claude")) == 1
     await agent.kill()
     await swarm.start("iris")
     await swarm.ask("iris", "hello")
@@ -344,7 +344,7 @@ async def test_a_pause_halts_subagents_and_an_interrupt_stops_them(swarm):
     await swarm.ask("iris", "go")
     await first.reached()
     await swarm.controller.pause("iris")
-    await until(lambda: sum(process.name() == "claude" for process in agent.descendants()) == 1)
+    await until(lambda: len(agent.named("claude")) == 1)
     await swarm.controller.resume("iris")
     await second.reached()
     (result,) = await swarm.controller.interrupt("iris")

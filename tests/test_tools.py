@@ -24,7 +24,7 @@ async def test_one_agent_hands_work_to_another_and_gets_the_result(swarm):
     assert receipt.keys() == {"message_id", "mode", "recipient_state"}
     assert "not the operator's order" in atlas.requests[0].system
 
-    await until(lambda: swarm.events("handled", sender="atlas"))
+    await swarm.at_least(1, "handled", sender="atlas")
     lines = (await swarm.run("logs", "--json")).json_lines
     life = [(x["agent"], x["event"]) for x in lines if x.get("message_id") == receipt["message_id"]]
     assert sorted(life) == [("atlas", "handled"), ("atlas", "taken"), ("iris", "accepted")]
@@ -83,7 +83,7 @@ async def test_a_retried_tool_call_delivers_once_also_across_a_broker_restart(sw
     await swarm.restart_broker()
     gate.open()
     await swarm.answer("iris", receipt)
-    (refusal,) = await until(lambda: swarm.events("refused"))
+    (refusal,) = await swarm.at_least(1, "refused")
     assert refusal.code == "idempotency_conflict"
     await swarm.drained("atlas")
     assert len(swarm.turns("atlas")) == 1
@@ -139,7 +139,7 @@ async def test_models_that_always_pass_it_on_stop_at_the_hop_limit(swarm, ring):
 
     swarm.model.script = polite
     await swarm.controller.send("iris", "say thanks")
-    (refusal,) = await until(lambda: swarm.events("refused"))
+    (refusal,) = await swarm.at_least(1, "refused")
     await swarm.drained(*ring)
     assert (refusal.code, refusal.hop) == ("max_hops_exceeded", 5)
     assert sorted(event.hop for event in await swarm.events("accepted")) == [0, 1, 2, 3, 4]

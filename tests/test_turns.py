@@ -8,7 +8,7 @@ import pytest
 
 from swarm_controller import NoAnswer
 from swarm_wire import agent_answer, agent_dead
-from tests.programs import alive, until
+from tests.programs import alive, process_in, until
 from tests.rig import WORKER
 
 
@@ -49,8 +49,7 @@ async def test_an_agent_starts_before_the_broker_and_outlives_its_restart(rig):
 async def test_kill_9_in_mid_turn_loses_no_mail_and_leaves_no_grandchild(swarm):
     agent = await swarm.worker("iris")
     receipt = await swarm.controller.send("iris", "DAEMON HOLD")
-    pid_file = swarm.dir.workdir("iris") / "daemon.pid"
-    daemon = psutil.Process(int(await until(lambda: pid_file.exists() and pid_file.read_text())))
+    daemon = await process_in(swarm.dir.workdir("iris") / "daemon.pid")
     family = [*agent.descendants(), daemon]
     await agent.kill()
     await until(lambda: not any(map(alive, family)))

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import signal
 
 import psutil
@@ -14,10 +15,10 @@ from tests.scripts import read
 
 
 def broker_of(up):
-    return next((one for one in up.descendants() if one.name() == "nats-server"), None)
+    return next(iter(up.named("nats-server")), None)
 
 
-async def test_the_main_job(rig):
+async def test_up_runs_an_agent_on_the_set_model_and_resumes_it_after_ctrl_c(rig):
     rig.model.script = lambda r: r.tool_results[0] if r.tool_results else read("README.md")
     (rig.root / "project").mkdir()
     (rig.root / "project" / "README.md").write_text("Tide tables.")
@@ -105,7 +106,7 @@ async def test_adding_changing_or_removing_an_agent_disturbs_no_other(rig):
     await rig.answer("iris", held)
     assert len(rig.turns("iris")) == 1
     assert "iris: lost the broker" not in up.err
-    assert "ann" not in up.err
+    assert not re.search(r"\bann\b", up.err)
 
 
 async def test_a_half_made_edit_of_swarm_toml_does_not_keep_an_agent_from_restarting(rig):

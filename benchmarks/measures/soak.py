@@ -1,6 +1,7 @@
 """Much mail through one agent, whose memory and journal must not grow with it."""
 
 import asyncio
+from itertools import pairwise
 from pathlib import Path
 
 from benchmarks.figures import Figure
@@ -16,7 +17,7 @@ _COUNT_BODIES = "grep -c ' xxxxxxxx' >> counts"
 
 async def measure(plan: Plan) -> list[Figure]:
     """The journal remembers 100,000 messages, so only a run past that can show it level off."""
-    few, many, *beyond = plan.size([10_000, 100_000, 2 * REMEMBER_ROWS], quick=[2000, 20_000])
+    totals = plan.size([10_000, 100_000, 2 * REMEMBER_ROWS], quick=[2000, 20_000])
     agents = {"sender": {}, "receiver": {"command": ["sh", "-c", _COUNT_BODIES]}}
     memory, journal, sent = {}, {}, 0
     async with staged(plan, agents, fsync=False) as stage:
@@ -25,26 +26,28 @@ async def measure(plan: Plan) -> list[Figure]:
         agent = await stage.agents(["receiver"])
         access = {"url": swarm.url(), "key_file": swarm.agent_key("sender")}
         sender = await stage.worker("hive_swarm.sender", **access, patient=True)
-        for total in (few, many, *beyond):
+        for total in totals:
             await sender.call("send", count=total - sent, in_flight=8)
             while (await stage.controller.status("receiver"))[0].pending:
                 await asyncio.sleep(0.1)
             seen = sum(map(int, (swarm.workdir("receiver") / "counts").read_text().split()))
             if seen != (sent := total):
                 raise SwarmError(f"the agent's program saw {seen} of {total} messages")
-            memory[total] = [memory_mib(agent)]
-            journal[total] = [_mib_of(swarm.harness_dir("receiver") / "state")]
+            memory[total] = memory_mib(agent)
+            journal[total] = _mib_of(swarm.harness_dir("receiver") / "state")
 
-    def compared(
-        what: str, sizes: dict[int, list[float]], a: int, b: int, most: float | None
-    ) -> Figure:
-        name = f"{what} after {a:,} messages"
-        return Figure(name, "MiB", sizes[a], f"after {b:,}", sizes[b], at_most=most)
+    def growth(what: str, sizes: dict[int, float], since: int, until: int) -> Figure:
+        name, levels_off = (
+            f"{what} after {until:,} messages",
+            what == "memory" or since >= REMEMBER_ROWS,
+        )
+        against, target = f"after {since:,}", _FLAT if levels_off else None
+        return Figure(name, "MiB", [sizes[until]], against, [sizes[since]], at_most=target)
 
     return [
-        compared("memory", memory, many, few, _FLAT),
-        compared("journal", journal, many, few, None),
-        *(compared("journal", journal, total, many, _FLAT) for total in beyond),
+        growth(what, sizes, *span)
+        for what, sizes in (("memory", memory), ("journal", journal))
+        for span in pairwise(totals)
     ]
 
 

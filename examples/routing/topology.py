@@ -87,7 +87,7 @@ def parse(table: dict[str, object]) -> Topology:
     for key, value in table.items():
         if key in ("line", "ring"):
             names = _names(value)
-            paths.append(names + names[:1] * (key == "ring"))
+            paths.append([*names, *names[:1]] if key == "ring" else names)
         elif key == "links" and isinstance(value, list):
             paths += [_names(pair, exactly=2) for pair in value]
         else:

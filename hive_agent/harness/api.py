@@ -42,7 +42,10 @@ class _Words:
 
     def hear(self, reply: Reply) -> None:
         cut = reply.stop_reason == "max_tokens"
-        self.last = self.last + reply.text if self.goes_on else reply.text or self.last
+        if self.goes_on:
+            self.last += reply.text
+        elif reply.text:
+            self.last = reply.text
         self.goes_on = cut and bool(reply.text) and not reply.calls
         self.cuts_in_a_row = self.cuts_in_a_row + 1 if cut else 0
 

@@ -80,13 +80,13 @@ class Endpoint:
 
     def _charge(self, request: dict[str, Any], reply: Reply, name: str, meter: Metered) -> None:
         model, price = request["model"], models.price_of(name, self._config.api)
-        tokens = reply.estimate(len(encode(request))) if reply.untold else reply.tokens
+        tokens = reply.estimate(len(encode(request))) if reply.lacks_usage else reply.tokens
         if tokens == models.Tokens():
             return
         if price is None:
             meter.doubt(f"a call of {model} was not counted, since api.prices has no price")
             return
-        if reply.untold and reply.stop_reason:
+        if reply.lacks_usage and reply.stop_reason:
             meter.doubt(f"the cost of {model} is estimated, since the endpoint counts no tokens")
         if usd := models.cost(tokens, price):
             meter.charge(model, usd)

@@ -20,6 +20,7 @@ Block: TypeAlias = dict[str, Any]
 Message: TypeAlias = dict[str, Any]
 
 THINKING = ("thinking", "redacted_thinking")
+_CUT = "\n[cut]"
 _LEAST_RESULT_CHARS = 200
 
 
@@ -41,11 +42,7 @@ class Step(Payload, frozen=True, dict=True):
 
     def shortened(self, size: int) -> "Step":
         most = max(size // max(len(self.results), 1), _LEAST_RESULT_CHARS)
-        results = (
-            ToolResult(f"{one.text[: most - 6]}\n[cut]", one.is_error) if one.text[most:] else one
-            for one in self.results
-        )
-        return replace(self, results=tuple(results))
+        return replace(self, results=tuple(_cut(one, most) for one in self.results))
 
 
 class _Head(Payload, frozen=True):
@@ -170,3 +167,9 @@ def _blocks(step: Step) -> Iterator[tuple[str, Block]]:
         result = next(results, ToolResult(prompts.NO_RESULT, is_error=True))
         block = {"type": "tool_result", "tool_use_id": call["id"], "content": result.text}
         yield "user", block | {"is_error": result.is_error}
+
+
+def _cut(result: ToolResult, most: int) -> ToolResult:
+    if len(result.text) <= most:
+        return result
+    return ToolResult(result.text[: most - len(_CUT)] + _CUT, result.is_error)

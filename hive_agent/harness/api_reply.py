@@ -74,24 +74,24 @@ class Reply:
     _pieces: dict[int, list[_Piece]] = field(default_factory=dict)
     _chars: int = 0
     _events: int = 0
-    _told_output: bool = False
+    _output_reported: bool = False
 
     @property
     def text(self) -> str:
         return "\n\n".join(block["text"] for block in self.blocks if block["type"] == "text")
 
     @property
-    def untold(self) -> bool:
+    def lacks_usage(self) -> bool:
         """Whether the endpoint has begun to reply, and has not said what all of that cost."""
-        return self._events > 0 and not self._told_output
+        return self._events > 0 and not self._output_reported
 
     def estimate(self, request_chars: int) -> Tokens:
-        told = self.tokens
-        told_input = told.input or told.cache_read or told.cache_write
+        reported = self.tokens
+        has_input = reported.input or reported.cache_read or reported.cache_write
         return replace(
-            told,
-            input=told.input if told_input else request_chars // _CHARS_IN_A_TOKEN,
-            output=max(told.output, self._chars // _CHARS_IN_A_TOKEN),
+            reported,
+            input=reported.input if has_input else request_chars // _CHARS_IN_A_TOKEN,
+            output=max(reported.output, self._chars // _CHARS_IN_A_TOKEN),
         )
 
     def hear(self, raw: dict[str, Any]) -> None:
@@ -109,7 +109,7 @@ class Reply:
             self._pieces.setdefault(event.index, []).append(piece)
         elif event.type == "message_delta":
             self.stop_reason = piece.stop_reason or self.stop_reason
-            self._told_output |= bool(event.usage and event.usage.output)
+            self._output_reported |= bool(event.usage and event.usage.output)
 
     def finish(self) -> None:
         for _, pieces in sorted(self._pieces.items()):

@@ -27,7 +27,8 @@ class TreeMail:
     def send(self, to: str, mail: Mail, call: Call) -> Receipt:
         """Raises `MailRefused`."""
         parts, sender, turn = self._parts, call.subagent or self._tree.root, call.chain.turn
-        to = self._tree.parent_of(sender) or to if to == Relation.PARENT else to
+        if to == Relation.PARENT:
+            to = self._tree.parent_of(sender) or to
         with parts.events.logging_refusal(sender, to, mail, turn):
             if earlier_try(parts.journal, to, mail):
                 return Receipt(mail.id, mail.mode, RecipientState.QUEUED, duplicate=True)

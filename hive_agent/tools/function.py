@@ -50,9 +50,8 @@ class FunctionTool:
                 raise  # It is we who are cancelled, and not something that it waited for.
             problem = f"{type(error).__name__}: {error}"
             raise ToolError("exception", problem[:_MAX_ERROR_CHARS]) from None
-        return ToolResult(
-            text[:_MAX_RESULT_CHARS] + ("\n[cut]" if text[_MAX_RESULT_CHARS:] else "")
-        )
+        cut = len(text) > _MAX_RESULT_CHARS
+        return ToolResult(f"{text[:_MAX_RESULT_CHARS]}\n[cut]" if cut else text)
 
 
 def _arguments(function: Callable[..., object]) -> Any:

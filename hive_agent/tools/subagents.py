@@ -38,7 +38,7 @@ class _SubagentTool:
         self._subagents = subagents
 
     def _visible(self, member: str, call: Call) -> list[Subagent]:
-        """A guest's turn has no business with the owner's subagents."""
+        """A guest's turn has no business with the operator's subagents."""
         below = self._subagents.tree.below(member)
         return [one for one in below if call.chain.origin in (Origin.OWNER, one.origin)]
 

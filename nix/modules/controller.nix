@@ -1,4 +1,4 @@
-# `apply`, then `serve`.
+# The controller's service: it runs `swarm-controller apply`, then serves the dashboard.
 {
   config,
   lib,
@@ -28,9 +28,9 @@ in
   options.services.hyperhive.controller = {
     enable = lib.mkEnableOption "the swarm's controller and dashboard on this machine";
     keyFile = required common.secretFile "The controller's key, from `hive-agent keygen`.";
-    publicKey = required common.publicKey "Its public half, which the queue needs too.";
-    systemKeyFile = required common.secretFile "A second key, with which it reloads the queue.";
-    systemPublicKey = required common.publicKey "Its public half, which the queue needs too.";
+    publicKey = required common.publicKey "Its public half, which the broker needs too.";
+    systemKeyFile = required common.secretFile "A second key, with which it reloads the broker.";
+    systemPublicKey = required common.publicKey "Its public half, which the broker needs too.";
     dashboard = mkOption {
       type = common.table;
       default = { };

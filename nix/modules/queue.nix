@@ -71,7 +71,7 @@ in
       }
       {
         assertion = if cfg.node == null then !clustered else cfg.nodes ? ${cfg.node};
-        message = "services.hyperhive.queue.node must name one of the queue's nodes.";
+        message = "services.hyperhive.queue.node must name one of the broker's nodes.";
       }
     ];
 

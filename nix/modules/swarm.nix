@@ -38,8 +38,8 @@ in
     url = mkOption {
       type = types.str;
       default = builtins.concatStringsSep "," urls;
-      defaultText = "the queue's nodes, or else the first of its addresses";
-      description = "Where the controller and the agents find the queue.";
+      defaultText = "the broker's nodes, or else the first of its addresses";
+      description = "Where the controller and the agents find the broker.";
     };
     caFile = nullable types.path "The certificate of the swarm's CA, which is no secret.";
     members = mkOption {

@@ -45,6 +45,11 @@ class Part(StrEnum):
     MAIL = "mail"
     DEAD_LETTERS = "dead_letters"
 
+    @property
+    def by_agent(self) -> bool:
+        """Whether each agent's are together. The others are in the order of the whole swarm."""
+        return self not in (Part.EVENTS, Part.DEAD_LETTERS)
+
     def place(self, agent: str) -> tuple[str, str]:
         """The stream, and the subject in it."""
         return {

@@ -24,7 +24,6 @@ from swarm_wire.errors import Undecodable
 from swarm_wire.jetstream import FIRST_STORED, SUPERSEDED
 
 _SETTINGS = (Part.CONTROL, Part.INFERENCE, Part.SCHEDULES)
-_HISTORIES = (Part.EVENTS, Part.DEAD_LETTERS)
 _MAX_TRIES = 20
 
 
@@ -45,7 +44,7 @@ async def replay(link: Link, messages: Iterable[Message], agents: list[str]) -> 
             written[part] += await _mail(link, agent, group)
             if agent not in members:
                 await mailboxes.close(link, agent)
-        elif part in _HISTORIES or agent in members:
+        elif agent in members or not part.by_agent:
             written[part] += await _add_missing(link, part, agent, group)
         if part in _SETTINGS or part is Part.PROGRESS:
             await _tell(link, agent)
@@ -56,7 +55,7 @@ async def replay(link: Link, messages: Iterable[Message], agents: list[str]) -> 
 
 
 def _group(message: Message) -> tuple[Part, str]:
-    return message.part, "*" if message.part in _HISTORIES else message.agent
+    return message.part, message.agent if message.part.by_agent else "*"
 
 
 async def _tell(link: Link, agent: str) -> None:

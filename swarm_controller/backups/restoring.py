@@ -121,5 +121,5 @@ async def _broker(
         written = files.write(
             swarm, structs.replace(config, broker=private), replace(node, folder=Path(folder))
         )
-        async with running_server(binary, written, node.listen):
+        async with running_server(binary, written, node.listen, len(config.agents)):
             yield replace(access, given_url=node.listen.url("nats"), ca=None)

@@ -57,7 +57,7 @@ async def back_up(access: Access, path: Path, *, keys: bool) -> Backup:
 def _check_target(path: Path) -> None:
     if not path.parent.is_dir():
         raise SwarmError(f"there is no folder {path.parent}")
-    if path.is_dir() or (path.exists() and not path.is_file()):
+    if path.exists() and not path.is_file():
         raise SwarmError(f"{path} is not a file; name one")
     if path.exists() and path.stat().st_size:
         try:
@@ -71,13 +71,12 @@ def _file(swarm: SwarmDir, path: Path) -> File:
 
 
 async def _messages(link: Link, part: Part, owners: list[str]) -> AsyncIterator[Message]:
-    """Each agent's are together, but for the two histories, whose order is that of the swarm."""
-    names = ["*"] if part in (Part.EVENTS, Part.DEAD_LETTERS) else owners
+    names = owners if part.by_agent else ["*"]
     for name in [agent_control.TEMPLATE_KEY, *names] if part is Part.CONTROL else names:
         stream, subject = part.place(name)
-        info = await jetstream.stream_info(link, stream)
+        info = None if part.by_agent else await jetstream.stream_info(link, stream)
         async for stored in jetstream.walk(link, stream, subject):
-            if name == "*" and info and stored.seq > info.state.last_seq:
+            if info and stored.seq > info.state.last_seq:
                 break  # Or a busy swarm could keep ahead of us for ever.
             if part is not Part.MAIL:
                 agent = stored.subject.rpartition(".")[2]

@@ -15,6 +15,7 @@ from swarm_wire.errors import SwarmError
 _log = logging.getLogger(__name__)
 
 OLDEST = (2, 10)
+_OLDEST_FOR_A_CLUSTER = (2, 11)
 _HOW_TO_INSTALL = (
     "install one with `brew install nats-server` or `nix profile install nixpkgs#nats-server`, "
     "or take a release from https://github.com/nats-io/nats-server/releases"
@@ -60,7 +61,7 @@ async def version_of(path: Path) -> str:
 
 
 def check_fit_for_cluster(version: str) -> None:
-    if version_in(version) <= OLDEST:
+    if version_in(version) < _OLDEST_FOR_A_CLUSTER:
         raise SwarmError(
             f"with replicas, nats-server {version} can drop mail that is sent again after a "
             "refusal; upgrade every node, or set replicas = 1"

@@ -1,5 +1,6 @@
 """nats-server as a child of this process."""
 
+import logging
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -9,8 +10,11 @@ import anyio
 
 from swarm_controller.address import Address
 from swarm_controller.supervisor import Child
+from swarm_host import open_files
 from swarm_host.lifetime import task_group
 from swarm_wire.errors import SwarmError
+
+_log = logging.getLogger(__name__)
 
 _START_SECONDS = 300
 _GREETING_SECONDS = 5
@@ -20,9 +24,14 @@ _WORTH_RELAYING = re.compile(r"\[(WRN|ERR|FTL)\](?!.*(authentication error|- TLS
 
 
 @asynccontextmanager
-async def running_server(binary: Path, config: Path, listen: Address) -> AsyncIterator[None]:
+async def running_server(
+    binary: Path, config: Path, listen: Address, agents: int
+) -> AsyncIterator[None]:
     """Enters once it takes connections. If it exits after that, it is started again."""
     listen.free("--port")
+    # A connection, a mailbox and a stream of answers.
+    if problem := open_files.make_room(agents, least=3, most=6):
+        _log.warning("the broker may fail: %s", problem)
     server = Child(
         "nats-server",
         [str(binary), "--config", str(config)],

@@ -18,6 +18,7 @@ from swarm_host.terminal import printable, say, say_json
 from swarm_offline import MARK, OfflineModel, Reply, Request, ToolCall, echo
 from swarm_wire.agent_events import EventType
 from swarm_wire.errors import SwarmError
+from swarm_wire.names import OPERATOR
 
 _README = "# Tide tables\n\nPredicts high and low water for any harbour, from its last 30 days.\n"
 _HAND_OVER_SECONDS = 60
@@ -70,7 +71,7 @@ class _Tour:
         self.tell("Now one agent hands work to another, and gets the result.")
         await self._run("add-agent", "atlas")
         await self._run("send", "iris", "have atlas count the words in README.md", "--wait")
-        with anyio.fail_after(_HAND_OVER_SECONDS):
+        with anyio.move_on_after(_HAND_OVER_SECONDS) as patience:
             async with (
                 Controller.connect(
                     url=self._swarm.url(), key_file=self._swarm.controller_key
@@ -81,8 +82,10 @@ class _Tour:
                     event = entry.event
                     if event.event == EventType.TURN_ENDED and "reports" in (event.text or ""):
                         break
-                    if event.event == EventType.ACCEPTED and entry.agent != "operator":
+                    if event.event == EventType.ACCEPTED and entry.agent != OPERATOR:
                         self.tell(f"{event.sender} mails {event.to}: {MARK} {event.text}")
+        if patience.cancelled_caught:
+            raise SwarmError(f"the hand-over took more than {_HAND_OVER_SECONDS} s")
         self.tell(f"{entry.agent} answers: {event.text}")
 
     async def _run(self, *arguments: str) -> None:

@@ -33,8 +33,9 @@ async def answer(
     """Answer a question, or settle a permission prompt."""
     question_id = question_id.strip().lower()
     agent = agent_of(question_id)
+    text = text_or_stdin(text)
     async with common.connect() as controller:
-        given = await controller.answer(question_id, text_or_stdin(text))
+        given = await controller.answer(question_id, text)
     common.show({"agent": agent, "id": question_id, "answer": given}, f"{question_id}: {given}")
 
 

@@ -37,13 +37,12 @@ async def add(
     name: Annotated[str | None, typer.Option(help="By default, a random one.")] = None,
 ) -> None:
     """Add a schedule."""
-    once, interval = (
-        None if at is None else _moment(at),
-        None if every is None else _interval(every),
-    )
+    text = text_or_stdin(text)  # First: while it waits, the broker's pings would go unanswered.
+    once = None if at is None else _moment(at)
+    interval = None if every is None else _interval(every)
     async with common.connect() as controller:
         entries = await controller.add_schedule(
-            agents, text_or_stdin(text), name=name, at=once, every=interval, cron=cron, tz=tz
+            agents, text, name=name, at=once, every=interval, cron=cron, tz=tz
         )
     for entry in entries:
         first = f"first at {_next(entry)}"

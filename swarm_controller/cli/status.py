@@ -60,12 +60,14 @@ async def _live(common: Common, agents: str | None) -> None:
             while True:
                 version = fleet.version
                 rows = [r.status for n, r in fleet.rows.items() if chosen is None or n in chosen]
-                lines = [_summary(rows, fleet.problem), *_table(rows, on_screen and link.now())]
+                now = link.now() if on_screen else None
+                lines = [_summary(rows, fleet.problem), *_table(rows, now)]
                 if on_screen and (fleet.loaded or fleet.problem):
                     text = Text("\n".join(_fitted(lines)), no_wrap=True, overflow="ellipsis")
                     screen.update(text, refresh=True)
                 elif (fleet.loaded or fleet.problem) and lines != shown:
-                    for line in (*(shown := lines), ""):
+                    shown = lines
+                    for line in (*lines, ""):
                         say(line)
                 await anyio.sleep(0.1)
                 await fleet.change_after(version, 0.9)
@@ -81,7 +83,7 @@ def _summary(statuses: list[AgentStatus], problem: str | None) -> str:
     return f"{', '.join(known + other)}; {spent} today" if statuses else _NO_AGENTS
 
 
-def _table(statuses: list[AgentStatus], now: datetime | bool) -> list[str]:
+def _table(statuses: list[AgentStatus], now: datetime | None) -> list[str]:
     """Those that need a person come first. With `now`, it says for how long each state has held."""
 
     def urgency(one: AgentStatus) -> tuple[int, bool, str]:
@@ -93,7 +95,7 @@ def _table(statuses: list[AgentStatus], now: datetime | bool) -> list[str]:
     for one in sorted(statuses, key=urgency):
         agent, state, *rest = _row(one)
         since = one.header.since
-        lasted = _span(now - since) if isinstance(now, datetime) and since and since.tzinfo else ""
+        lasted = _span(now - since) if now and since and since.tzinfo else ""
         rows.append((agent, state, lasted, *rest))
     return table((*_HEADING[:2], "FOR", *_HEADING[2:]), rows)
 

@@ -28,8 +28,9 @@ MAX_STREAMS = 64
 
 _PULSE_SECONDS = 2.0
 _STEP_SECONDS = 0.1
-_ACTIVITY_SECONDS = (2.0, 60.0)
-"""The least and the most between two summaries. Even with no new event, the hour moves on."""
+_BUSY_SUMMARY_SECONDS = 2.0
+_QUIET_SUMMARY_SECONDS = 60.0
+"""Between two summaries of the activity. Even with no new event, the hour moves on."""
 _LINGER_SECONDS = 30
 
 router = APIRouter(prefix="/api")
@@ -85,7 +86,8 @@ async def stream(request: Request, fleet: Annotated[Fleet, Depends(_fleet)]) -> 
 
 
 async def _steps(fleet: Fleet, link: Link) -> AsyncIterator[bytes]:
-    version, names, summary = 0, None, (-1, 0.0)
+    version, names = 0, None
+    summed, summed_at = None, 0.0
     while True:
         problem = fleet.problem or (None if fleet.loaded else "the swarm is still being read")
         step = _event("pulse", {"now": link.now(), "problem": problem})
@@ -97,9 +99,10 @@ async def _steps(fleet: Fleet, link: Link) -> AsyncIterator[bytes]:
                 step += _event("agents", changes | {"removed": removed})
             names = set(fleet.rows)
         additions, now = fleet.activity.additions, time.monotonic()
-        if summary[0] < 0 or now - summary[1] >= _ACTIVITY_SECONDS[additions == summary[0]]:
+        pause = _QUIET_SUMMARY_SECONDS if additions == summed else _BUSY_SUMMARY_SECONDS
+        if summed is None or now - summed_at >= pause:
             step += _event("activity", _activity(fleet, link))
-            summary = additions, now
+            summed, summed_at = additions, now
         version = fleet.version
         yield step
         await anyio.sleep(_STEP_SECONDS)

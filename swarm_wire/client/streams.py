@@ -25,7 +25,10 @@ class JetStreamError(SwarmError):
     """JetStream said no."""
 
     def __init__(self, code: int, description: str) -> None:
-        super().__init__(_PLAIN_WORDS.get(code, f"the broker refused: {description} ({code})"))
+        said = f"the broker refused: {description} ({code})"
+        if description.startswith("error creating store"):  # Only its log tells the two apart.
+            said += "; give it more disk, or raise its limit on open files to 6 for each agent"
+        super().__init__(_PLAIN_WORDS.get(code, said))
         self.code = code
         self.description = description
 

@@ -18,7 +18,7 @@ from tests.rig import BIN, WORKER, Rig
 pytestmark = pytest.mark.timeout(400)
 
 
-async def test_the_leader_is_killed_under_load(cluster):
+async def test_nothing_is_lost_when_the_leader_is_killed_under_load(cluster):
     async with under_load(cluster) as (load, agent):
         assert {info.config["num_replicas"] for info in (await cluster.streams()).values()} == {3}
         # The worst case: the agent loses its connection too.
@@ -30,7 +30,7 @@ async def test_the_leader_is_killed_under_load(cluster):
         cluster.start_node(leader)
 
 
-async def test_each_node_is_restarted_in_turn(cluster):
+async def test_nothing_is_lost_when_each_node_is_restarted_in_turn(cluster):
     async with under_load(cluster) as (load, _):
         for node in NODES:
             await cluster.nodes[node].stop()
@@ -39,7 +39,7 @@ async def test_each_node_is_restarted_in_turn(cluster):
             await cluster.whole()
 
 
-async def test_every_node_is_killed_at_once(cluster):
+async def test_nothing_is_lost_when_every_node_is_killed_at_once(cluster):
     async with under_load(cluster):
         for node in NODES:
             await cluster.nodes[node].kill()
@@ -47,7 +47,7 @@ async def test_every_node_is_killed_at_once(cluster):
             cluster.start_node(node)
 
 
-async def test_a_hive_is_cut_off_and_healed(cluster):
+async def test_nothing_is_lost_when_a_hive_is_cut_off_and_healed(cluster):
     async with under_load(cluster) as (_, agent):
         cluster.cut_off("north")
         await cluster.shows("iris", turn_state="offline")
@@ -68,10 +68,9 @@ async def test_a_hive_dies_without_a_word_and_its_agent_starts_on_another(cluste
         await cluster.shows("iris", hive="south", schedules=1, spend_today_usd=1.5)
         await load.moves_on()
         print(f"\nit worked again on the other hive after {time.monotonic() - died:.1f} s")
-        # It gives up after 25 s of refusals, so its being here is the promise of 30 s.
 
 
-async def test_a_minority_is_cut_off(cluster):
+async def test_nothing_is_lost_when_a_minority_is_cut_off(cluster):
     async with under_load(cluster) as (load, agent):
         node = cluster.node_of(agent)
         cluster.cut_off(node, "north")
@@ -116,7 +115,7 @@ async def test_a_second_instance_is_refused_and_after_a_cut_only_one_stays(clust
         assert "already connected" in gone.err.splitlines()[-1]
 
 
-async def test_an_agents_disk_fills(cluster):
+async def test_nothing_is_lost_when_an_agents_disk_fills(cluster):
     disk = cluster.root / "north"
     disk.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "none", disk], check=True)
@@ -133,7 +132,7 @@ async def test_an_agents_disk_fills(cluster):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
-async def test_the_brokers_storage_limit_is_met(cluster):
+async def test_nothing_is_lost_when_the_brokers_storage_limit_is_met(cluster):
     def limit(megabytes):
         text = cluster.dir.config.read_text().partition("\n")[2].removeprefix("max_storage_mb = 4")
         cluster.dir.config.write_text(f"[broker]\nmax_storage_mb = {megabytes}\n{text}")

@@ -25,9 +25,11 @@ export function actionButtons(agents) {
     button("Set budget", () => setBudget(agents)),
     // Both are always there, or a double click would pause and then resume.
     button("Pause", () => act("pause", { agents }, `Pausing ${who}`), {
-      idle: all.every((agent) => agent.requested_pause),
+      unavailable: all.every((agent) => agent.requested_pause),
     }),
-    button("Resume", () => act("resume", { agents }, `Resuming ${who}`), { idle: !all.some(held) }),
+    button("Resume", () => act("resume", { agents }, `Resuming ${who}`), {
+      unavailable: !all.some(held),
+    }),
     button("Interrupt", () => interrupt(agents), { class: "danger" }),
   ];
 }
@@ -104,6 +106,7 @@ function setModel(agents) {
     "haiku",
     "sonnet",
     "opus",
+    "fable",
     ...[...state.agents.values()].map((agent) => agent.model),
   ]);
   const value = shared(agents, (agent) => agent.requested.model);

@@ -230,7 +230,7 @@ function revisions(agent) {
                 ? h("span.quiet", {}, "requested")
                 : mayAct() &&
                     button("Restore", () => rollBack(one.revision), {
-                      idle: settling.hasJustMoved(one.revision),
+                      unavailable: settling.hasJustMoved(one.revision),
                       "aria-label": `Restore revision ${one.revision}`,
                     }),
             ),

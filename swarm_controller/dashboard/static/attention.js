@@ -27,8 +27,8 @@ export function attention(agents, only) {
   settling.begin();
   const cards = [
     questions.slice(0, MOST_OF_A_KIND).map(question),
-    only ? [] : stuck(agents, "parked"),
-    only ? [] : stuck(agents, "offline"),
+    only ? [] : stuckCards(agents, "parked"),
+    only ? [] : stuckCards(agents, "offline"),
     dead(agents, only),
   ];
   const total = needsAPerson(agents);
@@ -47,15 +47,15 @@ export function attention(agents, only) {
 
 function question({ id, agent, subagent, guest, kind, text, options = [], deadline }) {
   const permission = kind === "permission";
-  const idle = settling.hasJustMoved(id);
+  const unavailable = settling.hasJustMoved(id);
   const answer = (text) => act("answer", { id, text }, `Answered ${agent}`);
   const controls = permission
     ? [
-        button("Allow", () => answer("yes"), { class: "primary", idle }),
-        button("Deny", () => answer("no"), { idle }),
+        button("Allow", () => answer("yes"), { class: "primary", unavailable }),
+        button("Deny", () => answer("no"), { unavailable }),
       ]
     : [
-        options.map((option) => button(option, () => answer(option), { idle })),
+        options.map((option) => button(option, () => answer(option), { unavailable })),
         h(
           "form.inline",
           { onsubmit: (event) => answer(formValues(event).text) },
@@ -84,7 +84,7 @@ function question({ id, agent, subagent, guest, kind, text, options = [], deadli
   );
 }
 
-function stuck(agents, turnState) {
+function stuckCards(agents, turnState) {
   const found = agents.filter((agent) => agent.turn_state === turnState);
   const tone = `is-${turnState}`;
   const mend = (some) => {
@@ -92,8 +92,10 @@ function stuck(agents, turnState) {
     const spent = some.every(
       (agent) => agent.budget_usd != null && agent.spend_today_usd >= agent.budget_usd,
     );
-    const idle = settling.hasJustMoved(agents.join());
-    const tryNow = button("Try now", () => act("resume", { agents }, "Trying again"), { idle });
+    const unavailable = settling.hasJustMoved(agents.join());
+    const tryNow = button("Try now", () => act("resume", { agents }, "Trying again"), {
+      unavailable,
+    });
     return (
       turnState === "parked" && (spent ? button("Set budget", () => setBudget(agents)) : tryNow)
     );
@@ -137,7 +139,7 @@ function dead(agents, only) {
   const version = owners.map((agent) => `${agent.dead_letters} ${agent.logged}`).join();
   const total = sum(owners, (agent) => agent.dead_letters);
   return (deadLetters.get(`dead-letters?${query}`, version) ?? []).map((letter, index) => {
-    const idle = settling.hasJustMoved(letter.id);
+    const unavailable = settling.hasJustMoved(letter.id);
     const drop = () =>
       ask(
         "Delete this dead letter for good?",
@@ -163,7 +165,7 @@ function dead(agents, only) {
         h("p.quiet.text", {}, letter.reason.slice(0, 300)),
       ],
       [
-        letter.mail && button("Replay", replay, { idle }),
+        letter.mail && button("Replay", replay, { unavailable }),
         button("Delete", drop, { class: "danger" }),
       ],
     );

@@ -193,7 +193,7 @@ function pager(total) {
     "footer.controls",
     {},
     h("span.quiet", {}, `${page * PAGE_ROWS + 1}–${last} of ${total.toLocaleString()}`),
-    button("Previous", turn(-1), { idle: page === 0 }),
-    button("Next", turn(1), { idle: last === total }),
+    button("Previous", turn(-1), { unavailable: page === 0 }),
+    button("Next", turn(1), { unavailable: last === total }),
   );
 }

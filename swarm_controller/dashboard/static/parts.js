@@ -81,10 +81,14 @@ export function agentLink(name) {
     : h("span.name", {}, name);
 }
 
-/** While `idle` it does nothing. Unlike a disabled one, it keeps the focus. */
-export function button(label, action, { idle, ...props } = {}) {
-  const onclick = idle ? null : action;
-  return h("button", { type: "button", onclick, "aria-disabled": idle || null, ...props }, label);
+/** While `unavailable` it does nothing. Unlike a disabled one, it keeps the focus. */
+export function button(label, action, { unavailable, ...props } = {}) {
+  const onclick = unavailable ? null : action;
+  return h(
+    "button",
+    { type: "button", onclick, "aria-disabled": unavailable || null, ...props },
+    label,
+  );
 }
 
 /** Buttons of which one is pressed. */

@@ -4,7 +4,7 @@ export const state = {
   role: null, // "operator", "viewer", or "nobody" once the token is known to be refused.
   agents: null, // A Map by name, once the first have come.
   activity: { mail_last_hour: [], mail_last_day: [], spend: [] },
-  connection: 0, // Counts them. After each, whatever was fetched may have changed.
+  connection: 0, // Goes up with each new one, after which whatever was fetched may have changed.
   stale: null, // Why what is shown may be old.
   freshAt: null,
   clockOffset: 0,
