@@ -47,9 +47,6 @@ class Turns:
             if batch := self._next_batch():
                 with parts.brakes.working():
                     await self._run(batch)
-                if parts.spec.harness == "claude":  # No other keeps a process between turns.
-                    warm = timedelta(seconds=parts.spec.config.keep_warm_seconds)
-                    self._warm_until = parts.link.now() + warm
 
     async def _wait(self) -> None:
         if self._warm_until and self._parts.link.now() >= self._warm_until:
@@ -57,6 +54,12 @@ class Turns:
             await self._harness.close()
         else:
             await self._conversation.wait(self._firings.next, self._rest.ends, self._warm_until)
+
+    def _keep_warm(self) -> None:
+        spec = self._parts.spec
+        if spec.harness == "claude":  # No other keeps a process between turns.
+            warm = timedelta(seconds=spec.config.keep_warm_seconds)
+            self._warm_until = self._parts.link.now() + warm
 
     def _next_batch(self) -> list[Letter]:
         self._firings.update()
@@ -67,6 +70,7 @@ class Turns:
         if any(letter.sender == OPERATOR and letter.delivery for letter in batch):
             self._parts.presence.notice(HOP_NOTICE, None)
         turn, outcome = await self._conversation.run(batch)
+        self._keep_warm()
         if outcome.handled:
             await self._finish(turn, outcome)
             return

@@ -17,6 +17,7 @@ from swarm_wire.errors import SwarmError
 _log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 0.1
+_A_CROWD = 100
 
 
 class LocalAgents:
@@ -65,6 +66,12 @@ class LocalAgents:
             for name, agent in agents.items()
             if agent.local
         }
+        if len(wanted) >= _A_CROWD > len(self._running):
+            _log.warning(
+                "%d local agents take a process each; declare them external, and share one with "
+                "`hive-agent run A B C ...`, which takes a hundredth of the memory",
+                len(wanted),
+            )
 
         async def stop(name: str) -> None:
             await self._running.pop(name)[1].stop(at_once=name not in agents)

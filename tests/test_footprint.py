@@ -11,12 +11,14 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+import anyio
 import psutil
 
 import hive_agent
 from hive_agent import settings
-from swarm_controller import headway, jetstream, mailboxes
+from swarm_controller import headway, jetstream, local_agents, mailboxes
 from swarm_controller.connection import Access
+from swarm_host.lifetime import task_group
 from swarm_wire import agent_events
 from swarm_wire.client.background import in_background
 from tests.programs import alive, until
@@ -106,7 +108,18 @@ async def test_a_broker_that_will_be_short_of_files_is_explained(rig):
     broker = rig.spawn(*limited(128, 128, "swarm-controller", "broker", *how))
     await until(lambda: broker.out)
     assert re.search(r"the broker may fail: 100 agent\(s\) need \d+ .* is 128; ", broker.err)
-    assert "raise its limit on open files" in (await rig.run("apply")).refusal()
+    applied = await rig.run("apply")
+    assert applied.code == 1
+    assert re.search(r"^error: .* raise its limit on open files .*\n\Z", applied.err, re.MULTILINE)
+
+
+async def test_up_advises_against_a_process_for_each_of_a_crowd(swarm, monkeypatch, caplog):
+    monkeypatch.setattr(local_agents, "_A_CROWD", 2)
+    await crowd(swarm, 2)
+    async with task_group() as tasks:
+        agents = local_agents.LocalAgents(swarm.dir, tasks, swarm.environment, False, anyio.Event())
+        tasks.start_soon(agents.follow)
+        await until(lambda: re.search("2 local agents .* `hive-agent run A B", caplog.text))
 
 
 async def test_a_long_wait_for_many_agents_says_how_far_it_has_got(swarm):

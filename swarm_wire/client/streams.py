@@ -14,6 +14,7 @@ _LOST_THE_RACE = (10071, 10164)
 _OUT_OF_SERVICE = (10008, 10009, 10118, 10119)
 _CAP_MET = 10077
 _NO_PLACE = 10005
+_CANNOT_MAKE_FILES = ("error creating store", "is not writable", "too many open files")
 _PLAIN_WORDS = {
     10002: "the broker's storage is full; raise max_storage_mb, and run `apply`",
     10158: f"the broker has yet to store the first try; {NO_QUORUM}",
@@ -26,7 +27,7 @@ class JetStreamError(SwarmError):
 
     def __init__(self, code: int, description: str) -> None:
         said = f"the broker refused: {description} ({code})"
-        if description.startswith("error creating store"):  # Only its log tells the two apart.
+        if any(words in description for words in _CANNOT_MAKE_FILES):  # Only its log says why.
             said += "; give it more disk, or raise its limit on open files to 6 for each agent"
         super().__init__(_PLAIN_WORDS.get(code, said))
         self.code = code
