@@ -1,8 +1,11 @@
 """The limit on open files, whose usual value of 1,024 is too low for a large swarm."""
 
+import logging
 import resource
 import sys
 from contextlib import suppress
+
+_log = logging.getLogger(__name__)
 
 _SPARE = 64
 
@@ -20,12 +23,15 @@ def make_room(agents: int, *, least: int, most: int) -> str | None:
             with suppress(ValueError, OSError):  # macOS has a further limit that it does not tell.
                 resource.setrlimit(resource.RLIMIT_NOFILE, (tried, limits[1]))
                 soft = tried
-    if soft >= needed:
-        return None
-    return (
-        f"{agents} agent(s) need {needed} open files, and the limit is {soft}; raise it to "
-        f"{wanted} with `ulimit -n` as root, LimitNOFILE= in a systemd unit, or Docker's --ulimit"
+    mend = (
+        f"raise it to {wanted} with `ulimit -n` as root, LimitNOFILE= in a systemd unit, "
+        "or Docker's --ulimit"
     )
+    if soft < needed:
+        return f"{agents} agent(s) need {needed} open files, and the limit is {soft}; {mend}"
+    if soft < wanted:
+        _log.warning("a limit of %d open files may not do once all agents are busy; %s", soft, mend)
+    return None
 
 
 def _as_number(limit: int) -> int:

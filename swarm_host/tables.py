@@ -126,7 +126,7 @@ def _convert(kind: Any, value: Any, where: tuple[str, ...]) -> Any:
             raise ValueError(f"should be {', '.join(others)}{' or ' if others else ''}{last}")
         return value
     if origin is list:
-        return [_convert(parts[0], item, where) for item in _as(list, value)]
+        return [_entry(parts[0], item, number) for number, item in enumerate(_as(list, value), 1)]
     if origin is dict:
         return {
             _read(parts[0], key, (*where, str(key))): _read(parts[1], item, (*where, key))
@@ -137,16 +137,23 @@ def _convert(kind: Any, value: Any, where: tuple[str, ...]) -> Any:
     return _as(kind, value)
 
 
+def _entry(kind: Any, item: Any, number: int) -> Any:
+    try:
+        return _convert(kind, item, ())
+    except ValueError as error:
+        raise ValueError(f"entry {number}: {error}") from None
+
+
 def _table(table: type[Table], data: dict[str, Any], where: tuple[str, ...]) -> Table:
     fields = _fields(table)
-    for name, field in fields.items():
-        if field.required and name not in data:
-            keys = " and ".join(name for name, field in fields.items() if field.required)
-            mend = f"give {keys}, and put a name that has a dot in quotes"
-            raise WrongKey((*where, name), f"is missing; {mend}")
-    for key in map(str, data):
-        if key not in fields:
-            raise WrongKey((*where, key), f"no such key; {suggest(key, fields)}")
+    required = [name for name, field in fields.items() if field.required]
+    if unknown := [key for key in data if key not in fields]:
+        key = unknown[0]
+        dotted = required and isinstance(data[key], dict)  # TOML splits a bare name at its dots.
+        mend = "put a name that has a dot in quotes" if dotted else suggest(str(key), fields)
+        raise WrongKey((*where, str(key)), f"no such key; {mend}")
+    if missing := [name for name in required if name not in data]:
+        raise WrongKey((*where, missing[0]), f"is missing; give {' and '.join(required)}")
     return table(**{key: _read(fields[key].type, data[key], (*where, key)) for key in data})
 
 

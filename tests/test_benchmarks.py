@@ -41,6 +41,25 @@ async def test_a_repeated_message_does_not_make_up_for_a_lost_one(monkeypatch):
         await receiving.outcome()
 
 
+async def test_a_repeat_is_seen_even_if_it_comes_in_the_next_round():
+    receiving, bodies = mail_ends.Receiving(), []
+
+    async def carry(body):
+        bodies.append(body)
+        receiving.take(body)
+
+    sending = mail_ends.Sending(carry)
+    await receiving.expect(2, paced=False)
+    await sending.send(2)
+    await receiving.outcome()
+    await receiving.expect(2, paced=False)
+    await sending.send(2)
+    receiving.take(bodies[0])
+    receiving.take(bodies[2])
+    with pytest.raises(RuntimeError, match="2 arrived a second time"):
+        await receiving.outcome()
+
+
 async def test_contenders_take_turns_to_go_first_and_the_warm_up_does_not_count():
     order = []
 

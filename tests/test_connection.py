@@ -3,6 +3,7 @@
 import asyncio
 import random
 import signal
+import time
 
 import pytest
 
@@ -73,6 +74,23 @@ async def test_a_request_fails_as_soon_as_its_connection_is_lost(swarm, link):
     await swarm.broker.kill()
     with pytest.raises(BrokerAway, match="lost the broker"):
         await asyncio.wait_for(waiting, PATIENCE_SECONDS)
+
+
+async def test_a_reset_between_two_writes_is_a_lost_broker_and_no_other_error(swarm, link):
+    """Of the Pythons, only 3.12 has been seen to fail this without the guard."""
+    swarm.broker.signal(signal.SIGSTOP)
+    await link.publish("test.a", b"unread, so that its death resets the connection")
+    swarm.broker.signal(signal.SIGKILL)
+
+    async def keep_writing():
+        for _ in range(5000):
+            for _ in range(2):
+                time.sleep(0.002)  # Blocking, since the reading must not notice first.
+                await link.publish("test.a")
+            await asyncio.sleep(0)
+
+    with pytest.raises(BrokerAway):
+        await keep_writing()
 
 
 async def test_a_broker_that_reads_nothing_holds_the_sender_up(swarm, link):

@@ -99,6 +99,11 @@ async def test_a_low_limit_on_open_files_is_raised_or_explained(swarm):
     process = psutil.Process(agents.pid)
     assert process.rlimit(resource.RLIMIT_NOFILE) == (664, 1024)
     assert 128 < process.num_fds() <= 274
+    assert "open files" not in agents.err
+    await agents.stop()
+
+    tight = swarm.spawn(*limited(128, 300, "hive-agent", "run", *names))
+    await until(lambda: re.search("limit of 300 open files may not do .* to 664 with", tight.err))
 
 
 async def test_a_broker_that_will_be_short_of_files_is_explained(rig):
@@ -156,6 +161,12 @@ async def test_on_a_terminal_that_is_one_line_which_makes_way_for_results(swarm)
         os.close(theirs)
     left = [line.rpartition(b"\r")[2] for line in screen.split(b"\r\n")]
     assert not any(b"taking effect" in line for line in left)
+
+
+async def test_a_command_needs_no_stderr(swarm):
+    await swarm.add("iris")
+    command = swarm.spawn("/bin/sh", "-c", '"$0" pause iris 2>&-', BIN / "swarm-controller")
+    assert (await command.ended(), command.out) == (0, "iris: paused\n")
 
 
 async def test_apply_counts_the_mailboxes_that_it_has_set_up(swarm, monkeypatch):

@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from swarm_wire import MailRefused
-from tests.programs import until
+from swarm_wire import KeyRefused, MailRefused
+from tests.programs import PATIENCE_SECONDS, until
 from tests.rig import WORKER
 
 
@@ -64,6 +64,16 @@ async def test_a_client_carries_the_hop_and_the_origin_of_what_it_last_received(
     assert await outcome(iris.send("atlas", "passed on")) == "forbidden"
     iris.start_chain()
     assert await outcome(iris.send("atlas", "new work")) == "accepted"
+    refusals = await swarm.at_least(2, "refused", "iris")
+    assert [event.code for event in refusals] == ["max_hops_exceeded", "forbidden"]
+
+
+async def test_a_client_that_waits_for_mail_learns_that_it_was_removed(swarm):
+    await swarm.add("iris")
+    waiting = asyncio.create_task((await swarm.client("iris")).receive())
+    await swarm.members.remove_agent("iris")
+    with pytest.raises(KeyRefused):
+        await asyncio.wait_for(waiting, PATIENCE_SECONDS)
 
 
 async def test_a_key_delivers_once_and_is_for_one_message_and_one_sender(swarm):

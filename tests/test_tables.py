@@ -84,9 +84,19 @@ def test_what_is_typed_is_tidied_and_a_default_is_not_written_down():
         ({"setting_sources": ["mine"]}, "should be 'user', 'project' or 'local'"),
         ({"env": {"1": "a"}}, "env.1: '1' is not a variable's name"),
         ({"harness": "api", "api": {"prices": {"a": {"input": 1}}}}, "a.output: is missing"),
+        ({"harness": "api", "api": {"prices": {"a": {"inptu": 1}}}}, "did you mean input"),
+        ({"harness": "api", "api": {"prices": {"a-4": {"5": {}}}}}, "has a dot in quotes"),
+        ({"harness": "api", "api": {"max_tokens": True}}, "should be a whole number"),
+        ({"command": ["sleep", 5]}, "command: entry 2: should be text in quotes"),
         ({"tags": ["a"], "reply": True}, "reply belong to the command harness"),
     ],
 )
 def test_a_wrong_value_is_named_with_what_would_be_right(table, complaint):
     with pytest.raises(InvalidInput, match=complaint):
         validate(AgentConfig, table)
+
+
+@pytest.mark.parametrize("one", [True, 1.0])
+def test_what_merely_equals_a_choice_is_not_that_choice(one):
+    with pytest.raises(InvalidInput, match=r"broker\.replicas: should be 1"):
+        validate(SwarmConfig, {"broker": {"replicas": one}})

@@ -24,10 +24,12 @@ class Sending:
         flight, and is used only for many."""
         self._send = send
         self._faster = faster or send
+        self._sent = 0
 
     async def send(self, count: int, in_flight: int = 1, pause: float = 0) -> float:
         """Returns when it began."""
-        numbers, began = iter(range(count)), time.monotonic()
+        numbers, began = iter(range(self._sent, self._sent + count)), time.monotonic()
+        self._sent += count
         send = self._faster if in_flight >= _MANY else self._send
 
         async def lane() -> None:
@@ -41,28 +43,33 @@ class Sending:
 
 
 class Receiving:
-    """Counts each number once, so that neither a lost message nor a repeated one goes unseen."""
+    """Each of a round's numbers must come, and only once."""
 
     def __init__(self) -> None:
-        self._delays: dict[str, float] = {}
-        self._expected = 0
+        self._delays: dict[int, float] = {}
+        self._expected = range(0)
+        self._repeats = 0
         self._last_at = 0.0
         self._complete = asyncio.Event()
 
     @property
     def missing(self) -> int:
-        return self._expected - len(self._delays)
+        return len(self._expected) - len(self._delays)
 
     def take(self, body: str) -> None:
         self._last_at = time.monotonic()
-        number, sent_at, _ = body.split(" ", 2)
-        self._delays.setdefault(number, self._last_at - float(sent_at))
+        digits, sent_at, _ = body.split(" ", 2)
+        if (number := int(digits)) in self._delays or number not in self._expected:
+            self._repeats += 1
+        else:
+            self._delays[number] = self._last_at - float(sent_at)
         if not self.missing:
             self._complete.set()
 
     async def expect(self, count: int, paced: bool) -> None:
         """`paced` mail comes one message at a time."""
-        self._delays, self._expected = {}, count
+        first = self._expected.stop
+        self._delays, self._expected = {}, range(first, first + count)
         self._complete.clear()
 
     async def outcome(self) -> tuple[float, float]:
@@ -73,5 +80,8 @@ class Receiving:
                 await asyncio.wait_for(self._complete.wait(), _SILENCE_SECONDS)
             except TimeoutError:
                 if self.missing == missing:
-                    raise RuntimeError(f"{missing} of {self._expected} never arrived") from None
+                    problem = f"{missing} of {len(self._expected)} never arrived"
+                    raise RuntimeError(problem) from None
+        if self._repeats:
+            raise RuntimeError(f"{self._repeats} arrived a second time")
         return self._last_at, median(self._delays.values())

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from msgspec import structs
 
-from swarm_controller import applying, mailboxes
+from swarm_controller import applying, headway, mailboxes
 from swarm_controller.address import Address
 from swarm_controller.backups import members, replaying
 from swarm_controller.backups.archive import File, Message, Start, records
@@ -55,7 +55,8 @@ async def restore(
                 warnings += (await applying.apply(broker, text, config)).warnings
                 async with broker.connect() as link:
                     messages = (one for one in records(path) if isinstance(one, Message))
-                    written = await replaying.replay(link, messages, agents)
+                    with headway.step("restoring", len(agents), counted=False):
+                        written = await replaying.replay(link, messages, agents)
                     await fan_out(
                         lambda agent: mailboxes.shape(link, agent), config.agents, at_once=8
                     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from swarm_controller import applying, buckets, jetstream, mailboxes
+from swarm_controller import applying, buckets, headway, jetstream, mailboxes
 from swarm_controller.backups.archive import VERSION, File, Message, Part, Start, records, writing
 from swarm_controller.connection import Access
 from swarm_controller.keyring import key_files
@@ -47,9 +47,10 @@ async def back_up(access: Access, path: Path, *, keys: bool) -> Backup:
             for file in (File(swarm.config.name, text), *files):
                 write(file)
             for part in Part:
-                async for message in _messages(link, part, owners):
-                    write(message)
-                    counts[part] += 1
+                with headway.step(f"saving {part}", len(owners), counted=False):
+                    async for message in _messages(link, part, owners):
+                        write(message)
+                        counts[part] += 1
     warnings = [f"there are no keys in {swarm.keys}"] if keys and not files else []
     return Backup(path, start.created, start.keys, list(config.agents), dict(counts), warnings)
 

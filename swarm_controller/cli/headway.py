@@ -16,6 +16,9 @@ _LINE_SECONDS = 1
 @contextmanager
 def showing_headway() -> Iterator[None]:
     """On a terminal it is one line that changes and goes. Elsewhere it is a line a second."""
+    if sys.stderr is None:  # It was closed.
+        yield
+        return
     over = threading.Event()
     # A thread, since making keys and the broker's config keeps the event loop busy for seconds.
     teller = threading.Thread(target=_tell, args=(over, sys.stderr.isatty()), daemon=True)

@@ -13,7 +13,7 @@ import re
 import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import anyio
 import nats.errors
@@ -58,8 +58,11 @@ class Connection(Client):
         self._listeners[subscription._id] = listener
         return subscription
 
-    async def take_replies(self) -> None:
-        """Comes before any `ask`."""
+    async def prepare(self) -> None:
+        """Comes between `connect` and any `send` or `ask`."""
+        wire: Any = self._transport
+        # Python 3.12's own `writelines` raises TypeError on a connection that has been reset.
+        wire.writelines = lambda parts: wire.write(b"".join(parts))
         await self.listen(f"{self._replies_to}.*", self._on_reply)
 
     async def send(

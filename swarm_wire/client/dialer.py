@@ -104,7 +104,7 @@ class Dialer:
             raise _explain(url, cause) from None
         if not client._server_info.get("auth_required"):
             raise BrokerAway(f"the server at {url} asks for no key, so it is not a swarm's broker")
-        await client.take_replies()
+        await client.prepare()
 
     def _tls(self, url: str) -> dict[str, Any]:
         own = self._own_ca if self._own_ca and self._own_ca.exists() else None
