@@ -26,7 +26,8 @@ async def overhear(swarm, subject):
         heard.append(message)
 
     await raw.subscribe(subject, cb=hear)
-    await raw.flush()
+    for _ in range(2):  # nats-py's first ping overtakes the subscription.
+        await raw.flush()
     return heard
 
 
@@ -84,9 +85,8 @@ async def test_a_reset_between_two_writes_is_a_lost_broker_and_no_other_error(sw
 
     async def keep_writing():
         for _ in range(5000):
-            for _ in range(2):
-                time.sleep(0.002)  # Blocking, since the reading must not notice first.
-                await link.publish("test.a")
+            time.sleep(0.002)  # Blocking, since the reading must not notice first.
+            await link.publish("test.a")
             await asyncio.sleep(0)
 
     with pytest.raises(BrokerAway):
