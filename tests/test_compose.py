@@ -101,7 +101,10 @@ async def test_the_services_make_a_swarm_in_which_each_agent_has_only_its_own_ke
         files = (
             f for name in named for f in (stack.volumes / name).resolve().rglob("*") if f.is_file()
         )
-        return {key for file in files for key in re.findall(rb"SU[A-Z2-7]{56}", file.read_bytes())}
+        try:
+            return {key for f in files for key in re.findall(rb"SU[A-Z2-7]{56}", f.read_bytes())}
+        except FileNotFoundError:  # Claude Code's locks come and go, so look again.
+            return secrets(service)
 
     own = {name: secrets(name) for name in ("iris", "atlas", "broker")}
     assert [len(keys) for keys in own.values()] == [1, 1, 0]
