@@ -12,7 +12,7 @@ _SPARE = 64
 
 def make_room(agents: int, *, least: int, most: int) -> str | None:
     """Raises this process's limit towards `most` files for each agent. If it cannot have even
-    `least`, it returns why, and the mend.
+    `least`, it returns why, and the mend. Between the two it logs a warning.
 
     It goes no higher than that, since children inherit it, and some try every possible file.
     """
