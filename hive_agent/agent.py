@@ -29,6 +29,7 @@ from hive_agent.turns import Turns
 from swarm_host.lifetime import task_group
 from swarm_wire import agent_signal
 from swarm_wire.agent_state import TurnState
+from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.errors import SwarmError
 
 _log = logging.getLogger(__name__)
@@ -129,8 +130,9 @@ class _Agent:
 
     async def _heartbeat(self) -> None:
         parts, problem = self._parts, self._parts.mailbox.problem
-        advice = f"cannot reach its mailbox ({problem}); check its key, and run `apply`"
-        parts.presence.notice("mailbox", problem and advice)
+        text, mend = f"cannot reach its mailbox ({problem})", "check its key, and run `apply`"
+        alert = Alert(AlertCode.BROKER_REFUSES, text, mend)
+        parts.alerts.set("mailbox", alert if problem else None)
         await parts.presence.publish()
         parts.bell.ring()  # Time has passed, and the day may have turned.
 

@@ -17,6 +17,7 @@ from hive_agent.settings import Settings
 from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_progress import day_of
 from swarm_wire.agent_state import TurnState
+from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.client.link import Link
 from swarm_wire.money import dollars
 
@@ -26,6 +27,7 @@ class Hold:
     state: TurnState
     reason: str
     until: datetime | None = None
+    alert: Alert | None = None
 
 
 def hold(control: AgentControl, spent_today: float, now: datetime) -> Hold | None:
@@ -34,7 +36,8 @@ def hold(control: AgentControl, spent_today: float, now: datetime) -> Hold | Non
     if control.budget_usd is not None and spent_today >= control.budget_usd:
         midnight = datetime.combine(day_of(now) + timedelta(days=1), time(), UTC)
         reason = f"its daily budget of {dollars(control.budget_usd)} is spent"
-        return Hold(TurnState.PARKED, reason, midnight)
+        mend = "raise it with `set-budget`, or wait for midnight UTC"
+        return Hold(TurnState.PARKED, reason, midnight, Alert(AlertCode.BUDGET_SPENT, reason, mend))
     return None
 
 

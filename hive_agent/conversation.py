@@ -26,6 +26,7 @@ from swarm_host.backoff import backoff
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_inference import Effective
 from swarm_wire.agent_state import TurnState
+from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.client.mailbox import MailKey
 
 _log = logging.getLogger(__name__)
@@ -141,7 +142,9 @@ class Conversation:
         if outcome.ending is Ending.OUTAGE:
             _log.warning("%s: parked: %s", self._name, outcome.text)
             until = park_until(self._parts.link.now(), self._outages, outcome.resets_at)
-            self._park = _Park(Hold(TurnState.PARKED, outcome.text, until), mendable, set(keys))
+            alert = Alert(outcome.alert_code, outcome.text, outcome.mend)
+            hold = Hold(TurnState.PARKED, outcome.text, until, alert)
+            self._park = _Park(hold, mendable, set(keys))
         self._inbox.put(turn.letters)
         return turn, outcome
 
@@ -173,4 +176,5 @@ class Conversation:
         if text:
             _log.warning("%s: %s", self._parts.spec.name, text)
             turn.log(EventType.MODEL_FALLBACK, text=text)
-        turn.notice("fallback", text)
+        mend = "see `logs`; the next turn asks for the set model again"
+        turn.alert("fallback", Alert(AlertCode.MODEL_FALLBACK, text, mend) if text else None)

@@ -10,6 +10,7 @@ from hive_agent.inbox import Letter
 from hive_agent.parts import Parts
 from swarm_wire import agent_mail
 from swarm_wire.agent_events import EventType
+from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.client.mailbox import Delivery
 from swarm_wire.codec import encode
 from swarm_wire.errors import SwarmError
@@ -39,12 +40,12 @@ class DeadLetters:
                     await self._bury(mail, reason)
                     del self._doomed[mail]
             except SwarmError as error:
-                problem = f"cannot store a dead letter ({error}); replay or drop some"
-                self._parts.presence.notice("dead letters", problem)
+                text, mend = f"cannot store a dead letter ({error})", "replay or drop some"
+                self._parts.alerts.set("dead letters", Alert(AlertCode.BROKER_REFUSES, text, mend))
                 await anyio.sleep(_RETRY_SECONDS)
             else:
                 self._any_doomed.clear()
-                self._parts.presence.notice("dead letters", None)
+                self._parts.alerts.set("dead letters")
 
     async def _bury(self, doomed: Letter | Delivery, reason: str) -> None:
         parts, name = self._parts, self._parts.spec.name

@@ -14,6 +14,7 @@ from swarm_host.backoff import backoff
 from swarm_wire import agent_answer
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import MAX_MESSAGE_BYTES, Mail, Mode, Receipt
+from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.client.sender import Chain
 from swarm_wire.client.streams import JetStreamError, store
 from swarm_wire.codec import encode
@@ -49,7 +50,7 @@ class Outbox:
                 limit = self._parts.settings.control.value.max_hops
                 text = f"a chain of mail met max_hops ({limit}) on its way to {to[:63]}"
                 _log.warning("%s: %s", self._parts.spec.name, text)
-                self._parts.presence.notice(HOP_NOTICE, text)
+                self._parts.alerts.set(HOP_NOTICE, Alert(AlertCode.HOP_LIMIT, text, "send it mail"))
             raise
 
     def replies(self, turn: str, chain: Chain, taken: Sequence[Letter], text: str) -> list[Reply]:
@@ -84,11 +85,12 @@ class Outbox:
                 break
             except (BrokerAway, JetStreamError) as error:
                 if isinstance(error, JetStreamError):
-                    self._parts.presence.notice("answer", f"cannot store an answer: {error}")
+                    text, mend = f"cannot store an answer: {error}", "run `doctor`"
+                    self._parts.alerts.set("answer", Alert(AlertCode.BROKER_REFUSES, text, mend))
                 failures += 1
                 await anyio.sleep(backoff(failures, first=0.1, most=1))
         self._journal.answer_stored()
-        self._parts.presence.notice("answer", None)
+        self._parts.alerts.set("answer")
 
     async def send_replies_forever(self) -> None:
         """Apart from the turns: two agents that each waited for room would wait for ever."""

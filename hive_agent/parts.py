@@ -1,5 +1,6 @@
 """The long-lived parts of one agent, which its loops and its tools share."""
 
+from hive_agent.alerts import Alerts
 from hive_agent.bell import Bell
 from hive_agent.brakes import Brakes
 from hive_agent.journal import Journal
@@ -22,6 +23,7 @@ class Parts:
         self.spec = spec
         self.journal = journal
         self.bell = bell = Bell()
+        self.alerts = Alerts(bell)
         self.link = link = agent_link(name, dialer)
         self.roster = Roster(link)
         self.events = EventLog(link, name)
@@ -29,7 +31,9 @@ class Parts:
         self.settings = Settings(spec, link, journal, bell)
         self.progress = ProgressKeeper(name, link, journal, bell)
         self.brakes = Brakes(link, self.settings, self.progress, bell)
-        self.presence = Presence(spec, link, self.settings, self.progress, self.brakes, bell)
+        self.presence = Presence(
+            spec, link, self.settings, self.progress, self.brakes, self.alerts, bell
+        )
         self.questions = Questions(self)
         self.sender = Sender(
             name, link, self.roster, self.events, self.settings.control, journal, seed

@@ -9,6 +9,7 @@ from typing import Any
 import anyio
 from msgspec.structs import asdict, replace
 
+from hive_agent.alerts import Alerts, fit, for_header
 from hive_agent.bell import Bell
 from hive_agent.brakes import Brakes, Hold
 from hive_agent.models import why_no_budget_binds
@@ -18,11 +19,11 @@ from hive_agent.spec import Spec
 from swarm_wire import __version__, agent_state
 from swarm_wire.agent_inference import Effective
 from swarm_wire.agent_state import Header, TurnState
+from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.client.link import Link
-from swarm_wire.codec import encode, mended
+from swarm_wire.codec import encode
 from swarm_wire.errors import SwarmError
 
-_MAX_TEXT_CHARS = 500
 _SPEND_WAITS_SECONDS = 0.02
 _IN_TURN = (TurnState.THINKING, TurnState.COMPACTING)
 
@@ -46,6 +47,7 @@ class Presence:
         settings: Settings,
         progress: ProgressKeeper,
         brakes: Brakes,
+        alerts: Alerts,
         bell: Bell,
     ) -> None:
         self._spec = spec
@@ -53,11 +55,11 @@ class Presence:
         self._settings = settings
         self._progress = progress
         self._brakes = brakes
+        self._alerts = alerts
         self._bell = bell
         self._started = time.monotonic()
         self._own = Hold(TurnState.IDLE, "")
         self._turn: tuple[str, Effective, int] | None = None
-        self._notices: dict[str, str] = {}
         self._budget_doubt: str | None = None
         self._facts: dict[str, Any] = {"subagents": 0, "questions": 0}
         self._last: Header | None = None
@@ -77,15 +79,8 @@ class Presence:
             self._own = own
             self._bell.ring()
 
-    def notice(self, topic: str, text: str | None) -> None:
-        """Shows the operator `text` until the topic is given None."""
-        if self._notices.get(topic) != text:
-            self._notices.pop(topic, None)
-            self._notices |= {topic: text} if text else {}
-            self._bell.ring()
-
     def doubt_the_budget(self, why: str | None) -> None:
-        """A notice that shows only while there is a budget."""
+        """An alert that shows only while there is a budget."""
         self._budget_doubt = why
 
     def show(self, **facts: object) -> None:
@@ -126,13 +121,7 @@ class Presence:
         shown = shown_state(self._own, self._brakes.hold, asking=self._facts["questions"] > 0)
         if self._spec.over_mcp and shown.state is TurnState.THINKING:
             shown = self._brakes.hold or shown  # Its turn may stay open, but it can do nothing.
-        notices = [*self._notices.values(), *settings.file_problems]
-        if problem := self._progress.problem:
-            notices.insert(0, f"cannot keep its spend in the broker ({problem}); run `apply`")
-        spec = self._spec
-        if budget is not None:
-            unbound = why_no_budget_binds(spec.harness, effective.model, spec.config.api)
-            notices[:0] = filter(None, [unbound or self._budget_doubt])
+        spec, others = self._spec, self._other_alerts(effective.model)
         runs_on = {"revision": revision, **asdict(effective)} if spec.chooses_model else {}
         return Header(
             agent=self._spec.name,
@@ -142,7 +131,8 @@ class Presence:
             harness=spec.harness,
             reason=_fit(shown.reason),
             settings_stale=_fit(settings.stale),
-            notice=_fit("; ".join(notices)),
+            notice=_fit("; ".join(alert.text for alert in others)),
+            alerts=for_header([shown.alert, *others]),
             until=shown.until,
             turn=turn,
             spend_today_usd=self._progress.spent_today,
@@ -155,9 +145,22 @@ class Presence:
             **_machine_facts(),
         )
 
+    def _other_alerts(self, model: str) -> list[Alert]:
+        """All but that of its state."""
+        alerts, spec = [], self._spec
+        if self._settings.control.value.budget_usd is not None:
+            unbound = why_no_budget_binds(spec.harness, model, spec.config.api)
+            if why := unbound or self._budget_doubt:
+                mend = "give the model a price, or lift the budget with `set-budget AGENT none`"
+                alerts.append(Alert(AlertCode.BUDGET_UNBOUND, why, mend))
+        if problem := self._progress.problem:
+            text = f"cannot keep its spend in the broker ({problem})"
+            alerts.append(Alert(AlertCode.BROKER_REFUSES, text, "run `apply`"))
+        return [*alerts, *self._alerts.current, *self._settings.file_problems]
+
 
 def _fit(text: str | None) -> str | None:
-    return mended(text[:_MAX_TEXT_CHARS]) if text else None
+    return fit(text) if text else None
 
 
 @cache

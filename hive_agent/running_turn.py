@@ -20,6 +20,7 @@ from swarm_wire.agent_inference import Effective
 from swarm_wire.agent_mail import Origin
 from swarm_wire.agent_progress import MAX_QUESTION_CHARS, NO, YES, QuestionKind
 from swarm_wire.agent_state import TurnState
+from swarm_wire.alerts import Alert
 from swarm_wire.client.sender import Chain
 
 
@@ -108,8 +109,8 @@ class RunningTurn:
     def warn(self, code: str, text: str) -> None:
         self.log(EventType.WARNING, code=code, text=text)
 
-    def notice(self, topic: str, text: str | None) -> None:
-        self._parts.presence.notice(f"subagent {topic}" if self._handle else topic, text)
+    def alert(self, topic: str, *alerts: Alert | None) -> None:
+        self._parts.alerts.set(f"subagent {topic}" if self._handle else topic, *alerts)
 
     def set_compacting(self, compacting: bool) -> None:
         if self._handle is None:

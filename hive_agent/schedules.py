@@ -13,6 +13,7 @@ from hive_agent.inbox import Inbox, Letter
 from hive_agent.parts import Parts
 from swarm_wire.agent_mail import Mail, Mode, Origin
 from swarm_wire.agent_schedules import MAX_COUNTED, Schedule
+from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.errors import InvalidInput
 from swarm_wire.names import OPERATOR
 
@@ -40,16 +41,20 @@ class Firings:
             outdated = schedules.get(name) != firing.schedule
             if not firing.letter.taken and (outdated or self._mark(name) != firing.mark):
                 self._inbox.remove(self._unhandled.pop(name).letter)
-        coming, problem = [], None
+        coming, problems = [], []
         for name, schedule in schedules.items():
             try:
                 if parts.progress.caught_up and parts.mailbox.settled:
                     self._fire(name, schedule, now)
                 coming.append(schedule.next_after(now))
             except InvalidInput as error:
-                problem = f"the schedule {name} cannot fire: {error}"
+                text, mend = (
+                    f"the schedule {name} cannot fire: {error}",
+                    "remove it, and add it anew",
+                )
+                problems.append(Alert(AlertCode.SCHEDULE_BROKEN, text, mend))
         self.next = min(filter(None, coming), default=None)
-        parts.presence.notice("schedules", problem)
+        parts.alerts.set("schedules", *problems)
         parts.presence.show(schedules=len(schedules) or None, next_firing=self.next)
 
     def _mark(self, name: str) -> datetime:

@@ -19,6 +19,7 @@ from swarm_wire.agent_inference import AgentInference, typed_effort, typed_model
 from swarm_wire.agent_schedules import Schedules
 from swarm_wire.agent_signal import Signal
 from swarm_wire.agent_state import HEARTBEAT_SECONDS
+from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.client.link import Link, Msg
 from swarm_wire.client.own_key import OwnKey, Seen
 from swarm_wire.codec import decode
@@ -53,7 +54,7 @@ class Settings:
             agent_schedules.direct_get_subject(spec.name),
             partial(decode, schema=Schedules),
         )
-        self.file_problems: list[str] = []
+        self.file_problems: list[Alert] = []
         self.on_signal: Callable[[str], None] = lambda _: None
         self._resolve()
         self._changed: set[str] = set()
@@ -140,7 +141,10 @@ class Settings:
         except FileNotFoundError:
             return None
         except (OSError, SwarmError) as error:
-            self.file_problems.append(f"{name} is ignored: {error}")
+            mend = f"mend or delete {self._spec.harness_dir / name}"
+            self.file_problems.append(
+                Alert(AlertCode.SETTING_IGNORED, f"{name} is ignored: {error}", mend)
+            )
             return None
 
 

@@ -68,7 +68,7 @@ class Turns:
 
     async def _run(self, batch: list[Letter]) -> None:
         if any(letter.sender == OPERATOR and letter.delivery for letter in batch):
-            self._parts.presence.notice(HOP_NOTICE, None)
+            self._parts.alerts.set(HOP_NOTICE)
         turn, outcome = await self._conversation.run(batch)
         self._keep_warm()
         if outcome.handled:

@@ -29,7 +29,7 @@ _SHARED_STREAMS: list[dict[str, Any]] = [
         "name": agent_state.STREAM,
         "subjects": [agent_state.subject("*")],
         "max_msgs_per_subject": 1,
-        "max_msg_size": 16 * 2**10,
+        "max_msg_size": 128 * 2**10,
         "allow_direct": True,
         "republish": {
             "src": agent_state.subject("*"),

@@ -11,6 +11,7 @@ import msgspec
 
 from swarm_wire import jetstream
 from swarm_wire.agent_inference import Effective, Source
+from swarm_wire.alerts import Alert
 from swarm_wire.codec import Payload
 
 __all__ = ["HEARTBEAT_SECONDS", "STREAM", "Header", "TurnState", "direct_get_subject", "subject"]
@@ -70,7 +71,8 @@ class Header(Payload, frozen=True):
     settings_stale: str | None = None
     """Why it runs on the last good settings and not on fresh ones."""
     notice: str | None = None
-    """Anything else for the operator, such as a chain of mail that met `max_hops`."""
+    """The text of its alerts in one line, but for what `reason` and `settings_stale` say."""
+    alerts: tuple[Alert, ...] = ()
     until: datetime | None = None
     """When a parked agent goes on by itself."""
     turn: str | None = None

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from hive_agent.tools import Definition, ToolResult
 from swarm_wire.agent_inference import Effective
+from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.client.sender import Chain
 from swarm_wire.codec import mended
 
@@ -57,6 +58,10 @@ class Outcome:
     """The model that the turn ran on, if it was not the one asked for."""
     resets_at: datetime | None = None
     """When an outage ends, if the provider has said."""
+    alert_code: AlertCode = AlertCode.MODEL_FAILING
+    """What kind of outage it is."""
+    mend: str = "mend that cause if it lasts, then run `resume`"
+    """What the operator can do about an outage."""
     no_such_model: bool = False
     forgot_conversation: bool = False
     success: bool | None = None
@@ -123,8 +128,8 @@ class Turn(Protocol):
     def warn(self, code: str, text: str) -> None:
         """Logs something that did not go as the model meant it to."""
 
-    def notice(self, topic: str, text: str | None) -> None:
-        """Shows `text` in the header until the topic is given None."""
+    def alert(self, topic: str, *alerts: Alert | None) -> None:
+        """Shows these in the header, in place of the topic's earlier ones."""
 
     def set_compacting(self, compacting: bool) -> None: ...
 

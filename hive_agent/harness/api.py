@@ -22,6 +22,7 @@ from hive_agent.spec import Spec
 from hive_agent.tools.exec import shell
 from swarm_wire import envelope
 from swarm_wire.agent_inference import Effective
+from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.codec import encode
 
 if TYPE_CHECKING:
@@ -151,7 +152,8 @@ class ApiHarness:
                 return Outcome(Ending.HALTED)
             turn.warn("history_trimmed", f"trying with less of its history, after: {reply.text}")
         no_effort = f"the endpoint refuses effort {on.effort} for {on.model}, so none is sent"
-        turn.notice("effort", None if endpoint.takes_effort(on) else no_effort)
+        alert = Alert(AlertCode.EFFORT_REFUSED, no_effort, "set another effort or model")
+        turn.alert("effort", None if endpoint.takes_effort(on) else alert)
         history.add(told, reply.blocks)
         return reply
 

@@ -23,6 +23,7 @@ from hive_agent.subagents.tree import MAX_SUBAGENTS_KEPT, End, Subagent, Tree
 from hive_agent.tools import Call, Toolbox, ToolError
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import MAX_ASK_ANSWER_CHARS, Mail, Mode
+from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.client.ledger import Sent
 from swarm_wire.errors import SubagentCode
 
@@ -166,15 +167,16 @@ class Subagents:
             with running.scope:
                 while self.tree.has_work(handle):
                     parked = running.conversation.parked
-                    why = f"{handle} is parked: {parked.reason}" if parked else None
-                    parts.presence.notice(handle, why)
+                    parts.alerts.set(
+                        handle, _parked_alert(handle, parked.reason) if parked else None
+                    )
                     if not running.conversation.next_batch():
                         await running.conversation.wait()
                     elif await self._take_turn(subagent, running.conversation, harness):
                         break
         finally:
             del self._running[handle]
-            parts.presence.notice(handle, None)
+            parts.alerts.set(handle)
             parts.presence.show(subagents=len(self._running))
 
     async def _take_turn(
@@ -244,3 +246,8 @@ class Subagents:
                 if handle in self._running:
                     self._running[handle].scope.cancel()
         return handles
+
+
+def _parked_alert(handle: str, why: str) -> Alert:
+    mend = "mend that cause, or stop it with `interrupt`"
+    return Alert(AlertCode.SUBAGENT_PARKED, f"{handle} is parked: {why}", mend)
