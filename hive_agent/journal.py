@@ -16,7 +16,7 @@ from swarm_wire.agent_mail import Mail
 from swarm_wire.client.ledger import Sent
 from swarm_wire.client.mailbox import MailKey
 from swarm_wire.codec import decode, encode
-from swarm_wire.errors import SwarmError
+from swarm_wire.errors import SwarmError, Undecodable
 
 T = TypeVar("T")
 
@@ -72,6 +72,7 @@ class Reply:
 
 class Journal:
     def __init__(self, path: Path) -> None:
+        self._path = path
         self._in_transaction = False
         try:
             self._db = sqlite3.connect(path)
@@ -110,12 +111,12 @@ class Journal:
 
     def load(self, name: str, schema: type[T]) -> T | None:
         row = self._db.execute("SELECT value FROM state WHERE name = ?", (name,)).fetchone()
-        return decode(row[0], schema) if row else None
+        return self._decode(row[0], schema) if row else None
 
     def load_all(self, prefix: str, schema: type[T]) -> list[T]:
         """In the order in which they were last saved."""
         rows = self._db.execute(f"SELECT value FROM state {_NAMED} ORDER BY rowid", (prefix,))
-        return [decode(value, schema) for (value,) in rows]
+        return [self._decode(value, schema) for (value,) in rows]
 
     def save(self, name: str, value: object) -> None:
         """None deletes it."""
@@ -166,11 +167,22 @@ class Journal:
         with self.transaction():
             self._upsert([key], "done = 1")
 
+    def forget_mail(self) -> None:
+        """All that came in, went out, or had yet to."""
+        with self.transaction():
+            for table in ("mail", "sent", "replies"):
+                self._db.execute(f"DELETE FROM {table}")
+            self.answer_stored()
+
     # What has yet to go out
 
     def keep_answer(self, answer: Answer, replies: Iterable[Reply]) -> None:
         with self.transaction():
             self.save(_UNSTORED_ANSWER, answer)
+            self.keep_replies(replies)
+
+    def keep_replies(self, replies: Iterable[Reply]) -> None:
+        with self.transaction():
             self._db.executemany(
                 "INSERT INTO replies VALUES (?, ?, ?)",
                 [(reply.to, reply.turn, encode(reply.mail)) for reply in replies],
@@ -187,7 +199,7 @@ class Journal:
         rows = self._db.execute(
             "SELECT min(rowid), recipient, turn, mail FROM replies GROUP BY recipient"
         )
-        return {row: Reply(to, turn, decode(mail, Mail)) for row, to, turn, mail in rows}
+        return {row: Reply(to, turn, self._decode(mail, Mail)) for row, to, turn, mail in rows}
 
     def has_room_for_reply(self, to: str) -> bool:
         query = "SELECT count(*) FROM replies WHERE recipient = ?"
@@ -224,6 +236,14 @@ class Journal:
     def sent_in(self, turn: str) -> list[Sent]:
         rows = self._db.execute(f"{_SENT} WHERE turn = ? ORDER BY rowid", (turn,))
         return [Sent(*row) for row in rows]
+
+    def _decode(self, stored: bytes, schema: type[T]) -> T:
+        try:
+            return decode(stored, schema)
+        except (Undecodable, TypeError) as error:
+            raise SwarmError(
+                f"the journal {self._path} is damaged ({error}); put it back, or delete it"
+            ) from None
 
     def _upsert(self, keys: Iterable[MailKey], assignments: str, *values: str) -> None:
         for key in keys:

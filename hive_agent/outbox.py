@@ -2,14 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import anyio
 
 from hive_agent.inbox import Letter
 from hive_agent.journal import Reply
 from hive_agent.parts import Parts
+from hive_agent.stopped_chains import StoppedChains
 from swarm_host.backoff import backoff
 from swarm_wire import agent_answer
 from swarm_wire.agent_events import EventType
@@ -23,8 +23,6 @@ from swarm_wire.names import OPERATOR
 
 _log = logging.getLogger(__name__)
 
-HOP_NOTICE = "hop limit"
-
 _CUT = "\n[cut]"
 # JSON may spell one byte with six.
 _SURE_TO_FIT_BYTES = MAX_MESSAGE_BYTES // 7
@@ -35,23 +33,21 @@ class Outbox:
         self._parts = parts
         self._journal = parts.journal
         self._replies_waiting = asyncio.Event()
+        self.stopped_chains = StoppedChains(parts)
+        parts.progress.on_succession.append(self.stopped_chains.drop)
 
     async def send(self, to: str, mail: Mail, turn: str | None) -> Receipt:
         """Raises `MailRefused`."""
-        with self.showing_hop_limit(to):
-            return await self._parts.sender.send(to, mail, turn)
-
-    @contextmanager
-    def showing_hop_limit(self, to: str) -> Iterator[None]:
         try:
-            yield
+            return await self._parts.sender.send(to, mail, turn)
         except MailRefused as refusal:
             if refusal.code is MailCode.MAX_HOPS_EXCEEDED:
-                limit = self._parts.settings.control.value.max_hops
-                text = f"a chain of mail met max_hops ({limit}) on its way to {to[:63]}"
-                _log.warning("%s: %s", self._parts.spec.name, text)
-                self._parts.alerts.set(HOP_NOTICE, Alert(AlertCode.HOP_LIMIT, text, "send it mail"))
+                self.stopped_chains.keep(to, mail, turn)
             raise
+
+    def send_on_if_resumed(self) -> None:
+        if self.stopped_chains.obey_the_operator():
+            self._replies_waiting.set()
 
     def replies(self, turn: str, chain: Chain, taken: Sequence[Letter], text: str) -> list[Reply]:
         """One for each agent whose mail the turn took. A note or a blank answer gets none."""
@@ -72,10 +68,12 @@ class Outbox:
     async def flush(self) -> None:
         """Returns once the broker has the answer of the last turn that the journal has."""
         self._replies_waiting.set()
+        if self._journal.unstored_answer():
+            # Whoever sees the answer can count on its cost and its schedule marks being stored.
+            await self._parts.progress.flush()
+        # Read again, since that may have shown the journal to be a removed agent's.
         if (answer := self._journal.unstored_answer()) is None:
             return
-        # Whoever sees the answer can count on its cost and its schedule marks being stored.
-        await self._parts.progress.flush()
         subject = agent_answer.subject(self._parts.spec.name)
         once = {"Nats-Msg-Id": self._parts.sender.message_id("answer", answer.turn)}
         failures = 0

@@ -3,6 +3,7 @@
 from hive_agent.alerts import Alerts
 from hive_agent.bell import Bell
 from hive_agent.brakes import Brakes
+from hive_agent.incidents import Incidents
 from hive_agent.journal import Journal
 from hive_agent.presence import Presence
 from hive_agent.progress import ProgressKeeper
@@ -29,10 +30,12 @@ class Parts:
         self.events = EventLog(link, name)
         self.mailbox = Mailbox(link, name, seed)
         self.settings = Settings(spec, link, journal, bell)
+        self.incidents = Incidents(journal, self.settings.control, bell)
         self.progress = ProgressKeeper(name, link, journal, bell)
+        self.progress.on_succession.append(self.incidents.end_all)
         self.brakes = Brakes(link, self.settings, self.progress, bell)
         self.presence = Presence(
-            spec, link, self.settings, self.progress, self.brakes, self.alerts, bell
+            spec, link, self.settings, self.progress, self.brakes, self.alerts, self.incidents, bell
         )
         self.questions = Questions(self)
         self.sender = Sender(

@@ -12,11 +12,13 @@ from msgspec.structs import asdict, replace
 from hive_agent.alerts import Alerts, fit, for_header
 from hive_agent.bell import Bell
 from hive_agent.brakes import Brakes, Hold
+from hive_agent.incidents import Incidents
 from hive_agent.models import why_no_budget_binds
 from hive_agent.progress import ProgressKeeper
 from hive_agent.settings import Settings
 from hive_agent.spec import Spec
 from swarm_wire import __version__, agent_state
+from swarm_wire.agent_control import DEFAULT_BUDGET_USD
 from swarm_wire.agent_inference import Effective
 from swarm_wire.agent_state import Header, TurnState
 from swarm_wire.alerts import Alert, AlertCode
@@ -48,6 +50,7 @@ class Presence:
         progress: ProgressKeeper,
         brakes: Brakes,
         alerts: Alerts,
+        incidents: Incidents,
         bell: Bell,
     ) -> None:
         self._spec = spec
@@ -56,6 +59,7 @@ class Presence:
         self._progress = progress
         self._brakes = brakes
         self._alerts = alerts
+        self._incidents = incidents
         self._bell = bell
         self._started = time.monotonic()
         self._own = Hold(TurnState.IDLE, "")
@@ -118,9 +122,10 @@ class Presence:
     def _header(self) -> Header:
         settings, budget = self._settings, self._settings.control.value.budget_usd
         turn, effective, revision = self._turn or (None, settings.effective, settings.revision)
-        shown = shown_state(self._own, self._brakes.hold, asking=self._facts["questions"] > 0)
+        hold = self._brakes.hold
+        shown = shown_state(self._own, hold, asking=self._facts["questions"] > 0)
         if self._spec.over_mcp and shown.state is TurnState.THINKING:
-            shown = self._brakes.hold or shown  # Its turn may stay open, but it can do nothing.
+            shown = hold or shown  # Its turn may stay open, but it can do nothing.
         spec, others = self._spec, self._other_alerts(effective.model)
         runs_on = {"revision": revision, **asdict(effective)} if spec.chooses_model else {}
         return Header(
@@ -132,7 +137,9 @@ class Presence:
             reason=_fit(shown.reason),
             settings_stale=_fit(settings.stale),
             notice=_fit("; ".join(alert.text for alert in others)),
-            alerts=for_header([shown.alert, *others]),
+            alerts=for_header(
+                [hold.alert if hold else None, self._own.alert, *others, self._stale_alert()]
+            ),
             until=shown.until,
             turn=turn,
             spend_today_usd=self._progress.spent_today,
@@ -148,15 +155,31 @@ class Presence:
     def _other_alerts(self, model: str) -> list[Alert]:
         """All but that of its state."""
         alerts, spec = [], self._spec
-        if self._settings.control.value.budget_usd is not None:
+        budget = self._settings.control.value.budget_usd
+        # Nobody expects the default to bind a program whose cost we cannot see.
+        as_expected = budget == DEFAULT_BUDGET_USD and spec.harness in ("command", "mcp")
+        if budget is not None and not as_expected:
             unbound = why_no_budget_binds(spec.harness, model, spec.config.api)
             if why := unbound or self._budget_doubt:
-                mend = "give the model a price, or lift the budget with `set-budget AGENT none`"
+                mend = (
+                    f"give its model a price, or run `swarm-controller set-budget {spec.name} none`"
+                )
                 alerts.append(Alert(AlertCode.BUDGET_UNBOUND, why, mend))
         if problem := self._progress.problem:
             text = f"cannot keep its spend in the broker ({problem})"
             alerts.append(Alert(AlertCode.BROKER_REFUSES, text, "run `apply`"))
-        return [*alerts, *self._alerts.current, *self._settings.file_problems]
+        return [
+            *alerts,
+            *self._alerts.current,
+            *self._incidents.current,
+            *self._settings.file_problems,
+        ]
+
+    def _stale_alert(self) -> Alert | None:
+        if not (why := self._settings.stale):
+            return None
+        mend = "run `doctor`; if the broker has lost them, `restore` a backup or set them again"
+        return Alert(AlertCode.SETTINGS_STALE, f"it runs on its last good settings: {why}", mend)
 
 
 def _fit(text: str | None) -> str | None:

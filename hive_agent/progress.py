@@ -1,8 +1,9 @@
 """Spend, schedule marks and open questions: in the journal at once, and then in the broker."""
 
 import asyncio
-from collections.abc import Collection
-from datetime import datetime
+import secrets
+from collections.abc import Callable, Collection
+from datetime import datetime, timedelta
 
 import anyio
 from msgspec.structs import replace
@@ -24,6 +25,7 @@ from swarm_wire.errors import BrokerAway, Undecodable
 
 _JOURNAL_NAME = "progress"
 _RETRY_SECONDS = 0.5
+_CLOCKS_DIFFER = timedelta(minutes=1)
 
 
 class ProgressKeeper:
@@ -38,6 +40,9 @@ class ProgressKeeper:
         """Whether it has read, on this connection, what another hive may have stored."""
         self._stored: Progress | None = None
         self._seq = 0
+        self._run = secrets.token_hex(4)
+        self.on_succession: list[Callable[[], None]] = []
+        """Called when the journal turns out to be that of a removed agent of this name."""
         self._stirred = asyncio.Event()
         link.on_connect(self.fall_behind)
 
@@ -46,13 +51,19 @@ class ProgressKeeper:
         return self.value.spent_on(day_of(self._link.now()))
 
     def spend(self, model: str, usd: float) -> None:
-        self._set(with_spend(self.value, day_of(self._link.now()), model, usd))
+        self._set(with_spend(self.value, day_of(self._link.now()), model, usd, self._run))
 
     def mark(self, schedule: str, until: datetime, still_there: Collection[str]) -> None:
         kept = {name: at for name, at in self.value.marks.items() if name in still_there}
         self._set(
             replace(self.value, marks=kept | {schedule: max(until, kept.get(schedule, until))})
         )
+
+    def rewind_marks(self, now: datetime) -> None:
+        """A mark in the future was made by a wrong clock, and would silence its schedule."""
+        marks = self.value.marks
+        if wrong := [name for name, at in marks.items() if at - now > _CLOCKS_DIFFER]:
+            self._set(replace(self.value, marks=marks | dict.fromkeys(wrong, now)))
 
     def set_questions(self, questions: Collection[Question]) -> None:
         self._set(replace(self.value, questions=tuple(questions)))
@@ -97,7 +108,14 @@ class ProgressKeeper:
         if self._stored is None:  # Only what the broker has could have been seen by a person.
             self.value = replace(self.value, questions=theirs.questions)
         self._stored, self._seq, self.caught_up = theirs, found.seq if found else 0, True
-        self._set(merge(self.value, theirs))
+        if theirs.successor in (None, self.value.successor):
+            self._set(merge(self.value, theirs))
+            return
+        with self._journal.transaction():
+            self._journal.forget_mail()
+            for forget in self.on_succession:
+                forget()
+            self._set(theirs)
 
     def fall_behind(self) -> None:
         self.caught_up = False

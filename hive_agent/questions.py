@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_progress import MAX_QUESTIONS, Question, QuestionKind
+from swarm_wire.alerts import Alert, AlertCode
 
 if TYPE_CHECKING:
     from hive_agent.parts import Parts
@@ -129,6 +130,8 @@ class Questions:
             return
         parts.progress.set_questions([q for q in parts.progress.value.questions if q not in closed])
         for question in closed:
+            if how == "expired":
+                parts.incidents.report(question.id, _expired(parts.spec.name, question))
             parts.events.add(
                 EventType.QUESTION_CLOSED,
                 message_id=question.id,
@@ -136,3 +139,12 @@ class Questions:
                 text=text,
                 subagent=question.subagent,
             )
+
+
+def _expired(agent: str, question: Question) -> Alert:
+    what = "a permission" if question.kind == QuestionKind.PERMISSION else "a question"
+    return Alert(
+        AlertCode.QUESTION_EXPIRED,
+        f"{what} got no answer in time, which meant no: {question.text[:300]}",
+        f"send it word if that was wrong; then run `swarm-controller dismiss {agent}`",
+    )

@@ -11,11 +11,15 @@ from datetime import datetime
 from hive_agent import prompts
 from hive_agent.inbox import Inbox, Letter
 from hive_agent.parts import Parts
+from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import Mail, Mode, Origin
 from swarm_wire.agent_schedules import MAX_COUNTED, Schedule
 from swarm_wire.alerts import Alert, AlertCode
+from swarm_wire.codec import encode
 from swarm_wire.errors import InvalidInput
-from swarm_wire.names import OPERATOR
+from swarm_wire.names import OPERATOR, listed
+
+_LOST = "schedules lost"
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,10 @@ class Firings:
     def update(self) -> None:
         """Call it before looking at the inbox."""
         parts, now = self._parts, self._parts.link.now()
+        self._report_any_loss()
         schedules = parts.settings.schedules.value.schedules
+        if parts.mailbox.settled:  # Only then is the time the broker's.
+            parts.progress.rewind_marks(now)
         for name, firing in list(self._unhandled.items()):
             outdated = schedules.get(name) != firing.schedule
             if not firing.letter.taken and (outdated or self._mark(name) != firing.mark):
@@ -56,6 +63,22 @@ class Firings:
         self.next = min(filter(None, coming), default=None)
         parts.alerts.set("schedules", *problems)
         parts.presence.show(schedules=len(schedules) or None, next_firing=self.next)
+
+    def _report_any_loss(self) -> None:
+        """A schedule that the broker has lost could be neither listed nor removed, so it ends."""
+        parts, key = self._parts, self._parts.settings.schedules
+        if key.lost:
+            lost = key.value.schedules
+            for name, schedule in lost.items():
+                text = f"{name}: {encode(schedule).decode()}"
+                parts.events.add(EventType.WARNING, code="schedule_lost", text=text)
+            if lost:
+                text = f"the broker has lost these schedules, which no longer fire: {listed(lost)}"
+                mend = "`restore` a backup, or add them again; `logs` shows each"
+                parts.incidents.report(_LOST, Alert(AlertCode.SCHEDULES_LOST, text, mend))
+            parts.settings.forget_schedules()
+        elif key.value.schedules:
+            parts.incidents.end(_LOST)
 
     def _mark(self, name: str) -> datetime:
         created = self._parts.settings.schedules.value.schedules[name].created

@@ -1,7 +1,7 @@
 """Settings, read before every turn, on a signal, on reconnect and with each heartbeat."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -28,26 +28,35 @@ from swarm_wire.errors import SwarmError, Undecodable
 T = TypeVar("T")
 
 _MAX_LOCAL_FILE_BYTES = 4096
+_BEATS_FOR_THE_CLOCK = 6
 
 
 class Settings:
     def __init__(self, spec: Spec, link: Link, journal: Journal, bell: Bell) -> None:
         self._spec = spec
+        self._link = link
         self._journal = journal
         self._bell = bell
         self._keys: dict[str, OwnKey[Any]] = {}
 
-        def own_key(bucket: str, subject: str, parse: Callable[[str], T]) -> OwnKey[T]:
-            self._keys[bucket] = key = OwnKey(link, subject, parse, journal.load(bucket, Seen))
+        def own_key(
+            bucket: str, subject: str, parse: Callable[[str], T], lasting: Collection[str] = ()
+        ) -> OwnKey[T]:
+            key = OwnKey(link, subject, parse, journal.load(bucket, Seen), lasting)
+            self._keys[bucket] = key
             return key
 
         self.inference = own_key(
-            agent_inference.BUCKET, agent_inference.direct_get_subject(spec.name), _parse_inference
+            agent_inference.BUCKET,
+            agent_inference.direct_get_subject(spec.name),
+            _parse_inference,
+            AgentInference.__struct_fields__,
         )
         self.control = own_key(
             agent_control.BUCKET,
             agent_control.direct_get_subject(spec.name),
             partial(decode, schema=AgentControl),
+            agent_control.LASTING,
         )
         self.schedules = own_key(
             agent_schedules.BUCKET,
@@ -82,17 +91,25 @@ class Settings:
         await asyncio.gather(*map(self._read_one, self._keys))
         self._resolve()
 
+    def forget_schedules(self) -> None:
+        self.schedules.forget()
+        self._journal.save(agent_schedules.BUCKET, None)
+
     async def follow(
         self, heartbeat: Callable[[], Awaitable[None]], show_change: Callable[[], Awaitable[None]]
     ) -> None:
         """`heartbeat` follows each reading of all keys, and `show_change` that of only some."""
-        next_beat = anyio.current_time() + HEARTBEAT_SECONDS
+        next_beat, beats = anyio.current_time() + HEARTBEAT_SECONDS, 0
         while True:
             with anyio.CancelScope(deadline=next_beat):
                 await self._stirred.wait()
             self._stirred.clear()
             changed, self._changed = self._changed, set()
             if len(changed) == len(self._keys) or anyio.current_time() >= next_beat:
+                beats += anyio.current_time() >= next_beat
+                if beats == _BEATS_FOR_THE_CLOCK:
+                    beats = 0
+                    await self._link.adjust_clock()
                 await self.read()
                 await heartbeat()
                 next_beat = anyio.current_time() + HEARTBEAT_SECONDS
@@ -117,8 +134,9 @@ class Settings:
         with suppress(Undecodable):
             signal = decode(message.data, Signal)
         key = self._keys.get(signal.bucket or "")
-        if key and signal.bucket and (signal.revision or 0) > key.revision:
-            key.expect(signal.revision or 0)
+        if key and signal.bucket and (revision := signal.revision) and revision != key.revision:
+            if revision > key.revision or key.stale:  # Otherwise it has only come late.
+                key.expect(revision)
             self._stir(signal.bucket)
         else:
             self._stir()

@@ -11,7 +11,10 @@ from swarm_wire.errors import Undecodable
 
 async def sort_forever(parts: Parts, inbox: Inbox, asks: Asks, dead_letters: DeadLetters) -> None:
     while True:
-        for delivery in await parts.mailbox.receive():
+        deliveries = await parts.mailbox.receive()
+        while deliveries and not parts.progress.caught_up:  # The journal may be a removed agent's.
+            await parts.bell.wait()
+        for delivery in deliveries:
             sender, content = delivery.sender, delivery.content
             if isinstance(content, Undecodable):
                 dead_letters.add(delivery, str(content))

@@ -7,7 +7,7 @@ import anyio
 from hive_agent.conversation import Conversation
 from hive_agent.harness import Ending, Harness, Outcome
 from hive_agent.inbox import Inbox, Letter
-from hive_agent.outbox import HOP_NOTICE, Outbox
+from hive_agent.outbox import Outbox
 from hive_agent.parts import Parts
 from hive_agent.rest import Rest
 from hive_agent.running_turn import RunningTurn
@@ -62,13 +62,14 @@ class Turns:
             self._warm_until = self._parts.link.now() + warm
 
     def _next_batch(self) -> list[Letter]:
+        self._outbox.send_on_if_resumed()
         self._firings.update()
         self._rest.update()
         return self._conversation.next_batch()
 
     async def _run(self, batch: list[Letter]) -> None:
         if any(letter.sender == OPERATOR and letter.delivery for letter in batch):
-            self._parts.alerts.set(HOP_NOTICE)
+            self._outbox.stopped_chains.drop()  # The operator has taken over.
         turn, outcome = await self._conversation.run(batch)
         self._keep_warm()
         if outcome.handled:

@@ -1,7 +1,9 @@
 """Writes to a KV bucket by compare-and-swap, keeping the fields that this release does not know."""
 
 import random
-from collections.abc import Callable, Mapping
+import secrets
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 import anyio
@@ -11,7 +13,7 @@ from swarm_controller import jetstream
 from swarm_wire import agent_signal
 from swarm_wire.agent_signal import Signal
 from swarm_wire.client.link import Link, NoResponders
-from swarm_wire.client.streams import JetStreamError, Stored, if_last_is, store
+from swarm_wire.client.streams import JetStreamError, Lineage, Stored, if_last_is, store
 from swarm_wire.codec import decode, encode
 from swarm_wire.errors import SwarmError, Undecodable
 from swarm_wire.jetstream import bucket_stream, key_subject
@@ -19,6 +21,7 @@ from swarm_wire.jetstream import bucket_stream, key_subject
 S = TypeVar("S", bound=msgspec.Struct)
 
 HISTORY = 64
+NULL = msgspec.Raw(b"null")
 _MAX_TRIES = 200
 
 
@@ -48,20 +51,28 @@ async def read(link: Link, bucket: str, key: str) -> Stored | None:
 
 
 async def rewrite(
-    link: Link, bucket: str, key: str, edit: Callable[[bytes], bytes], stored: Stored | None = None
+    link: Link,
+    bucket: str,
+    key: str,
+    edit: Callable[[bytes], bytes],
+    stored: Stored | None = None,
+    decides: Iterable[str] = (),
 ) -> tuple[bytes, int]:
-    """Returns the value and its revision. An edit that changes nothing writes nothing.
+    """Returns the value and its revision. An edit that decides nothing new writes nothing.
 
-    Give `stored` if you have just read the key.
+    Give `stored` if you have just read the key. `decides` names the fields that the edit sets or
+    unsets: an agent may still keep to one from a key that the broker has lost.
     """
     for tries in range(_MAX_TRIES):
         if tries or stored is None:
             stored = await read(link, bucket, key)
         revision, before = stored.seq if stored else 0, value_of(stored)
-        if (after := edit(before)) == before:
+        after, lineage = edit(before), _lineage_after(stored, decides)
+        if stored and not stored.deleted and (after, lineage) == (before, stored.lineage):
             return before, revision
+        headers = if_last_is(revision) | (lineage.headers if lineage else {})
         try:
-            ack = await store(link, key_subject(bucket, key), after, if_last_is(revision))
+            ack = await store(link, key_subject(bucket, key), after, headers)
             return after, ack.seq
         except NoResponders:
             await make_if_missing(link, bucket)
@@ -72,11 +83,17 @@ async def rewrite(
     raise SwarmError(f"others keep changing {key} in {bucket}; try again")
 
 
+def _lineage_after(stored: Stored | None, decides: Iterable[str]) -> Lineage | None:
+    before = stored.lineage if stored else Lineage(secrets.token_hex(4))
+    return before and Lineage(before.key_id, before.decided.union(decides))
+
+
 async def set_fields(
     link: Link, bucket: str, key: str, schema: type[S], fields: Mapping[str, object]
 ) -> tuple[S, int]:
-    """A field given as None is removed."""
-    value, revision = await rewrite(link, bucket, key, lambda old: merge(old, schema, fields))
+    """A field given as None is removed, and one given as `NULL` is stored as null."""
+    edit = partial(merge, schema=schema, fields=fields)
+    value, revision = await rewrite(link, bucket, key, edit, decides=fields)
     return decode(value, schema), revision
 
 
@@ -97,9 +114,9 @@ def merge(old: bytes, schema: type[msgspec.Struct], fields: Mapping[str, object]
 
 async def purge(link: Link, bucket: str, key: str) -> None:
     """Replaces the key's history with a delete marker, which is what makes an agent forget."""
-    if await read(link, bucket, key):
-        marker = {"KV-Operation": "PURGE", "Nats-Rollup": "sub"}
-        await store(link, key_subject(bucket, key), b"", marker)
+    await make_if_missing(link, bucket)
+    marker = {"KV-Operation": "PURGE", "Nats-Rollup": "sub"}
+    await store(link, key_subject(bucket, key), b"", marker)
 
 
 async def signal(link: Link, bucket: str, agent: str, revision: int) -> None:

@@ -13,6 +13,7 @@ from swarm_controller import (
     dead_letters,
     headers,
     interrupts,
+    jetstream,
     limits,
     logs,
     mailboxes,
@@ -23,6 +24,7 @@ from swarm_controller import (
     settings,
     status,
     transcripts,
+    whole_swarm,
 )
 from swarm_controller.connection import Access
 from swarm_controller.controls import ControlChange
@@ -127,6 +129,7 @@ class Controller:
 
     async def get(self, agent: str) -> Settings:
         stored = await settings.read(self._link, await self._one(agent))
+        await jetstream.sync_clock(self._link)
         header = await self._roster.header(stored.agent)
         return Settings(
             stored.agent, stored.inference, stored.revision, header.effective, header.turn_state
@@ -161,8 +164,12 @@ class Controller:
         return await self._control(agents, controls.pausing(reason))
 
     async def resume(self, agents: Agents) -> list[ControlChange]:
-        """Ends a pause, and has a parked agent try again at once."""
+        """Ends a pause, has a parked agent try again, and sends on mail that met `max_hops`."""
         return await self._control(agents, controls.resuming)
+
+    async def dismiss(self, agents: Agents) -> list[ControlChange]:
+        """Ends the alerts about what is over, and drops mail that met `max_hops`."""
+        return await self._control(agents, controls.dismissing)
 
     async def interrupt(self, agents: Agents) -> list[Interruption]:
         """Ends running turns, whose mail counts as handled, and stops subagents."""
@@ -358,9 +365,7 @@ class Controller:
         )
 
     async def _with_template(self, terms: list[str], fields: Mapping[str, object]) -> list[str]:
-        """The agents to write to. For `@all` it first writes what later agents start with."""
+        """The agents to write to. For `@all` it first writes to those who are not members."""
         if terms != [EVERYONE]:
             return await self.agents(terms)
-        await self._roster.directory()
-        await limits.write_template(self._link, fields)
-        return await self.agents()
+        return await whole_swarm.set_for_all(self._link, self._roster, fields)

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from swarm_controller import buckets
 from swarm_wire.agent_control import (
     BUCKET,
+    LASTING,
     MAX_BUDGET_USD,
     MAX_REASON_CHARS,
     AgentControl,
@@ -31,13 +32,15 @@ class ControlChange:
 
 
 async def write(link: Link, agent: str, edit: Edit) -> ControlChange:
+    decides = [name for name in edit(AgentControl()) if name in LASTING]
+
     def edit_bytes(old: bytes) -> bytes:
         control = AgentControl()
         with suppress(Undecodable):  # The edit may be what mends it.
             control = decode(old, AgentControl)
         return buckets.merge(old, AgentControl, edit(control))
 
-    value, revision = await buckets.rewrite(link, BUCKET, agent, edit_bytes)
+    value, revision = await buckets.rewrite(link, BUCKET, agent, edit_bytes, decides=decides)
     await buckets.signal(link, BUCKET, agent, revision)
     return ControlChange(agent, decode(value, AgentControl), revision)
 
@@ -53,10 +56,14 @@ def resuming(control: AgentControl) -> Mapping[str, object]:
     return {"paused": None, "pause_reason": None, "resumes": control.resumes + 1}
 
 
+def dismissing(control: AgentControl) -> Mapping[str, object]:
+    return {"dismissals": control.dismissals + 1, "mail_lost": None}
+
+
 def budget(usd: float | None) -> Mapping[str, object]:
     if usd is not None and not 0 <= usd <= MAX_BUDGET_USD:
         raise InvalidInput(f"a budget is from 0 to {MAX_BUDGET_USD} US dollars a day")
-    return {"budget_usd": None if usd is None else abs(float(usd))}  # Never -0.0.
+    return {"budget_usd": buckets.NULL if usd is None else abs(float(usd))}  # Never -0.0.
 
 
 def subagent_mail(allow: Iterable[str], deny: Iterable[str]) -> Mapping[str, object]:

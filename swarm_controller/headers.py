@@ -15,7 +15,7 @@ from swarm_wire import agent_state
 from swarm_wire.agent_state import Header, TurnState
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link, Msg
-from swarm_wire.client.roster import read_header
+from swarm_wire.client.roster import StoredHeader, read_header
 from swarm_wire.errors import SwarmError
 
 _MAX_UNREAD = 10_000
@@ -43,22 +43,22 @@ class _Follower:
         self._link = link
         self._roster = Roster(link)
         self._agents = agents
-        self._unread: asyncio.Queue[tuple[Header, datetime]] = asyncio.Queue(_MAX_UNREAD)
-        self._last: dict[str, tuple[Header, datetime]] = {}
+        self._unread: asyncio.Queue[StoredHeader] = asyncio.Queue(_MAX_UNREAD)
+        self._last: dict[str, StoredHeader] = {}
         self._complete_on: int | None = None
         """The connection on which no header has been missed."""
 
     async def hear(self, message: Msg) -> None:
-        agent, stamp = message.subject.partition(".")[2], (message.headers or {})["Nats-Time-Stamp"]
+        agent, told = message.subject.partition(".")[2], message.headers or {}
         if self._unread.full():
             self._complete_on = None
         elif self._agents is None or agent in self._agents:
-            header = read_header(agent, message.data)
-            self._unread.put_nowait((header, datetime.fromisoformat(stamp)))
+            at, seq = datetime.fromisoformat(told["Nats-Time-Stamp"]), int(told["Nats-Sequence"])
+            self._unread.put_nowait(StoredHeader(read_header(agent, message.data), at, seq))
 
     async def next_heard(self, seconds: float) -> Header | None:
         with anyio.move_on_after(seconds):
-            return self._keep(*await self._unread.get())
+            return self._keep(await self._unread.get())
         return None
 
     async def look(self) -> list[Header]:
@@ -69,25 +69,25 @@ class _Follower:
         self._last = {name: self._last[name] for name in names if name in self._last}
         due = [name for name in names if connection != self._complete_on or self._overdue(name)]
         # And of a few that are offline: such a name may since have been given to a new agent.
-        offline = [name for name, (one, _) in self._last.items() if one.turn_state == _OFFLINE]
+        offline = [name for name, one in self._last.items() if one.header.turn_state == _OFFLINE]
         due += random.sample(offline, min(len(offline), _OFFLINE_A_LOOK))
         fetched = await fan_out(self._roster.last_header, dict.fromkeys(due))
         self._complete_on = connection
-        return list(filter(None, (self._keep(*one) for one in fetched)))
+        return list(filter(None, map(self._keep, fetched)))
 
     def _overdue(self, agent: str) -> bool:
-        if agent not in self._last:
-            return True
-        header, stored_at = self._last[agent]
-        return header.as_of(self._link.now(), stored_at) is not header
+        last = self._last.get(agent)
+        return last is None or last.header.as_of(self._link.now(), last.at) is not last.header
 
-    def _keep(self, header: Header, stored_at: datetime) -> Header | None:
+    def _keep(self, stored: StoredHeader) -> Header | None:
         """None if it is no news."""
-        header = header.as_of(self._link.now(), stored_at)
+        header = stored.header.as_of(self._link.now(), stored.at)
         if last := self._last.get(header.agent):
-            newly_offline = header.turn_state == _OFFLINE and header != last[0]
-            no_longer_alive = last[0].turn_state == _OFFLINE or self._overdue(header.agent)
-            if stored_at <= last[1] and not (newly_offline and no_longer_alive):
+            newly_offline = header.turn_state == _OFFLINE and header != last.header
+            no_longer_alive = last.header.turn_state == _OFFLINE or self._overdue(header.agent)
+            # A clock can step back, and numbers start again in a new stream.
+            is_later = stored.seq > last.seq or stored.at > last.at
+            if not (is_later or (newly_offline and no_longer_alive)):
                 return None
-        self._last[header.agent] = header, stored_at
+        self._last[header.agent] = stored._replace(header=header)
         return header

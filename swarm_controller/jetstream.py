@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import anyio
 
-from swarm_wire import agent_state
+from swarm_wire import agent_mail, agent_state
 from swarm_wire.client.dialer import TIMEOUT_SECONDS
 from swarm_wire.client.link import NO_QUORUM, Link, NoResponders
 from swarm_wire.client.probe import Placement
@@ -60,6 +60,14 @@ class _Message(Payload, frozen=True):
     hdrs: bytes = b""
 
 
+class _Delivered(Payload, frozen=True):
+    consumer_seq: int = 0
+
+
+class _ConsumerInfo(Response, frozen=True):
+    delivered: _Delivered = _Delivered()
+
+
 class _Got(Response, frozen=True):
     message: _Message | None = None
 
@@ -83,7 +91,7 @@ async def change(link: Link, api: str, request: dict[str, Any]) -> None:
 
 
 async def _call(link: Link, api: str, request: dict[str, Any], schema: type[R], wait: float) -> R:
-    reply = await link.request(f"$JS.API.{api}", encode(request), timeout=wait)
+    reply = await link.request(f"$JS.API.{api}", encode(request) if request else b"", timeout=wait)
     response = decode(reply.data, schema)
     response.check()
     return response
@@ -123,6 +131,11 @@ async def stream_info(link: Link, stream: str, *, by_subject: bool = False) -> S
     if info.ts:
         link.set_clock(info.ts)
     return info
+
+
+async def has_never_delivered(link: Link, mailbox: str) -> bool:
+    info = await ask(link, f"CONSUMER.INFO.{mailbox}.{agent_mail.CONSUMER}", {}, _ConsumerInfo)
+    return info.delivered.consumer_seq == 0
 
 
 async def sync_clock(link: Link) -> None:

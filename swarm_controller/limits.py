@@ -16,7 +16,6 @@ from swarm_wire.agent_control import (
     BUCKET,
     MAX_LIMIT,
     MAX_QUESTION_SECONDS,
-    TEMPLATE_KEY,
     AgentControl,
 )
 from swarm_wire.client.link import Link
@@ -51,20 +50,10 @@ def check(fields: Mapping[str, object], *, whole_swarm: bool) -> None:
             raise InvalidInput(f"{name} must be from 0 (off) to {most}") from None
 
 
-async def write_template(link: Link, fields: Mapping[str, object]) -> None:
-    await buckets.set_fields(link, BUCKET, TEMPLATE_KEY, AgentControl, fields)
-
-
 async def write(link: Link, agent: str, fields: Mapping[str, object]) -> LimitsChange:
     limits, revision = await buckets.set_fields(link, BUCKET, agent, AgentControl, fields)
     await buckets.signal(link, BUCKET, agent, revision)
     return LimitsChange(agent, limits, await mailboxes.shape(link, agent))
-
-
-async def inherit(link: Link, agent: str) -> None:
-    """Gives a new agent the limits and the budget that were set for the whole swarm."""
-    template = buckets.value_of(await buckets.read(link, BUCKET, TEMPLATE_KEY))
-    await buckets.rewrite(link, BUCKET, agent, lambda own: template if own == b"{}" else own)
 
 
 async def tighten_forever(link: Link, loose: Iterable[str] | None) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from swarm_controller import dead_letters, jetstream, mailboxes, selection
+from swarm_controller.answers import AnswerFinder
 from swarm_controller.roster import Roster
 from swarm_wire import agent_answer, agent_control, agent_mail, guards
 from swarm_wire.agent_answer import Answer
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from nats.aio.msg import Msg
 
 _POLL_SECONDS = 0.5
+_LATEST = 32
+"""How many answers a keyed send looks through. The agent drops an older repeat by itself."""
 
 
 class NoAnswer(SwarmError):
@@ -39,6 +42,9 @@ class OperatorMail:
     roster: Roster
     events: EventLog
     secret: str = field(repr=False)
+
+    def __post_init__(self) -> None:
+        self._answers = AnswerFinder(self.link)
 
     async def send(
         self, to: str, body: str, mode: Mode, origin: Origin, key: str | None
@@ -57,8 +63,8 @@ class OperatorMail:
             limits = await mailboxes.read_control(self.link, agent_control.TEMPLATE_KEY)
             guards.check_body(body, limits)
             # The broker forgets ids sooner than it forgets answers.
-            answered = key is not None and await self._kept_answer(to, message_id) is not None
-            duplicate = answered or await post(self.link, OPERATOR, to, mail, check_route)
+            answered = key is not None and await self._answers.find(to, message_id, _LATEST)
+            duplicate = bool(answered) or await post(self.link, OPERATOR, to, mail, check_route)
         if not duplicate:
             self.events.add_mail(EventType.ACCEPTED, OPERATOR, to, mail)
         return Receipt(message_id, mode, state, duplicate)
@@ -97,7 +103,7 @@ class OperatorMail:
         return bool(await jetstream.get(self.link, agent_mail.stream(agent), last_by_subj=subject))
 
     async def _outcome(self, agent: str, receipt: Receipt) -> Answer:
-        if answer := await self._kept_answer(agent, receipt.message_id):
+        if answer := await self._answers.find(agent, receipt.message_id):
             return answer
         for dead in await dead_letters.find(self.link, [agent]):
             if dead.message_id == receipt.message_id:
@@ -106,13 +112,6 @@ class OperatorMail:
             f"the message has left the mailbox of {agent} and no answer to it is kept; "
             f"see `swarm-controller logs {agent}`"
         )
-
-    async def _kept_answer(self, agent: str, message_id: str) -> Answer | None:
-        stream, subject = agent_answer.stream(agent), agent_answer.subject(agent)
-        async for stored in jetstream.walk(self.link, stream, subject):
-            if answer := _if_it_answers(stored.data, message_id):
-                return answer
-        return None
 
 
 def _if_it_answers(payload: bytes, message_id: str) -> Answer | None:

@@ -7,6 +7,7 @@ is then *loose*, until a later pass finds it drained and lowers the cap the rest
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from datetime import datetime
 from typing import Any
 
 import anyio
@@ -15,7 +16,7 @@ from swarm_controller import buckets, jetstream
 from swarm_controller.jetstream import StreamInfo
 from swarm_wire import agent_control, agent_mail
 from swarm_wire.agent_control import AgentControl
-from swarm_wire.client.link import Link
+from swarm_wire.client.link import Link, NoResponders
 from swarm_wire.client.streams import JetStreamError, store
 from swarm_wire.codec import decode
 from swarm_wire.errors import BrokerAway, SwarmError
@@ -103,6 +104,15 @@ async def pending(link: Link, agent: str) -> int:
     return info.state.messages if info else 0
 
 
+async def oldest_that_starts_a_turn(link: Link, agent: str) -> datetime | None:
+    """When it was stored."""
+    subject = agent_mail.subject(agent, "*", ">")
+    async for stored in jetstream.walk(link, agent_mail.stream(agent), subject):
+        if agent_mail.sender_and_kind(stored.subject)[1] != agent_mail.Kind.NOTE:
+            return stored.at
+    return None
+
+
 async def _wanted(link: Link, agent: str) -> dict[str, Any]:
     control = await read_control(link, agent)
     return fixed_config(agent) | {
@@ -162,6 +172,8 @@ async def _lease(link: Link, agent: str) -> AsyncIterator[None]:
             try:
                 lease = await store(link, f"mailbox-lease.{agent}", b"", {})
                 break
+            except NoResponders:  # It is in memory, and so goes with each restart of the broker.
+                await jetstream.create_stream(link, LEASES)
             except JetStreamError as error:
                 if not error.cap_met:  # The cap is one lease.
                     raise

@@ -1,9 +1,10 @@
 """Makes the broker's streams and buckets match the directory."""
 
+import secrets
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from swarm_controller import buckets, jetstream, limits, mailboxes
+from swarm_controller import buckets, jetstream, mailboxes, whole_swarm
 from swarm_controller.headway import for_each
 from swarm_wire import (
     agent_answer,
@@ -17,7 +18,9 @@ from swarm_wire import (
     agent_state,
     swarm_directory,
 )
+from swarm_wire.agent_progress import Progress
 from swarm_wire.client.link import Link
+from swarm_wire.client.streams import store
 from swarm_wire.codec import decode, encode
 from swarm_wire.swarm_directory import Directory
 
@@ -114,18 +117,22 @@ async def provision(link: Link, directory: Directory, storage: Storage) -> Appli
 
     async def house(agent: str) -> bool:
         if agent not in before:
-            await limits.inherit(link, agent)
+            await whole_swarm.inherit(link, agent)
         answers = storage.fit(_answer_stream(agent))
         await jetstream.put_stream(link, answers, streams.get(answers["name"]))
         return await mailboxes.shape(link, agent)
 
+    template = await whole_swarm.template(link)
     # Mailboxes first, so that nobody is listed who cannot take mail.
     loose = await for_each("setting up mailboxes", house, directory.agents, at_once=8)
     await buckets.rewrite(
         link, swarm_directory.BUCKET, swarm_directory.KEY, lambda _: encode(directory)
     )
+    limits_changed = template != await whole_swarm.template(link)
     for agent in directory.agents.keys() - before.keys():  # One may be running, and waiting.
         await buckets.signal(link, agent_control.BUCKET, agent, 0)
+        if limits_changed:
+            await mailboxes.shape(link, agent)
     owners = filter(None, map(mailboxes.owner, streams))
     unread = {a: await mailboxes.close(link, a) for a in owners if a not in directory.agents}
     kept_mail = {agent: count for agent, count in unread.items() if count}
@@ -157,11 +164,11 @@ async def erase(link: Link, agent: str) -> None:
     """Drops all that the broker has of an agent, but its dead letters and its events."""
     for bucket in (agent_inference.BUCKET, agent_control.BUCKET, agent_schedules.BUCKET):
         await buckets.purge(link, bucket, agent)
-    for stream, subject in (
-        (agent_state.STREAM, agent_state.subject(agent)),
-        (agent_progress.STREAM, agent_progress.subject(agent)),
-    ):
-        await jetstream.change(link, f"STREAM.PURGE.{stream}", {"filter": subject})
+    header = {"filter": agent_state.subject(agent)}
+    await jetstream.change(link, f"STREAM.PURGE.{agent_state.STREAM}", header)
+    # Its journal stays on its hive, where a later agent of that name must not take it for its own.
+    fresh = Progress(successor=secrets.token_hex(8))
+    await store(link, agent_progress.subject(agent), encode(fresh), {})
     await jetstream.delete_stream(link, agent_answer.stream(agent))
     await jetstream.delete_stream(link, agent_mail.stream(agent))
 

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 
-from swarm_controller import limits
+from swarm_controller import limits, lost_mail
 from swarm_controller.connection import Access
 from swarm_controller.controller import Controller
 from swarm_controller.dashboard.app import application
@@ -29,6 +29,7 @@ async def serving(
             controller, audience = Controller(link, events), Audience(link)
             tasks.start_soon(link.keep)
             tasks.start_soon(limits.tighten_forever, link, loose)
+            tasks.start_soon(lost_mail.report_forever, link, events)
             tasks.start_soon(audience.run)
             app = application(controller, audience, entrance)
             tasks.start_soon(serve_forever, app, entrance.listener)

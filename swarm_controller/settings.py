@@ -70,7 +70,7 @@ async def write(
     link: Link, agent: str, fields: Mapping[str, object], stored: Stored | None = None
 ) -> Change:
     edit = partial(buckets.merge, schema=AgentInference, fields=fields)
-    value, revision = await buckets.rewrite(link, BUCKET, agent, edit, stored)
+    value, revision = await buckets.rewrite(link, BUCKET, agent, edit, stored, decides=fields)
     await buckets.signal(link, BUCKET, agent, revision)
     return Change(agent, decode(value, AgentInference), revision)
 
@@ -115,7 +115,7 @@ async def rollback(link: Link, agent: str, revision: int | None) -> Change:
         inference = decode(value, AgentInference)
     except Undecodable as error:
         raise SwarmError(f"revision {revision} does not decode ({error}); name another") from None
-    _, written = await buckets.rewrite(link, BUCKET, agent, lambda _: value)
+    _, written = await buckets.rewrite(link, BUCKET, agent, lambda _: value, decides=FIELDS)
     await buckets.signal(link, BUCKET, agent, written)
     return Change(agent, inference, written)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from swarm_controller import jetstream, mailboxes, progress, settings
+from swarm_controller import alerts, jetstream, mailboxes, progress, settings
 from swarm_controller.headway import for_each
 from swarm_controller.jetstream import StreamInfo
 from swarm_controller.roster import Roster
@@ -14,7 +14,8 @@ from swarm_wire import agent_dead, agent_mail
 from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_inference import AgentInference, Source
 from swarm_wire.agent_progress import day_of
-from swarm_wire.agent_state import Header
+from swarm_wire.agent_state import Header, TurnState
+from swarm_wire.alerts import Alert
 from swarm_wire.client.link import Link
 from swarm_wire.errors import Undecodable
 
@@ -32,6 +33,15 @@ class AgentStatus:
     """Unlike the header's, this is right for an agent that has been offline since yesterday."""
     requested_budget_usd: float | None
     requested_pause: bool
+    mailbox_full: bool = False
+    unread: bool = False
+    """Whether it is offline with mail that would start a turn."""
+    mail_lost: int = 0
+
+    @property
+    def alerts(self) -> list[Alert]:
+        """All that is wrong with it: those in its header, and those that show from outside."""
+        return list(alerts.of(self))
 
     @property
     def not_in_effect(self) -> list[str]:
@@ -50,7 +60,7 @@ class AgentStatus:
     def to_json(self) -> dict[str, Any]:
         """The header's fields, with the others beside them."""
         flat: dict[str, Any] = msgspec.to_builtins(self)
-        return {**flat.pop("header"), **flat}
+        return {**flat.pop("header"), **flat, "alerts": msgspec.to_builtins(self.alerts)}
 
 
 async def read(link: Link, roster: Roster, agents: list[str]) -> list[AgentStatus]:
@@ -67,15 +77,20 @@ async def read(link: Link, roster: Roster, agents: list[str]) -> list[AgentStatu
             control = await mailboxes.read_control(link, agent)
         spent = (await progress.read(link, agent)).spent_on(day_of(link.now()))
         mailbox = await jetstream.stream_info(link, agent_mail.stream(agent)) or StreamInfo()
+        header, pending = await roster.header(agent), mailbox.state.messages
+        left = pending > 0 and header.turn_state == TurnState.OFFLINE
         return AgentStatus(
-            await roster.header(agent),
-            mailbox.state.messages,
+            header,
+            pending,
             dead.get(agent_dead.subject(agent), 0),
             requested,
             mailboxes.is_shut(mailbox),
             spent,
             control.budget_usd,
             control.paused,
+            0 < mailbox.config.get("max_msgs", 0) <= pending,
+            left and await mailboxes.oldest_that_starts_a_turn(link, agent) is not None,
+            control.mail_lost,
         )
 
     return await for_each("reading", one, agents)

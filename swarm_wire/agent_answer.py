@@ -10,7 +10,7 @@ from swarm_wire.codec import Payload
 
 __all__ = ["Answer", "direct_get_subject", "stream", "subject"]
 
-KEPT = 32
+KEPT = 1000
 MAX_TEXT_CHARS = 262_144
 
 

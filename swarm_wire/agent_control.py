@@ -25,6 +25,12 @@ LIMITS = (
     "question_seconds",
 )
 """The fields that `set-limits` changes."""
+LASTING = (
+    *LIMITS,
+    *("paused", "pause_reason", "budget_usd", "subagent_mail_allow", "subagent_mail_deny"),
+)
+"""The fields that an agent keeps to when the broker has lost them."""
+DEFAULT_BUDGET_USD = 25.0
 MAX_LIMIT = 2**31 - 1
 MAX_QUESTION_SECONDS = 24 * 3600
 MAX_BUDGET_USD = 1_000_000
@@ -63,9 +69,13 @@ class AgentControl(Payload, frozen=True):
     pause_reason: str | None = None
     resumes: int = 0
     """Counts `resume` commands, so that a parked agent tries again even if it misses the signal."""
-    budget_usd: Annotated[float, msgspec.Meta(ge=0, le=MAX_BUDGET_USD)] | None = None
-    """For each day, by UTC. Absent: no limit."""
+    budget_usd: Annotated[float, msgspec.Meta(ge=0, le=MAX_BUDGET_USD)] | None = DEFAULT_BUDGET_USD
+    """For each day, by UTC. Null: no limit."""
     subagent_mail_allow: tuple[str, ...] = (Relation.ANY,)
     subagent_mail_deny: tuple[str, ...] = ()
     answers: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
     """By the id of the question. The controller drops those that the agent has taken."""
+    dismissals: int = 0
+    """Counts `dismiss` commands."""
+    mail_lost: int = 0
+    """How many of its messages the broker has lost since the last `dismiss`."""

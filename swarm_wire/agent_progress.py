@@ -1,11 +1,14 @@
 """What must follow an agent to another hive: `agent-progress.<agent>`, in `AGENT_PROGRESS`.
 
-Only that agent writes, by compare-and-swap, and the stream keeps the last. With none, the agent has
-spent nothing, fired nothing and asked nothing.
+The agent writes, by compare-and-swap, and the stream keeps the last; the controller does only for
+`restore` and `remove-agent`. With none, the agent has spent nothing, fired nothing and asked
+nothing.
 """
 
+from collections.abc import Iterable
 from datetime import UTC, date, datetime
 from enum import StrEnum
+from typing import TypeAlias, TypeVar
 
 import msgspec
 
@@ -18,6 +21,8 @@ STREAM = "AGENT_PROGRESS"
 MAX_BYTES = 2 * 2**20
 KEPT_DAYS = 62
 MAX_MODELS_A_DAY = 32
+SHARED_DAYS = 3
+MAX_SHARES_A_DAY = 64
 MAX_QUESTIONS = 16
 MAX_QUESTION_CHARS = 8000
 """Of a question to the operator. An ask between agents has its own, in `agent_mail`."""
@@ -26,6 +31,9 @@ YES, NO = "yes", "no"
 """A permission is granted by the one word. Any other answer is a refusal."""
 
 _OTHER_MODELS = "other"
+
+ByModel: TypeAlias = dict[str, float]
+T = TypeVar("T")
 
 
 def subject(agent: str) -> str:
@@ -63,32 +71,73 @@ class Question(Payload, frozen=True):
 
 
 class Progress(Payload, frozen=True):
-    spend: dict[date, dict[str, float]] = msgspec.field(default_factory=dict)
+    spend: dict[date, ByModel] = msgspec.field(default_factory=dict)
     """US dollars, by day and model."""
     marks: dict[str, Moment] = msgspec.field(default_factory=dict)
     """For each schedule, the time up to which its firings have been handled."""
     questions: tuple[Question, ...] = ()
+    shares: dict[date, dict[str, ByModel]] = msgspec.field(default_factory=dict)
+    """For the latest days, how much of `spend` each run of the agent has added."""
+    successor: str | None = None
+    """Chosen by `remove-agent`: what a journal holds under another is of an earlier agent."""
 
     def spent_on(self, day: date) -> float:
         return round(sum(self.spend.get(day, {}).values()), 9)
 
 
-def with_spend(progress: Progress, day: date, model: str, usd: float) -> Progress:
-    models = progress.spend.get(day, {})
+def with_spend(progress: Progress, day: date, model: str, usd: float, run: str) -> Progress:
+    """`run` is a name that only the spending process uses."""
+    models, shares = progress.spend.get(day, {}), progress.shares.get(day, {})
     model = model[:256] if model in models or len(models) < MAX_MODELS_A_DAY else _OTHER_MODELS
-    models = models | {model: round(models.get(model, 0) + usd, 9)}
-    return msgspec.structs.replace(progress, spend=_latest_days(progress.spend | {day: models}))
+    if run in shares or len(shares) < MAX_SHARES_A_DAY:
+        shares = shares | {run: _sum([shares.get(run, {}), {model: usd}])}
+    return msgspec.structs.replace(
+        progress,
+        spend=_latest(KEPT_DAYS, progress.spend | {day: _sum([models, {model: usd}])}),
+        shares=_latest(SHARED_DAYS, progress.shares | {day: shares}),
+    )
 
 
 def merge(ours: Progress, theirs: Progress) -> Progress:
-    """Spend and marks only ever grow, so the greater of each is right. The questions are ours."""
-    spend = {day: dict(models) for day, models in ours.spend.items()}
-    for day, models in theirs.spend.items():
-        known = spend.setdefault(day, {})
-        known |= {model: max(usd, known.get(model, 0)) for model, usd in models.items()}
+    """Counts once what both know of, and adds what each has spent apart. The rest is ours."""
+    spend, shares = {}, {}
+    for day in ours.spend.keys() | theirs.spend.keys():
+        totals = [one.spend.get(day, {}) for one in (ours, theirs)]
+        by_run = [one.shares.get(day, {}) for one in (ours, theirs)]
+        runs = sorted(by_run[0].keys() | by_run[1].keys())
+        if both := {run: _most(one.get(run, {}) for one in by_run) for run in runs}:
+            shares[day] = both
+        # What no share accounts for on one side may be in the other's shares, so the less counts.
+        own, other = _unshared(ours, day), _unshared(theirs, day)
+        common = {model: min(usd, other[model]) for model, usd in own.items() if model in other}
+        spend[day] = _most([*totals, _sum([common, *both.values()])])
     later = {name: max(at, ours.marks.get(name, at)) for name, at in theirs.marks.items()}
-    return msgspec.structs.replace(ours, spend=_latest_days(spend), marks=ours.marks | later)
+    return msgspec.structs.replace(
+        ours,
+        spend=_latest(KEPT_DAYS, spend),
+        shares=_latest(SHARED_DAYS, shares),
+        marks=ours.marks | later,
+    )
 
 
-def _latest_days(spend: dict[date, dict[str, float]]) -> dict[date, dict[str, float]]:
-    return {day: spend[day] for day in sorted(spend)[-KEPT_DAYS:]}
+def _unshared(progress: Progress, day: date) -> ByModel:
+    shared = _sum(progress.shares.get(day, {}).values())
+    return {model: usd - shared.get(model, 0) for model, usd in progress.spend.get(day, {}).items()}
+
+
+def _sum(amounts: Iterable[ByModel]) -> ByModel:
+    total: ByModel = {}
+    for one in amounts:
+        total |= {model: round(total.get(model, 0) + usd, 9) for model, usd in one.items()}
+    return total
+
+
+def _most(amounts: Iterable[ByModel]) -> ByModel:
+    most: ByModel = {}
+    for one in amounts:
+        most |= {model: max(most.get(model, 0), usd) for model, usd in one.items()}
+    return most
+
+
+def _latest(count: int, by_day: dict[date, T]) -> dict[date, T]:
+    return {day: by_day[day] for day in sorted(by_day)[-count:]}

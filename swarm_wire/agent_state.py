@@ -19,6 +19,10 @@ __all__ = ["HEARTBEAT_SECONDS", "STREAM", "Header", "TurnState", "direct_get_sub
 STREAM = "AGENT_STATE"
 HEARTBEAT_SECONDS = 10
 
+NEVER_RAN = "it has not run yet"
+STOPPED = "it was stopped"
+"""The two reasons for being offline that are no fault."""
+
 _SILENCE = timedelta(seconds=3 * HEARTBEAT_SECONDS)
 
 
@@ -102,7 +106,8 @@ class Header(Payload, frozen=True):
 
     def as_of(self, now: datetime, stored_at: datetime) -> "Header":
         """Offline after three missed heartbeats. Both times are by the broker's clock."""
-        if now - stored_at <= _SILENCE or self.turn_state == TurnState.OFFLINE:
+        # A header from the future was stored before that clock stepped back.
+        if abs(now - stored_at) <= _SILENCE or self.turn_state == TurnState.OFFLINE:
             return self
         return msgspec.structs.replace(
             self,

@@ -43,6 +43,11 @@ class AlertCode(StrEnum):
     MAILBOX_SHUT = "mailbox_shut"
     MAILBOX_FULL = "mailbox_full"
     MAIL_LOST = "mail_lost"
+    SCHEDULES_LOST = "schedules_lost"
+
+
+OUTLASTING = (AlertCode.HOP_LIMIT, AlertCode.QUESTION_EXPIRED, AlertCode.SCHEDULES_LOST)
+"""Those of a header's alerts that still hold once its agent is offline."""
 
 
 class Alert(Payload, frozen=True):

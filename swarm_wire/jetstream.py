@@ -1,7 +1,8 @@
-"""How JetStream spells its own subjects, and the headers that `restore` adds to a message."""
+"""How JetStream spells its own subjects, and the headers that the controller adds to a message."""
 
 FIRST_STORED = "Hive-First-Stored"
 SUPERSEDED = "Hive-Superseded"
+LINEAGE = "Hive-Lineage"
 
 
 def bucket_stream(bucket: str) -> str:

@@ -25,10 +25,10 @@ CHARGES = st.lists(st.tuples(st.dates(date(2027, 1, 1), date(2027, 1, 5)), MODEL
 LABELS = st.lists(st.sampled_from(Relation), unique=True).map(tuple)
 
 
-def spending(charges, progress=None):
+def spending(charges, progress=None, run="first"):
     progress = progress or Progress()
     for charge in charges:
-        progress = with_spend(progress, *charge)
+        progress = with_spend(progress, *charge, run)
     return progress
 
 
@@ -79,6 +79,28 @@ def test_an_older_copy_of_the_spend_takes_nothing_away_and_adds_nothing(before, 
     assert merge(old, new) == merge(new, old) == new == decode(encode(new), Progress)
 
 
+RECENT = st.lists(st.tuples(st.dates(date(2027, 1, 3), date(2027, 1, 5)), MODELS, CENTS))
+
+
+@given(RECENT, RECENT, RECENT, st.booleans())
+def test_what_two_hives_spend_apart_is_added_and_the_rest_counted_once(before, here, there, shared):
+    old = spending(before)
+    old = old if shared else Progress(old.spend)
+    ours, theirs = spending(here, old, "here"), spending(there, old, "there")
+    merged = merge(ours, theirs)
+    assert merged == merge(theirs, ours) == merge(merged, ours) == merge(theirs, merged)
+    assert merged.spend == spending(before + here + there).spend
+
+
+@given(CHARGES, CHARGES, CHARGES)
+def test_a_merge_never_counts_more_than_was_spent_or_less_than_either_knew(before, here, there):
+    ours, theirs = (spending(one, spending(before), str(n)) for n, one in enumerate((here, there)))
+    whole = spending(before + here + there)
+    for day in whole.spend:
+        known = max(ours.spent_on(day), theirs.spent_on(day))
+        assert known <= merge(ours, theirs).spent_on(day) <= whole.spent_on(day)
+
+
 def test_the_spend_that_is_kept_is_bounded_and_todays_total_stays_whole():
     days = [NOW.date() - timedelta(days=back) for back in range(100, 0, -1)]
     progress = spending([(day, "m", 1) for day in days])
@@ -88,7 +110,7 @@ def test_the_spend_that_is_kept_is_bounded_and_todays_total_stays_whole():
 
 
 def test_a_budget_of_nothing_holds_and_a_pause_is_shown_first():
-    assert hold(AgentControl(), 10**6, NOW) is None
+    assert hold(AgentControl(budget_usd=None), 10**6, NOW) is None
     assert hold(AgentControl(budget_usd=1), 0.99, NOW) is None
     assert hold(AgentControl(budget_usd=0), 0, NOW).until == NOW + timedelta(minutes=1)
     assert hold(AgentControl(budget_usd=0, paused=True), 0, NOW).state == "paused"

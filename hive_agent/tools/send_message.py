@@ -43,10 +43,12 @@ class SendMessage:
         # A model's own retry is a new tool call, and must not deliver what the last one may have.
         if earlier := self._journal.in_doubt(turn, digest_of(to, mail)):
             mail = msgspec.structs.replace(mail, id=earlier)
+        in_the_tree = self._tree_mail.is_for_the_tree(to, call)
         try:
-            if not self._tree_mail.is_for_the_tree(to, call):
-                return await self._outbox.send(to, mail, turn)
-            with self._outbox.showing_hop_limit(to):
+            if in_the_tree:
                 return self._tree_mail.send(to, mail, call)
+            return await self._outbox.send(to, mail, turn)
         except MailRefused as refusal:
+            if in_the_tree and refusal.code is MailCode.MAX_HOPS_EXCEEDED:
+                self._outbox.stopped_chains.report_among_subagents(to)
             raise ToolError(refusal.code, refusal.advice) from None

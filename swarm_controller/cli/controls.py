@@ -30,7 +30,7 @@ async def pause(
 
 @command()
 async def resume(common: Common, agents: Agents) -> None:
-    """End a pause, or have a parked agent try again now."""
+    """End a pause, have a parked agent try again now, or let a stopped chain of mail go on."""
     async with common.connect() as controller:
         changes = await controller.resume(agents)
         for status in await controller.status([change.agent for change in changes]):
@@ -38,6 +38,15 @@ async def resume(common: Common, agents: Agents) -> None:
             common.show({"agent": agent, "paused": False}, f"{agent}: resumed")
             if budget is not None and status.spend_today_usd >= budget:
                 note(f"warning: {agent} has spent today's budget; raise it with `set-budget`")
+
+
+@command()
+async def dismiss(common: Common, agents: Agents) -> None:
+    """End the alerts about what is over, such as lost mail or a question that expired."""
+    async with common.connect() as controller:
+        changes = await controller.dismiss(agents)
+    for change in changes:
+        common.show({"agent": change.agent, "dismissed": True}, f"{change.agent}: dismissed")
 
 
 @command()

@@ -15,21 +15,26 @@ from swarm_controller.status import AgentStatus
 from swarm_host.lifetime import task_group, until_signalled
 from swarm_host.terminal import note, say, say_json
 from swarm_wire.agent_state import Header, TurnState
+from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.money import dollars
 
 _HEADING = ("AGENT", "STATE", "MODEL", "EFFORT", "MAIL", "SUBAGENTS", "TODAY", "HIVE", "NOTE")
 _NO_AGENTS = "The swarm has no agents. Add one with `swarm-controller add-agent NAME`."
+_MOST_MENDS = 10
 _MOST_URGENT_FIRST = (TurnState.WAITING, TurnState.PARKED, TurnState.OFFLINE)
 
 
 @command()
 async def status(common: Common, agents: SomeAgents = None) -> None:
-    """Show each agent's state, and what it runs on."""
+    """Show each agent's state, what it runs on, and its alerts."""
     async with common.connect() as controller:
         statuses = await controller.status(agents)
     common.show([one.to_json() for one in statuses], *table(_HEADING, list(map(_row, statuses))))
     if not statuses and not common.as_json:
         note(_NO_AGENTS)
+    if not common.as_json:
+        for line in _mends(statuses):
+            say(line)
 
 
 @command(stays=True)
@@ -89,7 +94,7 @@ def _table(statuses: list[AgentStatus], now: datetime | None) -> list[str]:
     def urgency(one: AgentStatus) -> tuple[int, bool, str]:
         state, order = one.header.turn_state, _MOST_URGENT_FIRST
         rank = order.index(state) if state in order else len(order)
-        return rank, not one.dead_letters, one.header.agent
+        return rank, not one.alerts, one.header.agent
 
     rows = []
     for one in sorted(statuses, key=urgency):
@@ -115,16 +120,28 @@ def _fitted(lines: list[str]) -> list[str]:
     return [*lines[: height - 1], f"and {len(lines) - height + 1} more"]
 
 
+def _mends(statuses: list[AgentStatus]) -> list[str]:
+    alerts = [(one.header.agent, alert) for one in statuses for alert in one.alerts]
+    lines = [f"{agent}: {alert.code}: {alert.mend}" for agent, alert in alerts[:_MOST_MENDS]]
+    if len(alerts) > _MOST_MENDS:
+        lines.append(
+            f"and {len(alerts) - _MOST_MENDS} more; `swarm-controller doctor` lists them all"
+        )
+    return ["", *lines] if lines else []
+
+
+def _adds_to(header: Header, alert: Alert) -> bool:
+    """Whether it says more than the state and its reason do."""
+    return alert.code != AlertCode.OFFLINE and alert.text != header.reason
+
+
 def _row(status: AgentStatus) -> tuple[object, ...]:
     header = status.header
     notes = [
         header.reason,
         header.until and f"until {local_time(header.until)}",
         _pause_pending(status),
-        header.notice,
-        header.settings_stale and f"on its last good settings: {header.settings_stale}",
-        status.mailbox_shut and "its mailbox is shut; run `apply`",
-        status.dead_letters and f"{status.dead_letters} dead letter(s)",
+        *(alert.text for alert in status.alerts if _adds_to(header, alert)),
         header.next_firing and f"next firing {local_time(header.next_firing)}",
     ]
     return (

@@ -1,5 +1,6 @@
 """`/metrics`, read from the broker for each scrape, so that no value is ever stale."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 from fastapi import APIRouter, Response
@@ -47,7 +48,11 @@ class _Scrape(Collector):
             info.add_metric([header.agent, *labels], 1)
             for name in dict.fromkeys([*map(str, TurnState), header.turn_state]):
                 state.add_metric([header.agent, name], name == header.turn_state)
-        yield from (info, state)
+        alerts = _family("alerts", "How many it has of that code.", "code")
+        for one in statuses:
+            for code, count in Counter(alert.code for alert in one.alerts).items():
+                alerts.add_metric([one.header.agent, code], count)
+        yield from (info, state, alerts)
         for name, (meaning, value_of) in _GAUGES.items():
             family = _family(name, meaning)
             for one in statuses:

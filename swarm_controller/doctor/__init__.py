@@ -2,9 +2,11 @@
 
 from collections.abc import AsyncIterator
 
+from swarm_controller import status
 from swarm_controller.connection import Access
-from swarm_controller.doctor import broker, machine, mailboxes, swarm
+from swarm_controller.doctor import alerts, broker, machine, mailboxes, swarm
 from swarm_controller.doctor.finding import Finding, Level, checked, failure
+from swarm_controller.roster import Roster
 from swarm_host.config import load_config
 from swarm_wire.errors import SwarmError
 
@@ -28,8 +30,12 @@ async def examine(access: Access) -> AsyncIterator[Finding]:
                 yield finding
             async for finding in swarm.findings(link, config):
                 yield finding
-            good = "no mailbox is stuck"
-            for finding in checked("mailboxes", good, await mailboxes.findings(link)):
+            roster = Roster(link)
+            statuses = await status.read(link, roster, list((await roster.directory()).agents))
+            stuck = await mailboxes.findings(link, statuses)
+            for finding in checked("mailboxes", "no mailbox is stuck", stuck):
+                yield finding
+            for finding in checked("alerts", "no agent has one", alerts.findings(statuses)):
                 yield finding
     except SwarmError as error:
         problem, _, mend = str(error).partition("; ")

@@ -12,10 +12,12 @@ from swarm_controller.connection import Access
 from swarm_controller.dashboard.entrance import Role, read_token, token_file
 from swarm_controller.doctor.finding import APPLY, Finding, checked, failure
 from swarm_controller.keyring import key_files
+from swarm_host.config import load_config
 from swarm_host.config_schema import AgentConfig, SwarmConfig
 from swarm_host.layout import SwarmDir
 from swarm_wire.client.key_file import read_seed
 from swarm_wire.errors import SwarmError
+from swarm_wire.names import listed
 
 
 def findings(access: Access, config: SwarmConfig | None) -> Iterator[Finding]:
@@ -23,7 +25,22 @@ def findings(access: Access, config: SwarmConfig | None) -> Iterator[Finding]:
     if config:
         local = {name: agent for name, agent in config.agents.items() if agent.local}
         missing = (one for name in local for one in _programs(access.swarm, name, local[name]))
+        yield from _unapplied(access.swarm, config)
         yield from checked("harnesses", f"{len(local)} local agent(s) have their programs", missing)
+
+
+def _unapplied(swarm: SwarmDir, config: SwarmConfig) -> Iterator[Finding]:
+    """How agents run. The broker's own checks compare all else."""
+    if not swarm.applied_config.exists():
+        return
+    applied = load_config(swarm.applied_config).agents
+    if edited := [
+        name
+        for name, agent in config.agents.items()
+        if name in applied
+        and (agent.run_keys(), agent.local) != (applied[name].run_keys(), applied[name].local)
+    ]:
+        yield failure("config", f"an edit of swarm.toml is not applied: {listed(edited)}", APPLY)
 
 
 def _keys(access: Access, config: SwarmConfig | None) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 
 from swarm_controller import jetstream, provisioning
 from swarm_controller.doctor.finding import APPLY, Finding, checked, failure, warning
+from swarm_controller.mailboxes import LEASES
 from swarm_controller.provisioning import Storage
 from swarm_controller.roster import Roster
 from swarm_host.config_schema import SwarmConfig
@@ -39,7 +40,9 @@ async def _streams(link: Link, config: SwarmConfig | None) -> list[Finding]:
             if wanted.get(name) != directory.agents.get(name)
         ],
         "these streams are missing:": [
-            one["name"] for one in configs if one["name"] not in streams
+            one["name"]
+            for one in configs
+            if one["name"] not in streams and one["name"] != LEASES["name"]
         ],
         "these streams are set up otherwise than they should be:": [
             one["name"]

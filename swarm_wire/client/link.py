@@ -10,7 +10,7 @@ import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any, TypeAlias
 
 import anyio
@@ -19,11 +19,13 @@ from nats.aio.msg import Msg as Msg
 from nats.aio.subscription import Subscription
 
 from swarm_wire import agent_mail, grants
+from swarm_wire.client.clock import BrokerClock
 from swarm_wire.client.connection import LOST, Connection, Listener
 from swarm_wire.client.dialer import TIMEOUT_SECONDS, Dialer
 from swarm_wire.client.probe import is_served, why_to_leave
 from swarm_wire.client.tenancy import Tenancy
-from swarm_wire.errors import BrokerAway, InvalidInput, KeyRefused, SwarmError
+from swarm_wire.codec import Payload, decode
+from swarm_wire.errors import BrokerAway, InvalidInput, KeyRefused, SwarmError, Undecodable
 
 _log = logging.getLogger(__name__)
 
@@ -36,6 +38,10 @@ Handler: TypeAlias = Callable[[Msg], Awaitable[None]]
 
 class NoResponders(BrokerAway):
     """Nothing listens on the subject: there is no such stream, or JetStream is still starting."""
+
+
+class _Stamped(Payload, frozen=True):
+    ts: datetime | None = None
 
 
 class Link:
@@ -59,7 +65,7 @@ class Link:
         self._subscriptions: dict[tuple[str, Handler], Subscription | None] = {}
         self._on_connect: list[Callable[[], None]] = []
         self._refusal: KeyRefused | None = None
-        self._clock_offset = timedelta()
+        self._clock = BrokerClock()
         self.connections = 0
         """How many it has made. Between two of them, a subscriber misses messages."""
 
@@ -92,15 +98,22 @@ class Link:
 
     def now(self) -> datetime:
         """The time by the broker's clock, as last given to `set_clock`."""
-        return datetime.now(UTC) + self._clock_offset
+        return self._clock.now()
 
     @property
     def clock_skew_seconds(self) -> int:
         """How far this machine's clock is ahead of the broker's."""
-        return int(-self._clock_offset.total_seconds())
+        return self._clock.skew_seconds
 
     def set_clock(self, broker_time: datetime) -> None:
-        self._clock_offset = broker_time - datetime.now(UTC)
+        self._clock.set(broker_time)
+
+    async def adjust_clock(self) -> None:
+        """For a connection that lasts: clocks drift, and the broker's may be set."""
+        if self._probe:
+            with suppress(BrokerAway, Undecodable):
+                if told := decode((await self.request(self._probe)).data, _Stamped).ts:
+                    self._clock.adjust(told)
 
     def on_connect(self, callback: Callable[[], None]) -> None:
         self._on_connect.append(callback)

@@ -2,12 +2,13 @@
 
 import time
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import msgspec
 
 from swarm_wire import agent_state, swarm_directory
 from swarm_wire.agent_mail import RecipientState
-from swarm_wire.agent_state import Header, TurnState
+from swarm_wire.agent_state import NEVER_RAN, Header, TurnState
 from swarm_wire.client.link import Link, NoResponders
 from swarm_wire.client.streams import Stored, direct_get
 from swarm_wire.codec import decode
@@ -16,6 +17,12 @@ from swarm_wire.swarm_directory import Directory
 
 _STATE_SECONDS = 1.0
 _LONG_AGO = datetime.fromtimestamp(0, UTC)
+
+
+class StoredHeader(NamedTuple):
+    header: Header
+    at: datetime
+    seq: int
 
 
 class NotSetUp(BrokerAway):
@@ -50,18 +57,17 @@ class Roster:
 
     async def header(self, agent: str) -> Header:
         """An agent with no header, or none lately, is offline."""
-        header, stored_at = await self.last_header(agent)
-        return header.as_of(self._link.now(), stored_at)
+        last = await self.last_header(agent)
+        return last.header.as_of(self._link.now(), last.at)
 
-    async def last_header(self, agent: str) -> tuple[Header, datetime]:
-        """As it was stored, and when."""
+    async def last_header(self, agent: str) -> StoredHeader:
         try:
             stored = await direct_get(self._link, agent_state.direct_get_subject(agent))
         except NoResponders:
-            return read_header(agent, b""), _LONG_AGO
+            return StoredHeader(read_header(agent, b""), _LONG_AGO, 0)
         if stored is None:
-            return Header(agent, TurnState.OFFLINE, reason="it has not run yet"), _LONG_AGO
-        return read_header(agent, stored.data), stored.at
+            return StoredHeader(Header(agent, TurnState.OFFLINE, reason=NEVER_RAN), _LONG_AGO, 0)
+        return StoredHeader(read_header(agent, stored.data), stored.at, stored.seq)
 
     async def recipient_state(self, agent: str) -> RecipientState:
         """Rests on a header up to a second old, and never stands in the way of mail."""

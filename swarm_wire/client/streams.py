@@ -8,7 +8,7 @@ from typing import Self
 from swarm_wire.client.link import NO_QUORUM, Link
 from swarm_wire.codec import Payload, decode
 from swarm_wire.errors import BrokerAway, SwarmError
-from swarm_wire.jetstream import FIRST_STORED, SUPERSEDED
+from swarm_wire.jetstream import FIRST_STORED, LINEAGE, SUPERSEDED
 
 _LOST_THE_RACE = (10071, 10164)
 _OUT_OF_SERVICE = (10008, 10009, 10118, 10119)
@@ -69,6 +69,20 @@ class Ack(Response, frozen=True):
 
 
 @dataclass(frozen=True)
+class Lineage:
+    """Tells a key that was made anew, in place of a lost one, from a later value of the old."""
+
+    key_id: str
+    """Chosen by the first write, and kept by each later one."""
+    decided: frozenset[str] = frozenset()
+    """The fields that the operator has set or unset since the first."""
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {LINEAGE: ",".join([self.key_id, *sorted(self.decided)])}
+
+
+@dataclass(frozen=True)
 class Stored:
     subject: str
     seq: int
@@ -80,15 +94,18 @@ class Stored:
     """If `restore` wrote it, when it was first stored."""
     superseded: bool = False
     """`restore` wrote it as history, and is about to write the value that holds."""
+    lineage: Lineage | None = None
+    """None for a value that stands alone, such as a restored one."""
 
     @classmethod
     def of(cls, subject: str, seq: int, at: datetime, data: bytes, headers: dict[str, str]) -> Self:
         first_at = None
         with suppress(KeyError, ValueError, OverflowError):
             first_at = datetime.fromisoformat(headers[FIRST_STORED]).astimezone(UTC)
-        return cls(
-            subject, seq, at, data, "KV-Operation" in headers, first_at, SUPERSEDED in headers
-        )
+        key_id, *decided = headers.get(LINEAGE, "").split(",")
+        lineage = Lineage(key_id, frozenset(decided)) if key_id else None
+        deleted, superseded = "KV-Operation" in headers, SUPERSEDED in headers
+        return cls(subject, seq, at, data, deleted, first_at, superseded, lineage)
 
     @property
     def when(self) -> datetime:

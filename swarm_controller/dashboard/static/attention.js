@@ -1,23 +1,25 @@
-// Whatever needs a person: questions, parked and offline agents, and dead letters.
+// Whatever needs a person: questions, parked and offline agents, other alerts, and dead letters.
 
 import { act, setBudget } from "./actions.js";
 import { call, Fetched } from "./api.js";
 import { ask, formValues } from "./dialog.js";
 import { h } from "./dom.js";
 import { count, moment, span, sum } from "./format.js";
-import { agentLink, button } from "./parts.js";
+import { agentLink, button, otherAlerts } from "./parts.js";
 import { Settling } from "./settling.js";
 import { mayAct, now } from "./state.js";
 
 const MOST_OF_A_KIND = 6;
 const LONG_CHARS = 300;
+const DISMISSABLE = ["hop_limit", "question_expired", "mail_lost", "schedules_lost"];
 
 const deadLetters = new Fetched();
 const settling = new Settling();
 
 export function needsAPerson(agents) {
   const stuck = (agent) => ["parked", "offline"].includes(agent.turn_state);
-  return sum(agents, (agent) => agent.open_questions.length + agent.dead_letters + stuck(agent));
+  const others = (agent) => agent.open_questions.length + otherAlerts(agent).length;
+  return sum(agents, (agent) => others(agent) + agent.dead_letters + stuck(agent));
 }
 
 /** On an agent's own page, `only` is its name. */
@@ -29,6 +31,7 @@ export function attention(agents, only) {
     questions.slice(0, MOST_OF_A_KIND).map(question),
     only ? [] : stuckCards(agents, "parked"),
     only ? [] : stuckCards(agents, "offline"),
+    alertCards(agents),
     dead(agents, only),
   ];
   const total = needsAPerson(agents);
@@ -122,11 +125,37 @@ function stuckCards(agents, turnState) {
       agent.until && `until ${moment(agent.until)}`,
       [
         h("p.text", {}, agent.reason),
+        mendOf(agent.alerts.find(({ code, text }) => code === "offline" || text === agent.reason)),
         agent.pending > 0 && h("p.quiet", {}, `${count(agent.pending, "message")} waiting`),
       ],
       mend([agent]),
     ),
   );
+}
+
+function alertCards(agents) {
+  const all = agents.flatMap((agent) => otherAlerts(agent).map((alert) => [agent.agent, alert]));
+  return all.slice(0, MOST_OF_A_KIND).map(([name, alert], index) => {
+    const key = `${name} ${alert.code} ${alert.text}`;
+    const unavailable = settling.hasJustMoved(key);
+    const order = (label, action, done) =>
+      button(label, () => act(action, { agents: [name] }, done), { unavailable });
+    return card(
+      key,
+      "is-parked",
+      [agentLink(name), `: ${alert.code.replaceAll("_", " ")}`],
+      all.length > MOST_OF_A_KIND && `${index + 1} of ${all.length.toLocaleString()}`,
+      [h("p.text", {}, alert.text), mendOf(alert)],
+      DISMISSABLE.includes(alert.code) && [
+        alert.code === "hop_limit" && order("Let it go on", "resume", "Sent on"),
+        order("Dismiss", "dismiss", "Dismissed"),
+      ],
+    );
+  });
+}
+
+function mendOf(alert) {
+  return alert && h("p.quiet.text", {}, `Mend: ${alert.mend}`);
 }
 
 function dead(agents, only) {

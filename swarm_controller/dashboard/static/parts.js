@@ -69,10 +69,15 @@ export function spendOf(agent) {
 export function remarks(agent) {
   return [
     agent.turn_state !== "waiting" && agent.reason,
-    agent.notice,
-    agent.settings_stale && `on its last good settings: ${agent.settings_stale}`,
-    agent.mailbox_shut && "its mailbox is shut; run `swarm-controller apply`",
+    ...otherAlerts(agent).map((alert) => alert.text),
   ].filter(Boolean);
+}
+
+/** Those that neither its state nor its count of dead letters tells of. */
+export function otherAlerts(agent) {
+  return agent.alerts.filter(
+    ({ code, text }) => !["offline", "dead_letters"].includes(code) && text !== agent.reason,
+  );
 }
 
 export function agentLink(name) {
