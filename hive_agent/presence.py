@@ -166,8 +166,8 @@ class Presence:
                 )
                 alerts.append(Alert(AlertCode.BUDGET_UNBOUND, why, mend))
         if problem := self._progress.problem:
-            text = f"cannot keep its spend in the broker ({problem})"
-            alerts.append(Alert(AlertCode.BROKER_REFUSES, text, "run `apply`"))
+            text = f"cannot keep its spend in the broker ({problem}) until you run `apply`"
+            alerts.append(Alert(AlertCode.BROKER_REFUSES, text, "`swarm-controller apply`"))
         return [
             *alerts,
             *self._alerts.current,

@@ -23,8 +23,7 @@ def of(status: "AgentStatus") -> Iterator[Alert]:
     if status.mail_lost:
         yield mail_lost(agent, status.mail_lost)
     if status.mailbox_shut:
-        text = "its mailbox is shut, and refuses all mail"
-        yield Alert(AlertCode.MAILBOX_SHUT, text, "run `swarm-controller apply`")
+        yield Alert(AlertCode.MAILBOX_SHUT, "its mailbox is shut", "run `apply`")
     if status.mailbox_full:
         text = f"its mailbox is full with {status.pending}, and refuses more"
         mend = f"let it work them off, or raise `swarm-controller set-limits {agent} --max-pending`"

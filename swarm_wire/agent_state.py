@@ -24,6 +24,8 @@ STOPPED = "it was stopped"
 """The two reasons for being offline that are no fault."""
 
 _SILENCE = timedelta(seconds=3 * HEARTBEAT_SECONDS)
+_STEP_BACK = timedelta(minutes=5)
+"""A header that is further in the future was stored before the broker's clock was set back."""
 
 
 def subject(agent: str) -> str:
@@ -106,8 +108,7 @@ class Header(Payload, frozen=True):
 
     def as_of(self, now: datetime, stored_at: datetime) -> "Header":
         """Offline after three missed heartbeats. Both times are by the broker's clock."""
-        # A header from the future was stored before that clock stepped back.
-        if abs(now - stored_at) <= _SILENCE or self.turn_state == TurnState.OFFLINE:
+        if -_STEP_BACK <= now - stored_at <= _SILENCE or self.turn_state == TurnState.OFFLINE:
             return self
         return msgspec.structs.replace(
             self,

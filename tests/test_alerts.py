@@ -44,7 +44,7 @@ async def test_a_spent_budget_is_one_alert_everywhere_and_ends_with_its_cause(sw
     assert alert.text == "its daily budget of $25.00 is spent"
     (status,) = (await swarm.run("status", "--json")).json
     assert status["alerts"] == [{"code": "budget_spent", "text": alert.text, "mend": alert.mend}]
-    assert f"iris: budget_spent: {alert.mend}" in (await swarm.run("status")).out
+    assert f"iris: {alert.text}; {alert.mend}" in (await swarm.run("status")).out
     assert f"iris: {alert.text}" in await complaints(swarm)
     http = await swarm.serve()
     assert (await http.get("/api/agents/iris")).json()["alerts"] == status["alerts"]

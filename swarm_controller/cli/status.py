@@ -14,7 +14,7 @@ from swarm_controller.cli.tables import cut, local_time, table
 from swarm_controller.status import AgentStatus
 from swarm_host.lifetime import task_group, until_signalled
 from swarm_host.terminal import note, say, say_json
-from swarm_wire.agent_state import Header, TurnState
+from swarm_wire.agent_state import NEVER_RAN, Header, TurnState
 from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.money import dollars
 
@@ -122,7 +122,7 @@ def _fitted(lines: list[str]) -> list[str]:
 
 def _mends(statuses: list[AgentStatus]) -> list[str]:
     alerts = [(one.header.agent, alert) for one in statuses for alert in one.alerts]
-    lines = [f"{agent}: {alert.code}: {alert.mend}" for agent, alert in alerts[:_MOST_MENDS]]
+    lines = [f"{agent}: {alert.text}; {alert.mend}" for agent, alert in alerts[:_MOST_MENDS]]
     if len(alerts) > _MOST_MENDS:
         lines.append(
             f"and {len(alerts) - _MOST_MENDS} more; `swarm-controller doctor` lists them all"
@@ -180,7 +180,8 @@ def _subagents(header: Header) -> object:
 
 
 def _spend(status: AgentStatus) -> str:
-    budget, requested = status.header.budget_usd, status.requested_budget_usd
+    requested = status.requested_budget_usd
+    budget = requested if status.header.reason == NEVER_RAN else status.header.budget_usd
     if budget is None and requested is None and not status.spend_today_usd:
         return ""
     shown = dollars(status.spend_today_usd) + ("" if budget is None else f" of {dollars(budget)}")

@@ -53,8 +53,8 @@ export function setting(agent, name) {
 }
 
 export function spendOf(agent) {
-  const [spent, budget] = [agent.spend_today_usd, agent.budget_usd ?? null];
-  const wanted = agent.requested_budget_usd;
+  const [spent, wanted] = [agent.spend_today_usd, agent.requested_budget_usd];
+  const budget = agent.version ? (agent.budget_usd ?? null) : wanted; // Or it has never run.
   const share = budget ? Math.min(spent / budget, 1) : 1;
   return h(
     "span.spend",
