@@ -114,6 +114,8 @@ class Asks:
             return AskAnswer(
                 answer_id, ask.id, AskOutcome.INCOMPLETE, text, "it met its turn limit"
             )
+        if not text.strip() and self._harness.has_tools:  # A command may mean to say nothing.
+            return AskAnswer(answer_id, ask.id, AskOutcome.INCOMPLETE, "", "it said nothing")
         if len(text) < len(outcome.text):
             return AskAnswer(answer_id, ask.id, AskOutcome.INCOMPLETE, text, "it was too long")
         return AskAnswer(answer_id, ask.id, AskOutcome.COMPLETE, text)

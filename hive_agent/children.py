@@ -2,7 +2,8 @@
 
 import os
 import subprocess
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -10,17 +11,21 @@ import anyio
 from anyio.abc import ByteReceiveStream, Process
 
 from hive_agent.spec import Spec
-from swarm_host import tether
+from swarm_host import credentials, tether
 from swarm_host.config_schema import RunConfig
 
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _ALLOWED = (
-    *("PATH", "HOME", "LANG", "LANGUAGE", "LC_*", "TZ"),
+    *("PATH", "HOME", "USER", "LOGNAME", "TMPDIR"),
+    *("LANG", "LANGUAGE", "LC_*", "LOCALE_ARCHIVE*", "TZ", "TZDIR"),
     *_PROXIES,
     *map(str.lower, _PROXIES),
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "NIX_SSL_CERT_FILE"),
+    *("GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
+    *("DO_NOT_TRACK", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DISABLE_GROWTHBOOK"),
+    *("DISABLE_AUTOUPDATER", "DISABLE_BUG_COMMAND", "DISABLE_FEEDBACK_COMMAND"),
 )
-_FOR_THE_MODEL = ("ANTHROPIC_", "CLAUDE_")
+_FOR_A_HARNESS = ("ANTHROPIC_*", "CLAUDE_*", "OTEL_*")
 
 
 @dataclass
@@ -30,9 +35,11 @@ class Output:
     head_bytes: int = 0
     tail_bytes: int = 0
     left_out: int = 0
+    written_at: float = field(default_factory=time.monotonic)
     _kept: bytearray = field(default_factory=bytearray)
 
     def add(self, chunk: bytes) -> None:
+        self.written_at = time.monotonic()
         self._kept += chunk
         excess = max(len(self._kept) - self.head_bytes - self.tail_bytes, 0)
         del self._kept[self.head_bytes : self.head_bytes + excess]
@@ -48,10 +55,23 @@ def tethered(
     program: list[str], config: RunConfig, *also: str, model_key: bool = True
 ) -> list[str]:
     """The command line that runs `program` with only the allowed variables, and `also`."""
-    declared = [name for name in config.env if not name.startswith(_FOR_THE_MODEL)]
-    for_the_model = [f"{prefix}*" for prefix in _FOR_THE_MODEL] if model_key else []
-    names = [*_ALLOWED, *declared, *for_the_model, *config.pass_env, *also]
-    return [*tether.tree_prefix(names), *program]
+    if model_key:
+        rules = [
+            *(*_FOR_A_HARNESS, *credentials.cloud_variables(config, os.environ)),
+            *(*config.env, *config.pass_env),
+            *_without(credentials.withheld(config, os.environ)),
+            *map("=".join, credentials.placeholders(config, os.environ).items()),
+        ]
+    else:
+        rules = [
+            *(*config.env, *_without(credentials.cloud_secrets(config, os.environ))),
+            *(*config.pass_env, *_without(credentials.FOR_THE_MODEL)),
+        ]
+    return [*tether.tree_prefix([*_ALLOWED, *rules, *also]), *program]
+
+
+def _without(names: Iterable[str]) -> list[str]:
+    return [f"!{name}" for name in names]
 
 
 async def run_program(
@@ -66,7 +86,8 @@ async def run_program(
 ) -> int:
     """Returns its exit code. Nothing that it started outlives the call, even a cancelled one.
 
-    With no `stderr`, that goes to `stdout`. Raises `OSError` or `SwarmError` if it cannot start.
+    With no `stderr`, that goes to `stdout`. Raises `SwarmError` if it has no workdir, and
+    `OSError` if it cannot start.
     """
     spec.make_workdir()
     process = await anyio.open_process(

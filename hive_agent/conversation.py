@@ -1,27 +1,31 @@
 """The turns of the agent itself, or of one subagent. How a turn ends decides its mail's fate:
 
 answered, or interrupted      the caller lets it go
-failed, or dies               it is tried again alone, and given up after three attempts
+failed, or dies               it is tried again alone, and given up after three attempts, unless
+                              `diagnosis` finds that the agent is to blame
 in an outage                  it waits while the conversation is parked; no attempt counts
 in an overflow                it starts a fresh conversation; no attempt counts
 by pause, budget or shutdown  it waits; no attempt counts
 """
 
 import logging
+import os
 import random
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 import anyio
 
-from hive_agent import batching
+from hive_agent import batching, diagnosis
 from hive_agent.brakes import Hold
 from hive_agent.harness import Ending, Harness, Outcome, Wants
-from hive_agent.inbox import Inbox, Letter
+from hive_agent.inbox import MAX_ATTEMPTS, Inbox, Letter
 from hive_agent.parts import Parts
 from hive_agent.running_turn import RunningTurn
+from hive_agent.spec import Spec
 from hive_agent.tools import Toolbox
+from swarm_host import credentials
 from swarm_host.backoff import backoff
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_inference import Effective
@@ -32,6 +36,8 @@ from swarm_wire.client.mailbox import MailKey
 _log = logging.getLogger(__name__)
 
 _LONGEST_PARK = timedelta(days=7)
+_ON_A_MODEL = ("claude", "api")
+"""A command or an MCP client would take a probe for real work."""
 
 
 def park_until(now: datetime, outages: int, resets_at: datetime | None) -> datetime:
@@ -68,6 +74,11 @@ class Conversation:
         self._outages = 0
         self._park: _Park | None = None
         self._running: tuple[RunningTurn, anyio.CancelScope] | None = None
+        self._in_doubt: list[MailKey] = []
+        """One for each failed attempt since the model last answered."""
+        self._forgave_history = False
+        if handle is None:
+            parts.alerts.set("ignored keys", _ignored_keys(parts.spec))
 
     @property
     def parked(self) -> Hold | None:
@@ -119,7 +130,7 @@ class Conversation:
         turn = RunningTurn(self._parts, self._inbox, self._toolbox, batch, on, self._handle)
         runs_on = {"model": turn.on.model, "effort": turn.on.effort}
         turn.log(EventType.TURN_STARTED, **(runs_on if self._parts.spec.chooses_model else {}))
-        outcome = await self._run_harness(turn)
+        outcome = _name_a_missing_key(await self._run_harness(turn), self._parts.spec)
         if outcome.verdict:
             turn.log(EventType.REPORTED, code=outcome.verdict, text=outcome.text)
         turn.log(EventType.TURN_ENDED, code=outcome.ending, text=outcome.text, usd=turn.meter.usd)
@@ -129,6 +140,7 @@ class Conversation:
             _log.warning("%s: starting a fresh conversation: %s", self._name, outcome.text)
             turn.log(EventType.CONVERSATION_RESET, text=outcome.text)
         if outcome.handled:
+            self._in_doubt, self._forgave_history = [], False
             self._parts.questions.withdraw(self._handle)
             turn.log_mail(EventType.HANDLED, turn.letters, text=None)
             return turn, outcome
@@ -160,7 +172,10 @@ class Conversation:
         try:
             with interruption, pausable:
                 await self._parts.presence.publish_change()
-                return await self._harness.run_turn(turn, turn.on)
+                outcome = await self._harness.run_turn(turn, turn.on)
+                if outcome.ending is Ending.FAILED and self._parts.spec.harness in _ON_A_MODEL:
+                    return await self._place_the_blame(turn, outcome)
+                return outcome
         except anyio.get_cancelled_exc_class():
             self._parts.journal.give_back(letter.key for letter in turn.letters)
             turn.log(EventType.TURN_ENDED, code="stopped", usd=turn.meter.usd)
@@ -170,6 +185,30 @@ class Conversation:
             turn.end()
         return Outcome(Ending.INTERRUPTED if interruption.cancel_called else Ending.HALTED)
 
+    async def _place_the_blame(self, turn: RunningTurn, failed: Outcome) -> Outcome:
+        """A first failure is only tried again, which costs less than finding its cause."""
+        parts = self._parts
+        attempts = max(parts.journal.past(key).attempts for key in turn.mail)
+        if attempts < MAX_ATTEMPTS - 1 and not self._outages:
+            self._in_doubt += turn.mail
+            return failed
+        if self._handle:
+            outcome = await diagnosis.diagnose_subagent(failed, parts, turn.on, turn.meter)
+        else:
+            outcome = await diagnosis.diagnose(failed, parts, self._harness, turn.on, turn.meter)
+        if outcome.ending is Ending.OUTAGE:
+            self._give_back(self._in_doubt)
+        elif outcome.forgot_conversation and not self._forgave_history:
+            # Only once, since it may be this very mail that spoils each history.
+            self._forgave_history = True
+            self._give_back([*self._in_doubt, *turn.mail])
+        self._in_doubt = []
+        return outcome
+
+    def _give_back(self, attempts: list[MailKey]) -> None:
+        self._parts.journal.give_back(attempts)
+        self._inbox.put([one for one in self._inbox.letters if not one.taken and one.attempts])
+
     def _report_fallback(self, turn: RunningTurn, model: str | None) -> None:
         whose = f"the last turn of {self._handle}" if self._handle else "its last turn"
         text = model and f"{whose} fell back from {turn.on.model} to {model}"
@@ -178,3 +217,20 @@ class Conversation:
             turn.log(EventType.MODEL_FALLBACK, text=text)
         mend = "see `logs`; the next turn asks for the set model again"
         turn.alert("fallback", Alert(AlertCode.MODEL_FALLBACK, text, mend) if text else None)
+
+
+def _ignored_keys(spec: Spec) -> Alert | None:
+    if not (keys := spec.config.ignored_keys(spec.harness)):
+        return None
+    text = f"the {spec.harness} harness ignores {', '.join(keys)}"
+    return Alert(AlertCode.SETTING_IGNORED, text, "take that out of its table in swarm.toml")
+
+
+def _name_a_missing_key(outcome: Outcome, spec: Spec) -> Outcome:
+    """Only after an outage, since Claude Code may know a way to log in that we do not."""
+    if outcome.ending is not Ending.OUTAGE or outcome.alert_code is not AlertCode.MODEL_FAILING:
+        return outcome
+    stored = credentials.may_have_stored_login(spec.config, os.environ)
+    if credentials.can_log_in(spec.config, os.environ, stored_login=stored):
+        return outcome
+    return replace(outcome, alert_code=AlertCode.NO_MODEL_KEY, mend=credentials.NO_KEY_MEND)

@@ -21,6 +21,7 @@ from swarm_wire.agent_mail import Origin
 from swarm_wire.agent_progress import MAX_QUESTION_CHARS, NO, YES, QuestionKind
 from swarm_wire.agent_state import TurnState
 from swarm_wire.alerts import Alert
+from swarm_wire.client.mailbox import MailKey
 from swarm_wire.client.sender import Chain
 
 
@@ -58,6 +59,10 @@ class RunningTurn:
         notice = f"{prompts.retry_notice(sent, asked)}\n\n" if earlier or asked else ""
         self.prompt = notice + self._take(batch)
         self.on = subagent or parts.presence.begin_turn(self.id)
+
+    @property
+    def mail(self) -> set[MailKey]:
+        return {letter.key for letter in self.letters}
 
     def steer(self) -> str | None:
         if self._on_trial or self._parts.brakes.stopping:

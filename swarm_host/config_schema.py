@@ -18,6 +18,20 @@ VERSION = 1
 DEFAULT_TOOLS = ["Read", "Edit", "Write", "Glob", "Grep"]
 OWN_MCP_SERVER = "swarm"
 
+_SILENCE_SECONDS = 300.0
+_LONGEST_SILENCE_SECONDS = 24 * 3600.0
+_ON_A_HIVE = ("claude", "api", "command")
+_USED_ONLY_BY = {
+    **dict.fromkeys(("tools", "ask_permission", "add_dirs", "mcp_servers"), ("claude",)),
+    **dict.fromkeys(("setting_sources", "claude_path", "keep_warm_seconds"), ("claude",)),
+    **dict.fromkeys(("model", "effort", "silence_seconds"), _ON_A_HIVE),
+    **dict.fromkeys(("workdir", "env", "pass_env"), _ON_A_HIVE),
+    "command": ("command",),
+    "api": ("api",),
+    "subagent_models": ("claude", "api"),
+    "prompt": ("claude", "api", "mcp"),
+}
+
 _OWN_SWARM_TOOLS = re.compile(
     "Agent|Task|Workflow|SendMessage|ListAgents|Monitor|ScheduleWakeup|Cron.*", re.IGNORECASE
 )
@@ -51,6 +65,9 @@ Model = Annotated[str, typed_model]
 Dollars = Annotated[float, between(0, 10**6)]
 PublicKey = Annotated[str, check_public_key]
 Variable = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")]
+Variables = Annotated[
+    str, matching(r"[A-Za-z_*][A-Za-z0-9_*]*", "a variable's name, or a pattern like AWS_*")
+]
 Tool = Annotated[
     str,
     matching(r"[A-Za-z][\w-]*(\(.+\))?", "a tool, like Bash, or a rule, like Bash(git *)"),
@@ -83,7 +100,7 @@ class Price(Table, frozen=True):
 class ApiConfig(Table, frozen=True):
     models: dict[Model, Annotated[str, matching(r"[^\x00-\x1f]{1,256}", "a model's id")]] = {}
     prices: dict[str, Price] = {}
-    max_tokens: Annotated[int, between(1, 1_000_000)] = 16_000
+    max_tokens: Annotated[int, between(1, 1_000_000)] = 32_000
     max_iterations: Annotated[int, between(1, 10_000)] = 50
     history_bytes: Annotated[int, between(1000, 16 * 2**20)] = 400_000
     idle_seconds: Annotated[float, between(0.1, 366 * 24 * 3600)] | None = None
@@ -104,7 +121,8 @@ class RunConfig(Table, frozen=True):
     effort: Annotated[Effort, First(lambda value: typed_effort(str(value)))] | None = None
     subagent_models: Annotated[list[Model], at_most(64)] | None = None
     grace_seconds: Annotated[float, between(0, 3600)] = 15
-    silence_seconds: Annotated[float, between(1, 24 * 3600)] = 300
+    silence_seconds: Annotated[float, between(1, _LONGEST_SILENCE_SECONDS)] = 0
+    """If it is not given, `__post_init__` puts in the default of the harness."""
     keep_warm_seconds: Annotated[float, between(0, 366 * 24 * 3600)] = 600
     workdir: PathText | None = None
     harness_dir: PathText | None = None
@@ -116,14 +134,35 @@ class RunConfig(Table, frozen=True):
     setting_sources: list[Literal["user", "project", "local"]] = []
     claude_path: PathText | None = None
     env: dict[Variable, Text] = {}
-    pass_env: list[Variable] = []
+    pass_env: list[Variables] = []
     api: ApiConfig = ApiConfig()
 
     @property
     def chosen_harness(self) -> str:
         return self.harness or ("command" if self.command else "claude")
 
+    @property
+    def _default_silence(self) -> float:
+        """A model streams as it works, but many a program says nothing until it is done."""
+        return _LONGEST_SILENCE_SECONDS if self.chosen_harness == "command" else _SILENCE_SECONDS
+
+    def given(self) -> dict[str, Any]:
+        given = super().given()
+        if self.silence_seconds == self._default_silence:
+            del given["silence_seconds"]
+        return given
+
+    def ignored_keys(self, harness: str | None = None) -> list[str]:
+        """Those that it was given, and that mean nothing to `harness`: by default, its own."""
+        harness, given = harness or self.chosen_harness, self.given()
+        ignored = [key for key in given if harness not in _USED_ONLY_BY.get(key, (harness,))]
+        if harness == "api" and not (self.api.exec or self.api.observe):
+            ignored += [f"api.{key}" for key in self.api.given() if key.startswith("exec_")]
+        return ignored
+
     def __post_init__(self) -> None:
+        if not self.silence_seconds:
+            msgspec.structs.force_setattr(self, "silence_seconds", self._default_silence)
         if self.chosen_harness == "command" and not (self.command and self.command[0].strip()):
             raise ValueError("the command harness needs a command")
         if self.chosen_harness != "command" and (self.command or self.reply):

@@ -3,7 +3,8 @@
     tether.py exec PARENT_PID PROGRAM...         become the program; it gets SIGTERM with the parent
     tether.py tree PARENT_PID NAMES PROGRAM...   stay beside it, and end all its descendants too
 
-NAMES are the comma-separated patterns of the environment variables that the program may see.
+NAMES are comma-separated rules for the program's environment, applied in order: `PATTERN` passes
+those variables on, `!PATTERN` takes them away again, and `NAME=VALUE` sets one.
 
 This file runs as a script with no site-packages, so it imports only the standard library. On Linux
 it adopts orphans, and so finds even a daemon. Elsewhere `tree` ends the program's process group,
@@ -117,16 +118,26 @@ def _children() -> list[int]:
     return children
 
 
+def _environment(rules: list[str]) -> dict[str, str]:
+    ours, kept = dict(os.environ), dict[str, str]()
+    for rule in rules:
+        name, sets, value = rule.partition("=")
+        if sets:
+            kept[name] = value
+        elif rule.startswith("!"):
+            kept = {key: one for key, one in kept.items() if not fnmatchcase(key, rule[1:])}
+        elif "*" in rule:  # Only then, since a pattern takes time to compile.
+            kept |= {key: one for key, one in ours.items() if fnmatchcase(key, rule)}
+        elif rule in ours:
+            kept[rule] = ours[rule]
+    return kept
+
+
 def _main(mode: str, parent: str, *rest: str) -> None:
     if mode == "exec":
         _become(list(rest), dict(os.environ), int(parent), signal.SIGTERM)
-    patterns, *program = rest
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if any(fnmatchcase(name, pattern) for pattern in patterns.split(","))
-    }
-    sys.exit(_guard(program, environment, int(parent)))
+    rules, *program = rest
+    sys.exit(_guard(program, _environment(rules.split(",")), int(parent)))
 
 
 if __name__ == "__main__":

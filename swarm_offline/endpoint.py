@@ -104,7 +104,7 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ValueError):
             body = json.loads(raw)
             if isinstance(body, dict) and isinstance(body.get("messages"), list):
-                return Request(body)
+                return Request(body, {name.lower(): one for name, one in self.headers.items()})
         return ApiError(400, "The body must be JSON with `messages`.", "invalid_request_error")
 
     def _fail(self, error: ApiError) -> None:

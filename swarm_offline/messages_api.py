@@ -9,7 +9,9 @@ from swarm_offline.script import MARK, ApiError, Response, ToolCall
 
 
 def error_body(error: ApiError) -> bytes:
-    detail = {"type": error.type, "message": f"{MARK} {error.message}"}
+    detail: dict[str, Any] = {"type": error.type, "message": f"{MARK} {error.message}"}
+    if error.code:
+        detail["details"] = {"error_code": error.code}
     return json.dumps({"type": "error", "error": detail}).encode()
 
 
@@ -25,6 +27,7 @@ def message(model: str, response: Response) -> dict[str, Any]:
         "content": [_block(part) for part in parts],
         "stop_reason": response.stop_reason or ("tool_use" if calls_tools else "end_turn"),
         "stop_sequence": None,
+        "stop_details": response.stop_details,
         "usage": {"input_tokens": response.input_tokens, "output_tokens": response.output_tokens},
     }
 
@@ -43,7 +46,8 @@ def _block(part: str | ToolCall) -> dict[str, Any]:
 
 
 def _events(whole: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    yield "message_start", {"message": {**whole, "content": [], "stop_reason": None}}
+    begun: dict[str, Any] = {**whole, "content": [], "stop_reason": None, "stop_details": None}
+    yield "message_start", {"message": begun}
     for index, block in enumerate(whole["content"]):
         if block["type"] == "text":
             empty = {**block, "text": ""}
@@ -56,6 +60,6 @@ def _events(whole: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
         yield "content_block_start", {"index": index, "content_block": empty}
         yield "content_block_delta", {"index": index, "delta": delta}
         yield "content_block_stop", {"index": index}
-    ending = {"stop_reason": whole["stop_reason"], "stop_sequence": None}
+    ending = {name: whole[name] for name in ("stop_reason", "stop_sequence", "stop_details")}
     yield "message_delta", {"delta": ending, "usage": whole["usage"]}
     yield "message_stop", {}

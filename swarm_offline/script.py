@@ -13,6 +13,8 @@ class Request:
     """One call of `POST /v1/messages`."""
 
     body: dict[str, Any]
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """By their names in lower case."""
 
     @property
     def model(self) -> str:
@@ -84,6 +86,8 @@ class ApiError:
     message: str = "The request failed."
     type: str = "api_error"
     headers: Mapping[str, str] = field(default_factory=dict)
+    code: str | None = None
+    """Its `error.details.error_code`."""
 
 
 Content: TypeAlias = str | ToolCall | Sequence[str | ToolCall]
@@ -98,6 +102,7 @@ class Response:
     output_tokens: int = 20
     stop_reason: str | None = None
     """By default `tool_use` or `end_turn`, whichever fits."""
+    stop_details: Mapping[str, Any] | None = None
 
 
 Reply: TypeAlias = Content | Response | ApiError

@@ -4,6 +4,7 @@ import json
 import re
 import threading
 
+from hive_agent.diagnosis import PROBE
 from swarm_offline import Response, ToolCall
 from tests.programs import until
 
@@ -65,6 +66,10 @@ def speaker(request):
 
 def is_side(request):
     return "<agent_question" in request.prompt
+
+
+def is_probe(request):
+    return PROBE in request.latest
 
 
 class Gate:

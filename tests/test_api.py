@@ -3,8 +3,10 @@
 import json
 
 import psutil
+import pytest
 
-from swarm_offline import Response, ToolCall
+from swarm_controller import NoAnswer
+from swarm_offline import ApiError, Response, ToolCall
 from tests.programs import alive, until
 from tests.scripts import Gate, Steps, ask_peer, call, cast, report, run
 
@@ -223,7 +225,7 @@ async def test_it_works_with_claude_its_own_subagents_and_a_person(swarm):
     await swarm.ask("atlas", "ask iris")
     answers = [(result["complete"], result["answer"]) for result in atlas.json_results]
     assert answers == [(True, "[scripted] because"), (True, "so")]
-    assert side.requests[0].tools == ["report_done"]
+    assert side.requests[0].tools == iris.requests[0].tools
     assert "find gold" in side.requests[0].conversation
 
     await swarm.controller.answer(question.id, "go")
@@ -233,3 +235,69 @@ async def test_it_works_with_claude_its_own_subagents_and_a_person(swarm):
     assert child.requests[0].model.startswith("claude-haiku")
     assert ("exec" in child.requests[0].tools, "peer" in child.requests[0].tools) == (True, False)
     assert child.results[0].startswith("send_message:not_tree_peer")
+
+
+async def test_a_reply_that_is_all_thinking_gets_more_room_and_one_with_nothing_handles_no_mail(
+    swarm,
+):
+    await swarm.api("iris")
+    all_thinking = Response([], stop_reason="max_tokens")
+    steps = swarm.model.script = Steps(all_thinking, all_thinking, "at last")
+    assert await swarm.ask("iris", "think hard") == "[scripted] at last"
+    assert [one.body["max_tokens"] for one in steps.requests] == [32_000, 64_000, 128_000]
+    assert [one.conversation for one in steps.requests] == ["think hard"] * 3
+
+    swarm.model.script = Steps(call("peer", action="list"), Response([]))
+    assert await swarm.ask("iris", "act, and say no more") == ""
+
+    details = {"type": "refusal", "category": "cyber", "explanation": "It looks like malware."}
+    nothings = {
+        "used up 128000 tokens and said nothing": all_thinking,
+        "reply was empty": Response([]),
+        "stopped for the reason 'novel'": Response([], stop_reason="novel"),
+        "refused .cyber.: It looks like": Response([], stop_reason="refusal", stop_details=details),
+    }
+    for why, nothing in nothings.items():
+        swarm.model.script = lambda r, nothing=nothing: nothing if "odd" in r.latest else "ok"
+        with pytest.raises(NoAnswer, match=f"dead letter.*{why}"):
+            await swarm.ask("iris", "odd")
+    assert len(await swarm.events("handled")) == 2
+
+
+async def test_the_calls_of_a_turn_that_met_an_outage_do_not_count_against_other_mail(swarm):
+    await swarm.api("iris", max_iterations=3)
+    look, outage = call("peer", action="list"), ApiError(529, headers={"retry-after": "3600"})
+    for mend in ("set aside", "resume"):
+        swarm.model.script = Steps(look, look, outage, look, look, "enough")
+        await swarm.controller.send("iris", "first")
+        await swarm.shows("iris", turn_state="parked")
+        other = await swarm.controller.send("iris", "other")
+        if mend == "resume":
+            await swarm.controller.resume("iris")
+        else:
+            await swarm.run("dead-letters", "set-aside", "iris")
+        assert await swarm.answer("iris", other) == "[scripted] enough"
+
+
+async def test_an_ask_begins_as_the_conversation_does_and_runs_no_tool(swarm):
+    await swarm.api("atlas")
+    await swarm.api("iris", exec=True)
+    iris = Steps(run("echo hi"))
+    atlas = Steps(*[call("peer", action="ask", peer="iris", question="why?")] * 3)
+    side = Steps(run("touch ran"), "because", Response([]), *[run("touch ran")] * 3)
+    swarm.model.script = cast(side, iris=iris, atlas=atlas)
+    await swarm.ask("iris", "go")
+    await swarm.ask("atlas", "ask iris")
+
+    def unmarked(request):
+        mark = ', "cache_control": {"type": "ephemeral"}'
+        return json.loads(json.dumps(request.body).replace(mark, ""))
+
+    main, asked = unmarked(iris.requests[-1]), unmarked(side.requests[0])
+    assert asked | {"messages": asked["messages"][: len(main["messages"])]} == main
+    assert side.results[0].startswith("exec:not_run: No tool runs")
+    assert list(swarm.dir.workdir("iris").iterdir()) == []
+    answered, empty, only_calls = atlas.results
+    assert json.loads(answered)["answer"] == "[scripted] because"
+    assert empty.startswith("peer:peer_refused")
+    assert json.loads(only_calls)["complete"] is False

@@ -113,7 +113,7 @@ async def test_an_overflow_that_compaction_cannot_mend_starts_a_fresh_conversati
 async def test_mail_that_overflows_even_a_fresh_conversation_is_not_retried_for_ever(swarm):
     await swarm.claude("iris")
     await swarm.ask("iris", "the heron")
-    swarm.model.script = lambda _: TOO_LONG
+    swarm.model.script = lambda r: TOO_LONG if "HUGE" in r.conversation else echo(r)
     with pytest.raises(NoAnswer, match=r"dead letter.*too long"):
         await swarm.ask("iris", "HUGE")
     endings = [event.code for event in await swarm.at_least(5, "turn_ended")]

@@ -100,3 +100,26 @@ def test_a_wrong_value_is_named_with_what_would_be_right(table, complaint):
 def test_what_merely_equals_a_choice_is_not_that_choice(one):
     with pytest.raises(InvalidInput, match=r"broker\.replicas: should be 1"):
         validate(SwarmConfig, {"broker": {"replicas": one}})
+
+
+@pytest.mark.parametrize(
+    ("table", "ignored"),
+    [
+        ({"tools": ["Bash"], "prompt": "p", "silence_seconds": 9, "tags": ["a"]}, []),
+        (
+            WHOLE["agents"]["iris"],
+            ["keep_warm_seconds", "ask_permission", "mcp_servers", "api.exec_prefix"],
+        ),
+        ({"harness": "api", "api": {"exec": True, "exec_prefix": "a"}}, []),
+        ({"command": ["a"], "prompt": "p", "silence_seconds": 9, "model": "m"}, ["prompt"]),
+    ],
+)
+def test_the_keys_that_a_harness_ignores_are_listed(table, ignored):
+    assert validate(AgentConfig, table).ignored_keys() == ignored
+
+
+def test_a_command_may_be_silent_for_a_day_unless_it_is_given_a_limit():
+    assert validate(AgentConfig, {}).silence_seconds == 300
+    assert validate(AgentConfig, {"command": ["a"]}).silence_seconds == 24 * 3600
+    for table in ({"command": ["a"]}, {"command": ["a"], "silence_seconds": 300}):
+        assert validate(AgentConfig, table).run_keys() == table

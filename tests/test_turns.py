@@ -339,3 +339,47 @@ async def test_send_wait_says_when_the_broker_is_away_and_outlasts_it(swarm):
     await swarm.start_broker()
     assert await waiting.ended() == 0
     assert "read: HOLD" in waiting.out
+
+
+async def test_a_silent_command_is_ended_with_its_mail_kept_and_one_that_writes_is_not(swarm):
+    agent = await swarm.worker("iris", silence_seconds=2)
+    assert "read: BUSY" in await swarm.ask("iris", "BUSY")
+    receipt = await swarm.hold("iris")
+    family = agent.descendants()
+
+    async def warned():
+        header = (await swarm.status("iris")).header
+        return header.turn_state == "thinking" and "written nothing" in (header.notice or "")
+
+    await until(warned)
+    header = await swarm.shows("iris", turn_state="parked")
+    assert ("tool_stuck", header.reason) in [(one.code, one.text) for one in header.alerts]
+    assert "silent for 2 s" in header.reason
+    assert not any(map(alive, family))
+    swarm.release("iris")
+    assert "HOLD" in await swarm.answer("iris", receipt)
+    assert "tool_stuck" not in [one.code for one in (await swarm.status("iris")).header.alerts]
+
+
+@pytest.mark.parametrize("table", [{"command": WORKER}, {"harness": "api", "api": {"exec": True}}])
+async def test_an_agent_without_its_workdir_parks_and_keeps_its_mail(swarm, table):
+    workdir = swarm.root / "project"
+    workdir.mkdir()
+    await swarm.add("iris", workdir=str(workdir), **table)
+    await swarm.start("iris")
+    workdir.rmdir()
+    workdir.touch()
+    receipt = await swarm.controller.send("iris", "work")
+    header = await swarm.shows("iris", turn_state="parked")
+    assert (header.alerts[0].code, swarm.model.requests) == ("workdir_missing", [])
+    workdir.unlink()
+    workdir.mkdir()
+    await swarm.controller.resume("iris")
+    assert "work" in await swarm.answer("iris", receipt)
+
+
+async def test_a_key_that_the_harness_ignores_is_an_alert_from_the_start(swarm):
+    await swarm.add("iris", harness="api", tools=["Bash"], add_dirs=["x"], prompt="p")
+    await swarm.start("iris")
+    alerts = {one.code: one.text for one in (await swarm.status("iris")).header.alerts}
+    assert alerts["setting_ignored"] == "the api harness ignores tools, add_dirs"

@@ -16,6 +16,9 @@ if "DAEMON" in text:
     subprocess.run(["sh", "-c", "setsid sleep 600 >/dev/null 2>&1 & echo $! >daemon.pid"])
 while "HOLD" in text and not Path("go").exists():
     time.sleep(0.01)
+for _ in range(25 * ("BUSY" in text)):
+    print(".", file=sys.stderr, flush=True)
+    time.sleep(0.1)
 if "POISON" in text and not Path("antidote").exists():
     sys.exit("cannot digest that")
 if "FLOOD" in text:

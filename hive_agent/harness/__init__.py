@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, StrEnum, auto
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from hive_agent.tools import Definition, ToolResult
 from swarm_wire.agent_inference import Effective
 from swarm_wire.alerts import Alert, AlertCode
+from swarm_wire.client.mailbox import MailKey
 from swarm_wire.client.sender import Chain
 from swarm_wire.codec import mended
 
@@ -106,6 +107,10 @@ class Turn(Protocol):
     @property
     def meter(self) -> Metered: ...
 
+    @property
+    def mail(self) -> set[MailKey]:
+        """What it has taken so far."""
+
     def steer(self) -> str | None:
         """Call it at a tool boundary. The turn has then taken that mail, and must show it."""
 
@@ -149,3 +154,9 @@ class Harness(Protocol):
 
     async def close(self) -> None:
         """Ends its processes. A later turn starts them again."""
+
+
+@runtime_checkable
+class StartsAfresh(Protocol):
+    async def start_afresh(self) -> None:
+        """Forgets the conversation, between turns. The next turn tells the model so."""

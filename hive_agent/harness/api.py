@@ -13,23 +13,26 @@ import anyio
 from hive_agent import models, prompts
 from hive_agent.harness import Ending, Metered, Outcome, Role, Turn, Wants
 from hive_agent.harness.api_calls import IDLE, REPORT_DONE, Calls, not_run, offered
-from hive_agent.harness.api_history import History
+from hive_agent.harness.api_history import History, Step, as_messages
 from hive_agent.harness.api_reply import Reply, ToolUse
-from hive_agent.harness.failures import PLAIN_STOPS
-from hive_agent.inbox import MAX_ATTEMPTS
+from hive_agent.harness.failures import PLAIN_STOPS, no_workdir
 from hive_agent.journal import Journal
 from hive_agent.spec import Spec
 from hive_agent.tools.exec import shell
 from swarm_wire import envelope
 from swarm_wire.agent_inference import Effective
 from swarm_wire.alerts import Alert, AlertCode
+from swarm_wire.client.mailbox import MailKey
 from swarm_wire.codec import encode
+from swarm_wire.errors import SwarmError
 
 if TYPE_CHECKING:
     from hive_agent.harness.api_endpoint import Endpoint
 
 _MAX_CUTS_IN_A_ROW = 3
-_FAILURES_BEFORE_A_FRESH_START = MAX_ATTEMPTS - 1
+_MAX_SIDE_CALLS = 3
+_NO_TOOLS = "No tool runs in this side conversation. Answer in plain text, from what you know."
+_EMPTY = "the model's reply was empty"
 
 
 @dataclass
@@ -64,41 +67,53 @@ class ApiHarness:
         self._history = History(journal, role.journal_prefix, config.history_bytes)
         self._endpoint: Endpoint | None = None
         self._iterations = 0
-        """Counted on when a turn that an outage or the budget has ended runs again."""
-        self._failures_in_a_row = 0
+        self._cut_short: set[MailKey] = set()
+        """The mail of a turn that an outage or the budget has ended. Its iterations count on."""
 
     async def run_turn(self, turn: Turn, on: Effective) -> Outcome:
-        setting = encode([models.model_id(on.model, self._config), self._system, self._tools])
-        self._history.begin(hashlib.sha256(setting).hexdigest())
-        outcome = Outcome(Ending.INTERRUPTED)
-        try:
-            outcome = await self._iterate(turn, on)
-        finally:
-            if outcome.ending not in (Ending.OUTAGE, Ending.HALTED):
-                self._iterations = 0
-        if outcome.ending is Ending.FAILED:
-            self._failures_in_a_row += 1
+        self._history.begin(self._setting(on))
+        if not turn.mail <= self._cut_short:
+            self._iterations = 0
+        self._cut_short = set()
+        outcome = await self._iterate(turn, on)
+        if outcome.ending in (Ending.OUTAGE, Ending.HALTED):
+            self._cut_short = turn.mail
+        elif outcome.ending is Ending.FAILED:
             self._history.withhold_last_results()
-        elif outcome.handled:
-            self._failures_in_a_row = 0
         return outcome
 
     async def answer(self, prompt: str, on: Effective, meter: Metered) -> Outcome:
-        """One call, whose answer may be a text or a report."""
-        told = [prompt, *await self._observe()]
-        endpoint, messages = await self._open(), self._history.messages(told, thinking=False)
-        if meter.must_halt:
-            return Outcome(Ending.HALTED)
-        reply = await endpoint.call(messages, [offered(REPORT_DONE)], on, meter)
-        if isinstance(reply, Outcome):
-            return reply
-        whole = reply.stop_reason in PLAIN_STOPS
-        match reply.calls:
-            case [ToolUse(name=REPORT_DONE.name, arguments={"message": str(message)})] if whole:
-                return Outcome(Ending.ANSWERED, message)
-            case [] if whole:
-                return Outcome(Ending.ANSWERED, reply.text)
+        """Its requests begin as a turn's do, tools and all, so that they hit the prompt cache.
+
+        `tool_choice` would spoil that too, so a call is refused instead.
+        """
+        if problem := self._check_workdir():
+            return problem
+        told: tuple[str, ...] = (envelope.swarm_notice(_NO_TOOLS), prompt, *await self._observe())
+        endpoint, steps = await self._open(), self._history.steps(self._setting(on))
+        for _ in range(_MAX_SIDE_CALLS):
+            if meter.must_halt:
+                return Outcome(Ending.HALTED)
+            reply = await endpoint.call(
+                as_messages([*steps, Step(0, told)]), self._tools, on, meter
+            )
+            if isinstance(reply, Outcome):
+                return reply
+            if reply.stop_reason not in PLAIN_STOPS:
+                break
+            match reply.calls:
+                case [ToolUse(name=REPORT_DONE.name, arguments={"message": str(message)})]:
+                    return Outcome(Ending.ANSWERED, message)
+                case [] if reply.text:
+                    return Outcome(Ending.ANSWERED, reply.text)
+                case []:
+                    return Outcome(Ending.FAILED, _EMPTY)
+            refusals = tuple(not_run(call, _NO_TOOLS) for call in reply.calls)
+            steps, told = [*steps, Step(0, told, tuple(reply.blocks), refusals)], ()
         return Outcome(Ending.TURN_LIMIT, reply.text)
+
+    async def start_afresh(self) -> None:
+        self._history.start_afresh()
 
     async def close(self) -> None:
         if self._endpoint:
@@ -106,9 +121,10 @@ class ApiHarness:
 
     async def _iterate(self, turn: Turn, on: Effective) -> Outcome:
         history, config, calls = self._history, self._config, Calls(turn, self._want_a_reason)
-        told, words = [turn.prompt], _Words()
+        told, words, has_acted = [turn.prompt], _Words(), False
         while self._iterations < config.max_iterations:
-            reply = await self._call_the_model(turn, on, told)
+            # A model that has said or done something may just have no more to say.
+            reply = await self._call_the_model(turn, on, told, has_acted or bool(words.last))
             if isinstance(reply, Outcome):
                 return reply
             self._iterations += 1
@@ -119,7 +135,7 @@ class ApiHarness:
                 turn.saw_text(reply.text)
                 if outcome := await calls.run(reply.calls, words.last, history.add_result):
                     return outcome
-                told = []
+                told, has_acted = [], True
                 continue
             for call in reply.calls:
                 history.add_result(not_run(call, "Your response was cut off."))
@@ -131,9 +147,13 @@ class ApiHarness:
             told = [envelope.swarm_notice(prompts.GO_ON if words.goes_on else prompts.CUT_OFF)]
         return _give_up(f"it met its limit of {config.max_iterations} iterations", words)
 
-    async def _call_the_model(self, turn: Turn, on: Effective, told: list[str]) -> Reply | Outcome:
+    async def _call_the_model(
+        self, turn: Turn, on: Effective, told: list[str], may_be_empty: bool
+    ) -> Reply | Outcome:
         """Saves the reply, with `told` and all else that was new to the model."""
         history, endpoint = self._history, await self._open()
+        if problem := self._check_workdir():
+            return problem
         observation = [] if turn.meter.must_halt else await self._observe()
         if turn.meter.must_halt:
             return Outcome(Ending.HALTED)
@@ -144,9 +164,9 @@ class ApiHarness:
             reply = await endpoint.call(history.messages(told), self._tools, on, turn.meter)
             if isinstance(reply, Reply):
                 break
-            if reply.ending is Ending.OUTAGE:
+            if reply.ending is not Ending.OVERFLOW:
                 return reply
-            if not self._make_way(reply):
+            if not history.halve():
                 return Outcome(Ending.FAILED, reply.text)
             if turn.meter.must_halt:
                 return Outcome(Ending.HALTED)
@@ -154,16 +174,23 @@ class ApiHarness:
         no_effort = f"the endpoint refuses effort {on.effort} for {on.model}, so none is sent"
         alert = Alert(AlertCode.EFFORT_REFUSED, no_effort, "set another effort or model")
         turn.alert("effort", None if endpoint.takes_effort(on) else alert)
+        if not (reply.blocks or may_be_empty):
+            return Outcome(Ending.FAILED, _EMPTY)
         history.add(told, reply.blocks)
         return reply
 
-    def _make_way(self, problem: Outcome) -> bool:
-        """Returns whether a try with less history is worth making."""
-        if problem.ending is Ending.OVERFLOW:
-            return self._history.halve()
-        # Before the mail is given up: if the history is to blame, all later mail would fail too.
-        last_try = self._failures_in_a_row >= _FAILURES_BEFORE_A_FRESH_START
-        return last_try and self._history.start_afresh()
+    def _setting(self, on: Effective) -> str:
+        setting = encode([models.model_id(on.model, self._config), self._system, self._tools])
+        return hashlib.sha256(setting).hexdigest()
+
+    def _check_workdir(self) -> Outcome | None:
+        """Without one every command would fail, and the model would answer all the same."""
+        try:
+            if self._config.exec or self._config.observe:
+                self._spec.make_workdir()
+        except SwarmError as error:
+            return no_workdir(error)
+        return None
 
     async def _observe(self) -> list[str]:
         if not (command := self._config.observe):

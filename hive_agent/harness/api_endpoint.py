@@ -15,7 +15,8 @@ from hive_agent import models
 from hive_agent.harness import Ending, Metered, Outcome
 from hive_agent.harness.api_history import Message
 from hive_agent.harness.api_reply import Reply
-from hive_agent.harness.failures import failure, silent_for
+from hive_agent.harness.failures import PLAIN_STOPS, failure, silent_for
+from swarm_host import credentials
 from swarm_host.config_schema import RunConfig
 from swarm_wire.agent_inference import Effective
 from swarm_wire.codec import encode
@@ -23,7 +24,8 @@ from swarm_wire.codec import encode
 _CACHE_UP_TO_HERE = {"cache_control": {"type": "ephemeral"}}
 _ABOUT_EFFORT = re.compile(r"\beffort\b|output_config")
 _LONGEST_CALL_SECONDS = 3600
-_CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+_MOST_ROOM = 128_000
+"""The most that a model of Anthropic's may write in one reply."""
 _NO_KEY = "there is no key; set ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a server of your own"
 
 
@@ -40,8 +42,31 @@ class Endpoint:
     async def call(
         self, messages: list[Message], tools: Sequence[object], on: Effective, meter: Metered
     ) -> Reply | Outcome:
-        """An `Outcome` says why there is no reply. A call that is cut off is charged too."""
-        reply, request = Reply(), self._request(messages, tools, on)
+        """An `Outcome` says why there is no reply.
+
+        Thinking counts against `max_tokens`, so a reply that is cut off before it has said
+        anything is asked for again with more room.
+        """
+        least = self._config.api.max_tokens
+        for room in sorted({least, *(max(least, min(n * least, _MOST_ROOM)) for n in (2, 4))}):
+            if room > least and meter.must_halt:
+                return Outcome(Ending.HALTED)
+            reply = await self._call_once(messages, tools, on, meter, room)
+            if isinstance(reply, Outcome) or reply.blocks or reply.stop_reason != "max_tokens":
+                return reply
+        mend = "raise api.max_tokens, or lower the effort"
+        return Outcome(Ending.FAILED, f"the model used up {room} tokens and said nothing; {mend}")
+
+    async def _call_once(
+        self,
+        messages: list[Message],
+        tools: Sequence[object],
+        on: Effective,
+        meter: Metered,
+        room: int,
+    ) -> Reply | Outcome:
+        """A call that is cut off is charged too."""
+        reply, request = Reply(), self._request(messages, tools, on, room)
         try:
             problem = await self._stream(request, reply)
         finally:
@@ -51,7 +76,7 @@ class Endpoint:
         )
         if rejected and "output_config" in request and not reply.stop_reason:
             self._refused_effort = on.model, on.effort
-            return await self.call(messages, tools, on, meter)
+            return await self._call_once(messages, tools, on, meter, room)
         return problem or reply
 
     @property
@@ -65,13 +90,13 @@ class Endpoint:
                 await client.close()
 
     def _request(
-        self, messages: list[Message], tools: Sequence[object], on: Effective
+        self, messages: list[Message], tools: Sequence[object], on: Effective, room: int
     ) -> dict[str, Any]:
         *earlier, last = messages
         content = [*last["content"][:-1], last["content"][-1] | _CACHE_UP_TO_HERE]
         return {
             "model": models.model_id(on.model, self._config.api),
-            "max_tokens": self._config.api.max_tokens,
+            "max_tokens": room,
             "system": self._system,
             "tools": tools,
             "messages": [*earlier, last | {"content": content}],
@@ -119,40 +144,59 @@ class Endpoint:
             problem = f"the reply of {self._host} broke off, or was no event stream"
             return Outcome(Ending.OUTAGE, problem)
         reply.finish()
-        if reply.stop_reason == "model_context_window_exceeded":
-            return Outcome(Ending.OVERFLOW, "the model's context window is full")
-        if reply.stop_reason == "refusal":
-            return Outcome(Ending.FAILED, f"the model refused: {reply.text[:500]}".rstrip(": "))
-        return None
+        return _no_answer(reply)
 
     def _connect(self) -> anthropic.AsyncAnthropic | None:
-        own = self._config.env
-        url = (os.environ | own).get("ANTHROPIC_BASE_URL", "").strip()
-        # An agent that has a key of its own must not be sent off with the machine's token.
-        source = own if own.keys() & _CREDENTIALS else os.environ
-        key, token = (source.get(name, "").strip() for name in _CREDENTIALS)
-        if url or key or token:
-            self._client = anthropic.AsyncAnthropic(
-                base_url=url or "https://api.anthropic.com",
-                # With no key given, the package would look for a login on this machine.
-                api_key=None if token else key or "none",
-                auth_token=token or None,
-                # Parking is our way to retry, and the header shows it.
-                max_retries=0,
-                timeout=anthropic.Timeout(None, connect=15),
-            )
+        if not credentials.can_log_in(self._config, os.environ):
+            return None
+        environment = credentials.usable(self._config, os.environ)
+        url, key, token, headers = (
+            environment.get(f"ANTHROPIC_{name}", "").strip()
+            for name in ("BASE_URL", "API_KEY", "AUTH_TOKEN", "CUSTOM_HEADERS")
+        )
+        self._client = anthropic.AsyncAnthropic(
+            base_url=url or credentials.DEFAULT_URL,
+            # With no key given, the package would look for a login on this machine.
+            api_key=None if token else key or credentials.NO_KEY,
+            auth_token=token or None,
+            # Parking is our way to retry, and the header shows it.
+            max_retries=0,
+            timeout=anthropic.Timeout(None, connect=15),
+        )
+        # Not `default_headers`, to which the package adds the machine's own.
+        lines = (line.partition(":") for line in headers.split("\n"))
+        self._client._custom_headers = {
+            name.strip(): value.strip() for name, colon, value in lines if colon
+        }
         return self._client
+
+
+def _no_answer(reply: Reply) -> Outcome | None:
+    if reply.stop_reason == "model_context_window_exceeded":
+        return Outcome(Ending.OVERFLOW, "the model's context window is full")
+    if reply.stop_reason == "refusal":
+        details = reply.stop_details
+        category = f" ({details.category[:80]})" if details.category else ""
+        words = " ".join(filter(None, (details.explanation, reply.text)))[:1000]
+        return Outcome(Ending.FAILED, f"the model refused{category}: {words}".rstrip(": "))
+    if reply.stop_reason not in (*PLAIN_STOPS, "max_tokens") and not reply.text:
+        reason = repr(str(reply.stop_reason)[:80])
+        return Outcome(
+            Ending.FAILED, f"the model said nothing, and stopped for the reason {reason}"
+        )
+    return None
 
 
 def _error_status(error: anthropic.APIStatusError) -> Outcome:
     status, text = error.status_code, str(error.api_message or error.message)
+    kind, code = str(error.type or ""), str(error.error_code or "")
     resets_at = None
     with suppress(ValueError, OverflowError):
         wait = timedelta(seconds=float(error.response.headers.get("retry-after", "")))
         resets_at = datetime.now(UTC) + wait
-    # The mail is no more to blame for `max_tokens` than for a wrong address.
-    outage = status not in (400, 422) or "max_tokens" in text
-    return failure(f"API error {status}: {text}", status, outage=outage, resets_at=resets_at)
+    text = f"API error {status}: {text}" + (f" ({code})" if code else "")
+    outage = status not in (400, 422)
+    return failure(text, status, outage=outage, resets_at=resets_at, kind=kind, code=code)
 
 
 def _error_in_mid_stream(error: object) -> Outcome:

@@ -99,20 +99,18 @@ class History:
         """
         return self._cut_to(self._size // 2)
 
-    def start_afresh(self) -> bool:
-        """Only at the start of a turn. This too is saved only with the next step."""
-        return self._next_number == self._opening and self._cut_to(0)
+    def start_afresh(self) -> None:
+        self._head, self._steps = replace(self._saved_head, trimmed=True), []
+        self._save()
 
-    def messages(self, told: Sequence[str], *, thinking: bool = True) -> list[Message]:
-        steps = self._steps if thinking else map(Step.without_thinking, self._steps)
-        gap = [envelope.swarm_notice(prompts.TRIMMED)] if self._head.trimmed else []
-        messages: list[Message] = []
-        for step in (Step(0, tuple(gap)), *steps, Step(0, tuple(told))):
-            for role, block in _blocks(step):
-                if not messages or messages[-1]["role"] != role:
-                    messages.append({"role": role, "content": []})
-                messages[-1]["content"].append(block)
-        return messages
+    def messages(self, told: Sequence[str]) -> list[Message]:
+        return as_messages([*self.steps(self._head.setting), Step(0, tuple(told))])
+
+    def steps(self, setting: str) -> list[Step]:
+        """As they are now, for a request under `setting`."""
+        same = setting == self._head.setting
+        gap = (envelope.swarm_notice(prompts.TRIMMED),) if self._head.trimmed else ()
+        return [Step(0, gap), *(self._steps if same else map(Step.without_thinking, self._steps))]
 
     @property
     def _size(self) -> int:
@@ -157,6 +155,16 @@ class History:
             if self._head != self._saved_head:
                 self._journal.save(self._head_name, self._head)
         self._saved_head, self._saved = self._head, list(self._steps)
+
+
+def as_messages(steps: Sequence[Step]) -> list[Message]:
+    messages: list[Message] = []
+    for step in steps:
+        for role, block in _blocks(step):
+            if not messages or messages[-1]["role"] != role:
+                messages.append({"role": role, "content": []})
+            messages[-1]["content"].append(block)
+    return messages
 
 
 def _blocks(step: Step) -> Iterator[tuple[str, Block]]:

@@ -31,6 +31,11 @@ class _Usage(msgspec.Struct):
     cache_write: _Count = msgspec.field(default=None, name="cache_creation_input_tokens")
 
 
+class StopDetails(msgspec.Struct):
+    category: str | None = None
+    explanation: str | None = None
+
+
 class _Piece(msgspec.Struct):
     """The start of a block or of the message, or a delta to one."""
 
@@ -44,6 +49,7 @@ class _Piece(msgspec.Struct):
     signature: str = ""
     partial_json: str = ""
     stop_reason: str | None = None
+    stop_details: StopDetails | None = None
     usage: _Usage | None = None
 
 
@@ -68,6 +74,7 @@ class ToolUse:
 class Reply:
     tokens: Tokens = field(default_factory=Tokens)
     stop_reason: str | None = None
+    stop_details: StopDetails = field(default_factory=StopDetails)
     blocks: list[Block] = field(default_factory=list)
     """In the form in which they are sent back."""
     calls: list[ToolUse] = field(default_factory=list)
@@ -109,6 +116,7 @@ class Reply:
             self._pieces.setdefault(event.index, []).append(piece)
         elif event.type == "message_delta":
             self.stop_reason = piece.stop_reason or self.stop_reason
+            self.stop_details = piece.stop_details or self.stop_details
             self._output_reported |= bool(event.usage and event.usage.output)
 
     def finish(self) -> None:

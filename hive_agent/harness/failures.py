@@ -5,12 +5,22 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from hive_agent.harness import Ending, Outcome
+from swarm_wire.alerts import AlertCode
+from swarm_wire.errors import SwarmError
 
 PLAIN_STOPS = ("end_turn", "stop_sequence", "tool_use")
 """The stop reasons of a reply that is whole."""
 
 _MAX_TEXT_CHARS = 2000
 _NOT_THE_MAIL = (401, 402, 403, 404, 408, 429)
+_TYPES_NOT_THE_MAIL = (
+    *("authentication_error", "billing_error", "permission_error", "not_found_error"),
+    *("rate_limit_error", "overloaded_error"),
+)
+_CODES_NOT_THE_MAIL = re.compile(
+    r".*(spend_limit|billing|organization|cmek|user_profile).*"
+    r"|claude_code_version_too_old|inference_geo_required|available_tools_limit_exceeded"
+)
 # The API calls an account's spending limit a bad request.
 _OUT_OF_MONEY = re.compile("usage limit|spend(ing)? limit|credit balance|quota", re.IGNORECASE)
 _TOO_LONG = re.compile(
@@ -23,13 +33,24 @@ _DATE = re.compile(r"regain access on (\d{4}-\d\d-\d\d) at (\d\d:\d\d) UTC")
 
 
 def failure(
-    text: str, status: int = 0, *, outage: bool = False, resets_at: datetime | None = None
+    text: str,
+    status: int = 0,
+    *,
+    outage: bool = False,
+    resets_at: datetime | None = None,
+    kind: str = "",
+    code: str = "",
 ) -> Outcome:
-    """Call it only for what is known to be an error: an answer may hold the same words."""
+    """Call it only for what is known to be an error: an answer may hold the same words.
+
+    `kind` and `code` are the API's `error.type` and `error.details.error_code`, which beat any
+    wording. What comes out as failed may yet be the agent's fault: `diagnosis` finds that out.
+    """
     text = text[:_MAX_TEXT_CHARS]
-    if status == 413 or (status != 429 and _TOO_LONG.search(text)):
+    named = kind in _TYPES_NOT_THE_MAIL or _CODES_NOT_THE_MAIL.fullmatch(code)
+    if not named and (status == 413 or (status != 429 and _TOO_LONG.search(text))):
         return Outcome(Ending.OVERFLOW, text)
-    if outage or status in _NOT_THE_MAIL or status >= 500 or _OUT_OF_MONEY.search(text):
+    if named or outage or status in _NOT_THE_MAIL or status >= 500 or _OUT_OF_MONEY.search(text):
         resets_at = _reset_named_in(text) or resets_at
         return Outcome(Ending.OUTAGE, text, resets_at=resets_at, no_such_model=status == 404)
     return Outcome(Ending.FAILED, text)
@@ -37,6 +58,11 @@ def failure(
 
 def silent_for(seconds: float) -> Outcome:
     return Outcome(Ending.OUTAGE, f"the model was silent for {seconds:g} s")
+
+
+def no_workdir(error: SwarmError) -> Outcome:
+    mend = "put the folder back, or set another `workdir`; it tries again by itself"
+    return Outcome(Ending.OUTAGE, str(error), alert_code=AlertCode.WORKDIR_MISSING, mend=mend)
 
 
 def after_overflow(outcome: Outcome, *, was_fresh: bool) -> Outcome:
