@@ -5,16 +5,14 @@ it answers only in a fresh conversation  the history is, and is dropped
 it answers in neither                    the agent is: that is an outage
 """
 
-import copy
-from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 from hive_agent.harness import Ending, Harness, Metered, Outcome, StartsAfresh
-from hive_agent.journal import Journal
 from hive_agent.parts import Parts
+from hive_agent.subagents.tree import Subagent
 from swarm_wire import envelope
 from swarm_wire.agent_inference import Effective
+from swarm_wire.agent_mail import Origin
 
 PROBE = envelope.swarm_notice("This only checks that you can be reached. Call no tool. Say OK.")
 
@@ -58,14 +56,12 @@ def _verdict(failed: Outcome, probe: Outcome) -> Outcome:
 
 
 async def _probe_afresh(parts: Parts, on: Effective, meter: Metered) -> Outcome:
-    """On a harness like the agent's own, but with an empty journal."""
-    from hive_agent.equipment import own_harness  # Its tools import the conversation.
+    """As a subagent that has never run: it has the agent's role and tools, and no history."""
+    from hive_agent.equipment import subagent_harness  # Its tools import the conversation.
 
-    with closing(Journal(Path(":memory:"))) as journal:
-        parts = copy.copy(parts)
-        parts.journal = journal
-        harness = own_harness(parts)
-        try:
-            return await harness.answer(PROBE, on, meter)
-        finally:
-            await harness.close()
+    name = parts.spec.name  # Which is no handle.
+    harness = subagent_harness(parts, Subagent(0, name, name, 1, on.model, Origin.OWNER, "", ""))
+    try:
+        return await harness.answer(PROBE, on, meter)
+    finally:
+        await harness.close()
