@@ -112,9 +112,7 @@ def placeholders(config: RunConfig, machine: Mapping[str, str]) -> dict[str, str
     """With these, Claude Code works at a keyless endpoint and sends no stored login to it."""
     environment, found = usable(config, machine), dict[str, str]()
     for provider in _with_own_url(config, machine):
-        # Claude Code sends a stored API key beside a token.
-        keys = [name for name in provider.secrets if name != "ANTHROPIC_AUTH_TOKEN"]
-        if not _has(environment, keys):
+        if not _has(environment, provider.secrets):
             found |= provider.keyless
     return found
 

@@ -136,6 +136,7 @@ async def test_an_agents_own_endpoint_is_sent_nothing_of_the_machines(swarm, har
     assert (sent["keyed"]["x-one"], sent["keyed"]["x-two"]) == ("own-1", "own:2")
     assert "own-key" in str(sent["keyed"])
     assert sent["with-token"]["authorization"] == "Bearer own-token"
+    assert "x-api-key" not in sent["with-token"]
 
 
 @pytest.mark.parametrize("harness", ["api", "claude"])

@@ -171,6 +171,7 @@ async def test_a_message_that_fails_every_turn_is_a_dead_letter_and_takes_no_oth
     assert (await swarm.answer("iris", before)).endswith("before")
     assert (await swarm.answer("iris", after)).endswith("after")
     assert sum("POISON" in text for text in texts(swarm)) == 3
+    assert {turn["env"]["HIVE_TURN_KIND"] for turn in swarm.turns("iris")} == {"mail"}  # No probe.
 
     (dead,) = (await swarm.run("dead-letters", "list", "--json")).json
     assert (dead["agent"], dead["from"], dead["mail"]["body"]) == ("iris", "operator", "POISON")
