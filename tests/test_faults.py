@@ -58,8 +58,9 @@ async def test_a_cluster_runs_by_its_commands_and_takes_settings_with_a_node_dow
     assert "1 node(s) did not answer" in (await until(rig.members.apply)).warnings[0]
 
 
+@pytest.mark.oldest
 async def test_replicas_are_refused_on_2_10_and_on_one_server(rig):
-    ports, oldest = three_nodes(rig), os.environ["TEST_OLDEST_NATS_SERVER"]
+    ports, oldest = three_nodes(rig), rig.nats_server
     ran = await rig.run("broker", "--node", "a", "--nats-server", oldest)
     assert "nats-server 2.10" in ran.refusal()
     servers = [
