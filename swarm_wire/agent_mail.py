@@ -5,7 +5,9 @@ its own subject, and so its own window in the broker's per-subject cap. The oper
 the subject, and so meets only the cap on the whole inbox.
 """
 
+import hashlib
 import hmac
+import string
 from enum import StrEnum
 from typing import Annotated, TypeAlias
 
@@ -43,6 +45,8 @@ DUPLICATE_WINDOW_SECONDS = 600
 MAX_QUESTION_CHARS = 4000
 MAX_ASK_ANSWER_CHARS = 65_536
 ASK_DEADLINE_SECONDS = 120
+
+_OLD_ACK_TOKENS = 9
 
 MessageId = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_-]{1,64}\Z")]
 
@@ -159,9 +163,25 @@ def consumer_info_subject(agent: str) -> str:
     return f"$JS.API.CONSUMER.INFO.{stream(agent)}.{CONSUMER}"
 
 
-def ack_subjects(agent: str) -> str:
-    # Any wider pattern overlaps other agents' acks, and leaks their mail.
-    return f"$JS.ACK.{stream(agent)}.{CONSUMER}.>"
+def ack_subjects(agent: str, account: str) -> list[str]:
+    """In both forms. With `js_ack_fc_v2` a server puts its domain, which is `_` for none, and a
+    hash of the stream's `account` first."""
+    # Any wider pattern, as with wildcards for those two, overlaps others' acks and leaks mail.
+    prefixes = ("$JS.ACK", f"$JS.ACK._.{_name_hash(account)}")
+    return [f"{prefix}.{stream(agent)}.{CONSUMER}.>" for prefix in prefixes]
+
+
+def ack_numbers(ack_subject: str) -> tuple[int, int, int]:
+    """A delivery's sequence in the stream, its number, and its time stamp in nanoseconds."""
+    tokens = ack_subject.split(".")
+    at = 5 if len(tokens) == _OLD_ACK_TOKENS else 7  # The new form may grow at its end.
+    return int(tokens[at]), int(tokens[at + 1]), int(tokens[at + 2])
+
+
+def _name_hash(name: str) -> str:
+    """As nats-server makes it."""
+    digits = string.digits + string.ascii_uppercase + string.ascii_lowercase
+    return "".join(digits[byte % 62] for byte in hashlib.sha256(name.encode()).digest()[:8])
 
 
 def message_id(secret: str, *key: str) -> str:

@@ -98,7 +98,7 @@ def _own_subjects(agent: str) -> list[str]:
         agent_progress.direct_get_subject(agent),
         agent_progress.subject(agent),
         agent_mail.next_subject(agent),
-        agent_mail.ack_subjects(agent),
+        *agent_mail.ack_subjects(agent, HUB),
         agent_state.subject(agent),
         agent_answer.subject(agent),
         agent_dead.subject(agent),

@@ -72,6 +72,11 @@ class Rig:
         self._programs.append(Program(command, self.environment | environment, log))
         return self._programs[-1]
 
+    def shell(self, script, **environment):
+        """`script` is for bash, and finds our commands on its PATH."""
+        path = f"{BIN}:{os.environ['PATH']}"
+        return self.spawn("bash", "-o", "pipefail", "-c", script, PATH=path, **environment)
+
     def forget(self, program):
         """For one that has ended, and whose output is of no interest."""
         self._programs.remove(program)
@@ -121,9 +126,9 @@ class Rig:
         self.entrance = await asyncio.wait_for(ready, PATIENCE_SECONDS)
         return await self.http(self.entrance.tokens["operator"])
 
-    async def http(self, token=None):
+    async def http(self, token=None, url=None):
         client = httpx2.AsyncClient(
-            base_url=f"http://127.0.0.1:{self.entrance.listener.getsockname()[1]}",
+            base_url=url or f"http://127.0.0.1:{self.entrance.listener.getsockname()[1]}",
             headers={"Authorization": f"Bearer {token}"} if token else {},
             trust_env=False,
             verify=False,  # There is no TLS here, and loading the certificates is slow.
@@ -133,16 +138,17 @@ class Rig:
 
     # A broker of the test's own, which it can kill
 
-    async def configure_broker(self):
+    async def configure_broker(self, more=""):
         """As `up` lays it out, so that a change of membership reaches it."""
         (self.broker_config,) = await self.members.write_broker_config(port=0)
+        self.broker_config.write_text(more + self.broker_config.read_text())
 
     async def start_broker(self):
         self.broker = self.spawn(self.nats_server, "--config", self.broker_config)
         await until(lambda: "Server is ready" in self.broker.err)
 
-    async def open_swarm(self):
-        await self.configure_broker()
+    async def open_swarm(self, more_config=""):
+        await self.configure_broker(more_config)
         await self.start_broker()
         await self.members.apply()
         self.controller = await self._stack.enter_async_context(Controller.connect(self.dir.root))

@@ -3,12 +3,15 @@
 import asyncio
 import json
 import stat
+from pathlib import Path
 
 import nats
 import pytest
 
+from swarm_controller.broker.binary import version_in, version_of
 from swarm_wire import agent_answer, agent_inference, agent_mail, agent_state, keys, swarm_directory
-from tests.programs import until
+from tests.programs import PATIENCE_SECONDS, until
+from tests.rig import WORKER
 
 MAIL = b'{"id":"m1","body":"forged","mode":"steer","hop":0,"origin":"owner"}'
 HEADER = b'{"agent":"atlas","turn_state":"thinking"}'
@@ -34,6 +37,26 @@ async def settle(*connections):
     for _ in range(5):
         for connection in connections:
             await connection.request(swarm_directory.direct_get_subject())
+
+
+# What comes before the stream's name in an ack's subject, by the server's `js_ack_fc_v2`.
+ACK_PREFIXES = {"old_acks": "$JS.ACK", "new_acks": "$JS.ACK._.LNj1UmbN"}
+under_both_forms_of_ack = pytest.mark.parametrize("acks", ACK_PREFIXES)
+
+
+@pytest.fixture
+def acks():
+    return None
+
+
+@pytest.fixture
+async def swarm(rig, acks):
+    has_flag = version_in(await version_of(Path(rig.nats_server))) >= (2, 14)
+    if acks == "new_acks" and not has_flag:
+        pytest.skip("this server has only the old form")
+    flag = f"feature_flags {{ js_ack_fc_v2: {json.dumps(acks == 'new_acks')} }}\n"
+    await rig.open_swarm(flag if acks and has_flag else "")
+    return rig
 
 
 @pytest.fixture
@@ -71,12 +94,14 @@ FORBIDDEN = [
     "agent-mail.iris.iris.mail",
     "agent-mail.atlas.iris.another-window",
     agent_mail.next_subject("atlas"),
-    "$JS.ACK.MAIL_atlas.inbox.1.1.1.1.0",
+    *(f"{prefix}.MAIL_atlas.inbox.1.1.1.1.0" for prefix in ACK_PREFIXES.values()),
+    "$JS.ACK.MAIL_atlas.inbox.MAIL_iris.inbox.1.1.0",
     "$JS.API.STREAM.DELETE.MAIL_atlas",
     "$JS.API.STREAM.PURGE.MAIL_atlas",
 ]
 
 
+@under_both_forms_of_ack
 async def test_an_agent_reads_its_own_settings_and_is_denied_all_that_is_not_its_own(pair):
     iris, hub = await pair.raw_agent("iris"), await pair.raw_controller()
     own = await iris.request(agent_inference.direct_get_subject("iris"))
@@ -100,6 +125,7 @@ async def test_the_body_of_a_direct_get_cannot_name_another_key(pair):
         assert b"haiku" not in reply.data
 
 
+@under_both_forms_of_ack
 async def test_pointing_a_reply_subject_at_settings_headers_or_mail_changes_nothing(pair):
     iris, hub = await pair.raw_agent("iris"), await pair.raw_controller()
     # So that the replies carry bytes of the agent's own choosing.
@@ -115,12 +141,53 @@ async def test_pointing_a_reply_subject_at_settings_headers_or_mail_changes_noth
             (agent_answer.direct_get_subject("iris"), b""),
             (agent_mail.info_subject("iris"), b""),
             (agent_mail.next_subject("iris"), b'{"batch":1,"no_wait":true}'),
-            ("$JS.ACK.MAIL_iris.inbox.1.1.1.1.0", b"-NAK"),
+            *((f"{one}.MAIL_iris.inbox.1.1.1.1.0", b"-NAK") for one in ACK_PREFIXES.values()),
         ]:
             await iris.publish(subject, payload, reply=target)
     await settle(iris)
     assert await contents(hub) == before
     assert (await pair.controller.get("atlas")).inference.model == "haiku"
+
+
+@under_both_forms_of_ack
+async def test_an_agent_acks_its_own_mail_and_can_neither_ack_nor_draw_out_anothers(swarm, acks):
+    await swarm.add("iris", "atlas")
+    iris, atlas = await swarm.raw_agent("iris"), await swarm.raw_agent("atlas")
+    overheard = await iris.subscribe("_INBOX.iris.spy")
+    await swarm.controller.send("atlas", "secret")
+    inbox = await atlas.subscribe("_INBOX.atlas.mail")
+    await atlas.publish(agent_mail.next_subject("atlas"), b"1", reply=inbox.subject)
+    mail = await inbox.next_msg(PATIENCE_SECONDS)
+    assert mail.reply.startswith(f"{ACK_PREFIXES[acks]}.MAIL_atlas.inbox.")
+    await swarm.controller.send("atlas", "another secret")
+
+    numbers = mail.reply.partition(".inbox.")[2]
+    its_own_name_further_on = "$JS.ACK.MAIL_atlas.inbox.MAIL_iris.inbox.1.1.0"
+    for prefix in (*ACK_PREFIXES.values(), "$JS.ACK.*.*", "$JS.ACK.MAIL_iris.inbox"):
+        for subject in (f"{prefix}.MAIL_atlas.inbox.{numbers}", its_own_name_further_on):
+            for word in (b"+NXT", b"+ACK", b"+TERM"):
+                await iris.publish(subject, word, reply=overheard.subject)
+    await settle(iris)
+    while overheard.pending_msgs:
+        assert b"secret" not in (await overheard.next_msg()).data
+    assert (await swarm.status("atlas")).pending == 2
+
+    await atlas.publish(mail.reply, b"-NAK")
+    await atlas.flush()
+    await atlas.close()
+    await swarm.start("atlas", "--", *WORKER)
+    assert "read: more" in await swarm.ask("atlas", "more")
+    await swarm.drained("atlas")
+    taken = await swarm.at_least(3, "taken")
+    assert [event.text for event in taken] == ["secret", "another secret", "more"]
+
+
+@pytest.mark.parametrize("prefix", ACK_PREFIXES.values())
+def test_the_numbers_of_an_ack_are_found_in_both_forms(prefix):
+    subject = f"{prefix}.MAIL_iris.inbox.2.30.41.1700000000000000000.5"
+    assert agent_mail.ack_numbers(subject) == (30, 41, 1700000000000000000)
+    if "._." in prefix:
+        assert agent_mail.ack_numbers(f"{subject}.later") == agent_mail.ack_numbers(subject)
 
 
 async def test_a_header_is_shown_under_the_name_in_its_subject(pair):

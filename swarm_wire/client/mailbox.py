@@ -257,7 +257,7 @@ class Mailbox:
             if not (headers or b"").startswith(_PULL_EXPIRED):
                 self._pulled_at = 0.0
             return
-        seq, number, stamp = map(int, ack.rsplit(".", 4)[1:4])
+        seq, number, stamp = agent_mail.ack_numbers(ack)
         if number > self._last_number + 1 and self._seen_while_unsettled is None:
             self._unsettle()
         self._last_number = max(self._last_number, number)
