@@ -16,15 +16,72 @@ x-ours: &ours
     context: .
     args: { AGENTS: iris atlas }
 
+# A name with no value is passed on only if it is set where Compose runs.
+x-login: &login
+  # Anthropic, or a gateway in front of it
+  ANTHROPIC_API_KEY:
+  ANTHROPIC_AUTH_TOKEN:
+  ANTHROPIC_BASE_URL:
+  ANTHROPIC_CUSTOM_HEADERS:
+  ANTHROPIC_WORKSPACE_ID:
+  CLAUDE_CODE_OAUTH_TOKEN:
+  # A provider's own names for the models
+  ANTHROPIC_DEFAULT_FABLE_MODEL:
+  ANTHROPIC_DEFAULT_HAIKU_MODEL:
+  ANTHROPIC_DEFAULT_OPUS_MODEL:
+  ANTHROPIC_DEFAULT_SONNET_MODEL:
+  # Bedrock
+  CLAUDE_CODE_USE_BEDROCK:
+  CLAUDE_CODE_SKIP_BEDROCK_AUTH:
+  ANTHROPIC_BEDROCK_BASE_URL:
+  AWS_ACCESS_KEY_ID:
+  AWS_SECRET_ACCESS_KEY:
+  AWS_SESSION_TOKEN:
+  AWS_BEARER_TOKEN_BEDROCK:
+  AWS_REGION:
+  AWS_DEFAULT_REGION:
+  AWS_PROFILE:
+  AWS_CONFIG_FILE:
+  AWS_SHARED_CREDENTIALS_FILE:
+  AWS_ROLE_ARN:
+  AWS_WEB_IDENTITY_TOKEN_FILE:
+  # Vertex
+  CLAUDE_CODE_USE_VERTEX:
+  CLAUDE_CODE_SKIP_VERTEX_AUTH:
+  ANTHROPIC_VERTEX_BASE_URL:
+  ANTHROPIC_VERTEX_PROJECT_ID:
+  CLOUD_ML_REGION:
+  GOOGLE_APPLICATION_CREDENTIALS:
+  GOOGLE_CLOUD_PROJECT:
+  # Foundry
+  CLAUDE_CODE_USE_FOUNDRY:
+  CLAUDE_CODE_SKIP_FOUNDRY_AUTH:
+  ANTHROPIC_FOUNDRY_API_KEY:
+  ANTHROPIC_FOUNDRY_AUTH_TOKEN:
+  ANTHROPIC_FOUNDRY_BASE_URL:
+  ANTHROPIC_FOUNDRY_RESOURCE:
+  AZURE_CLIENT_ID:
+  AZURE_CLIENT_SECRET:
+  AZURE_TENANT_ID:
+  # Proxies
+  HTTP_PROXY:
+  HTTPS_PROXY:
+  ALL_PROXY:
+  NO_PROXY:
+  http_proxy:
+  https_proxy:
+  all_proxy:
+  no_proxy:
+
 x-agent: &agent
   <<: *ours
   environment:
+    <<: *login
     SWARM_DIR: /state
     SWARM_URL: tls://broker:4222
     SWARM_CA: /key/ca.crt
     SWARM_KEY_FILE: /key/agent.key
     HOME: /state
-    ANTHROPIC_API_KEY: ${ANTHROPIC_API_KEY:-}
   depends_on:
     controller: { condition: service_healthy }
   networks: [agents]
@@ -50,7 +107,7 @@ services:
 
   broker:
     <<: *confined
-    image: nats:2.14-alpine
+    image: nats:2.15.1-alpine
     command: [nats-server, --config, /swarm/broker/nats.conf]
     depends_on:
       setup: { condition: service_completed_successfully }

@@ -52,7 +52,8 @@ class Stack:
             k: v for k, v in self.rig.environment.items() if k.startswith(("ANTH", "CLAUDE_CODE"))
         }
         path = f"{self.rig.root / 'bin'}:{BIN}:{ROOT / 'deploy'}:{os.environ['PATH']}"
-        environment = SERVICES[service].get("environment", {}) | offline
+        given = SERVICES[service].get("environment", {})
+        environment = {name: value for name, value in given.items() if value is not None} | offline
         variables = [f"{name}={self._local(service, value)}" for name, value in environment.items()]
         words = [self._local(service, word) for word in words]
         return self.rig.spawn("env", "--ignore-environment", f"PATH={path}", *variables, *words)
@@ -69,9 +70,42 @@ class Stack:
         return code == 0
 
 
-def test_compose_accepts_the_file_and_the_image_has_what_it_names():
+def resolved_services(folder, **environment):
+    """In a `folder` that has no .env."""
     compose = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
-    subprocess.run([*compose, "config", "--quiet"], cwd=ROOT, check=True)
+    command = [*compose, "--file", shutil.copy(ROOT / "docker-compose.yml", folder), "config"]
+    environment |= {name: os.environ[name] for name in ("PATH", "HOME")}
+    return yaml.safe_load(subprocess.check_output(command, cwd=folder, env=environment))["services"]
+
+
+def test_each_way_to_log_in_reaches_the_agents_alone_and_only_if_it_is_set(tmp_path):
+    def given(service):
+        return {k: v for k, v in service.get("environment", {}).items() if v is not None}
+
+    logins = dict.fromkeys(
+        [
+            *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL"),
+            *("ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_OAUTH_TOKEN", "HTTPS_PROXY", "no_proxy"),
+            *("CLAUDE_CODE_USE_BEDROCK", "AWS_REGION", "AWS_SECRET_ACCESS_KEY"),
+            *("CLAUDE_CODE_USE_VERTEX", "CLOUD_ML_REGION", "GOOGLE_APPLICATION_CREDENTIALS"),
+            *("CLAUDE_CODE_USE_FOUNDRY", "ANTHROPIC_FOUNDRY_RESOURCE"),
+        ],
+        "dummy",
+    )
+    without = resolved_services(tmp_path)
+    for name, service in resolved_services(tmp_path, **logins).items():
+        assert not given(without[name]).keys() & logins.keys()
+        assert given(service) == given(without[name]) | (
+            logins if name in ("iris", "atlas") else {}
+        )
+
+
+def test_compose_accepts_the_file_and_the_image_has_what_it_names(tmp_path):
+    assert resolved_services(tmp_path).keys() == SERVICES.keys()
+    installed = re.search(r"apt-get install (.*)", (ROOT / "Dockerfile").read_text())[1].split()
+    assert {"git", "openssh-client"} <= set(installed)
+    pinned = re.fullmatch(r"nats:(\d+\.\d+\.\d+)-alpine", SERVICES["broker"]["image"])[1]
+    assert f"on nats-server {pinned}," in (ROOT / "docs/operations.md").read_text()
     for name, service in SERVICES.items():
         assert not service["user"].startswith(("0", "root"))
         assert "healthcheck" in service or name == "setup"
