@@ -3,14 +3,18 @@
 { pkgs }:
 pkgs.mkShell {
   packages = with pkgs; [
+    (busybox.override { enableAppletSymlinks = false; })
     chromium
     docker-compose
+    git
     iproute2
     iputils
     nats-server
+    nix
     nodejs
     openssl
     python3
+    systemd
     util-linux
     uv
   ];

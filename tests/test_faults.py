@@ -59,20 +59,18 @@ async def test_a_cluster_runs_by_its_commands_and_takes_settings_with_a_node_dow
 
 
 @pytest.mark.oldest
-async def test_replicas_are_refused_on_2_10_and_on_one_server(rig):
+async def test_replicas_are_refused_on_2_10(rig):
     ports, oldest = three_nodes(rig), rig.nats_server
     ran = await rig.run("broker", "--node", "a", "--nats-server", oldest)
     assert "nats-server 2.10" in ran.refusal()
-    servers = [
-        rig.spawn(oldest, "-c", path) for path in (await rig.run("broker-config")).out.split()
-    ]
+    for path in (await rig.run("broker-config")).out.split():
+        rig.spawn(oldest, "-c", path)
     for port in ports.values():
         await until(lambda port=port: greets(Address("127.0.0.1", port)))
     assert "can drop mail" in (await rig.run("apply")).refusal()
 
-    for server in servers:
-        await server.kill()
-    rig.dir.config.write_text("")
+
+async def test_replicas_are_refused_on_one_server(rig):
     await rig.open_swarm()
     await rig.add("iris", command=WORKER)
     rig.dir.config.write_text(rig.dir.config.read_text() + "[broker]\nreplicas = 3\n")
