@@ -1,6 +1,7 @@
 """Reads the agents' events, and follows them through restarts of the broker."""
 
 import asyncio
+import itertools
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
@@ -25,7 +26,10 @@ if TYPE_CHECKING:
     from nats.aio.msg import Msg
 
 _BATCH = 64
+_PULL_BYTES = 2**20
 _PULL_SECONDS = 2
+_PULL_IS_FULL = ("Message Size Exceeds MaxBytes", "Batch Completed")
+_STOPPED = "the broker stopped sending events"
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ async def read(
     subjects = [agent_events.subject(name) for name in ([*agents, OPERATOR] if agents else ["*"])]
     last: Msg | None = None
     while True:
+        began_after = last
         try:
             if (stream := await jetstream.stream_info(link, agent_events.STREAM)) is None:
                 raise NotSetUp
@@ -63,7 +68,8 @@ async def read(
                             yield entry
             return
         except BrokerAway:
-            if not follow:
+            # Our caller may have kept us waiting until the broker forgot us.
+            if not follow and last is began_after:
                 raise
             await anyio.sleep(0.25)
 
@@ -113,25 +119,50 @@ async def _consumer(link: Link, config: dict[str, Any]) -> AsyncIterator[tuple[s
 async def _pull(link: Link, config: dict[str, Any], follow: bool) -> AsyncGenerator["Msg", None]:
     """Raises `BrokerAway` as soon as a message may have gone missing."""
     arrived: asyncio.Queue[Msg] = asyncio.Queue(_BATCH + 1)
-    pull = encode({"batch": _BATCH, "expires": _PULL_SECONDS * 10**9})
-    received = asked_for = 0
+    received, next_is_large = 0, False
     async with (
         _consumer(link, config) as (name, waiting),
-        link.subscribed(inbox := f"_INBOX.{name}", arrived.put),
+        link.subscribed(f"_INBOX.{name}.*", arrived.put),
     ):
-        while follow or received < waiting:
-            if received == asked_for:
-                api = f"$JS.API.CONSUMER.MSG.NEXT.{agent_events.STREAM}.{name}"
-                await link.publish(api, pull, reply=inbox)
-                asked_for += _BATCH
-            message = None
-            with anyio.move_on_after(_PULL_SECONDS + 2):
-                message = await arrived.get()
-            if message and message.reply and message.metadata.sequence.consumer == received + 1:
-                received += 1
-                yield message
-            elif message and not message.reply and (message.headers or {}).get("Status") == "408":
-                # The pull has expired, so whatever else was waiting has been evicted.
-                asked_for = waiting = received
-            else:
-                raise BrokerAway("the broker stopped sending events")
+        api = f"$JS.API.CONSUMER.MSG.NEXT.{agent_events.STREAM}.{name}"
+        for number in itertools.count():
+            # Each pull has its own inbox, so that the end of one is not taken for the next one's.
+            inbox, before, room = f"_INBOX.{name}.{number}", received, _PULL_BYTES
+            limits = {"batch": 1} if next_is_large else {"batch": _BATCH, "max_bytes": room}
+            await link.publish(
+                api, encode(limits | {"expires": _PULL_SECONDS * 10**9}), reply=inbox
+            )
+            next_is_large = False
+            # The broker does not say so when a pull's bytes are used up exactly.
+            while received - before < limits["batch"] and room > 0:
+                if not follow and received >= waiting:
+                    return
+                message = await _next(arrived)
+                if message.reply and message.metadata.sequence.consumer == received + 1:
+                    received, room = received + 1, room - _size_at_most(message)
+                    yield message
+                elif message.reply:
+                    raise BrokerAway(_STOPPED)
+                elif message.subject == inbox:
+                    status = message.headers or {}
+                    if status.get("Status") == "408":
+                        waiting = received  # It has expired, so whatever else waited was evicted.
+                    elif status.get("Description") in _PULL_IS_FULL:
+                        next_is_large = received == before
+                    else:
+                        raise BrokerAway(_STOPPED)
+                    break
+
+
+async def _next(arrived: "asyncio.Queue[Msg]") -> "Msg":
+    with anyio.move_on_after(_PULL_SECONDS + 2):
+        return await arrived.get()
+    raise BrokerAway(_STOPPED)
+
+
+def _size_at_most(message: "Msg") -> int:
+    """What the broker counts against a pull, with room for the framing of the headers."""
+    headers = sum(
+        len(f"{name}: {value}".encode()) + 8 for name, value in (message.headers or {}).items()
+    )
+    return len(message.subject) + len(message.reply) + len(message.data) + headers + 64

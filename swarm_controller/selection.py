@@ -1,6 +1,7 @@
 """AGENTS, as people type it: `iris`, `iris,atlas`, `@tag` or `@all`."""
 
 from collections.abc import Collection, Iterable
+from itertools import islice
 from typing import TypeAlias
 
 from swarm_wire.errors import InvalidInput, UnknownAgent
@@ -10,11 +11,14 @@ from swarm_wire.swarm_directory import Directory
 Agents: TypeAlias = str | Iterable[str]
 
 EVERYONE = "@all"
+MAX_TERMS = 20_000
 
 
 def parse(agents: Agents) -> list[str]:
     """Checks the spelling, which needs no broker."""
-    parts = agents.split(",") if isinstance(agents, str) else agents
+    given = agents.split(",", MAX_TERMS) if isinstance(agents, str) else agents
+    if len(parts := list(islice(given, MAX_TERMS + 1))) > MAX_TERMS:
+        raise InvalidInput(f"more than {MAX_TERMS:,} agents were named; use @TAG or @all")
     terms = [part.strip() for part in parts if part.strip()]
     if not terms:
         raise InvalidInput("no agent was named; give a name, NAME,NAME, @TAG or @all")
@@ -27,7 +31,7 @@ def parse(agents: Agents) -> list[str]:
 def select(terms: list[str], directory: Directory) -> list[str]:
     """Each agent once, in the order named. One unknown name fails them all."""
     chosen: list[str] = []
-    for term in terms:
+    for term in dict.fromkeys(terms):
         if term == EVERYONE:
             chosen += directory.agents
         elif term.startswith("@"):

@@ -12,6 +12,7 @@ from swarm_wire.errors import InvalidInput
 
 _PAGE_EVENTS = 200
 _MAX_BATCHES = 256
+_MAX_SPAN_BYTES = 8 * 2**20
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ async def _backwards(link: Link, subject: str, first: int, end: int) -> Transcri
     while start > first:
         low = max(start - width, first)
         if (batches := await _span(link, subject, low, start)) is None:
-            width //= 4
+            width = max(width // 4, 1)
             continue
         for seq in reversed(batches):
             events = events_in(batches[seq]) + events
@@ -66,12 +67,12 @@ async def _backwards(link: Link, subject: str, first: int, end: int) -> Transcri
 
 
 async def _span(link: Link, subject: str, low: int, high: int) -> dict[int, bytes] | None:
-    """None if there are too many."""
-    batches: dict[int, bytes] = {}
+    """None if there are too many, or they are too large."""
+    batches, size = dict[int, bytes](), 0
     async for stored in jetstream.walk(link, STREAM, subject, low):
         if stored.seq >= high:
             break
-        if len(batches) == _MAX_BATCHES:
+        if len(batches) == _MAX_BATCHES or size > _MAX_SPAN_BYTES:
             return None
-        batches[stored.seq] = stored.data
+        batches[stored.seq], size = stored.data, size + len(stored.data)
     return batches

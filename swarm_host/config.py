@@ -1,12 +1,12 @@
 """Reads `swarm.toml`."""
 
-import tomllib
 from pathlib import Path
 
 from swarm_host import config_schema as schema
 from swarm_host.config_schema import SwarmConfig
 from swarm_host.files import read_text
 from swarm_host.tables import validate
+from swarm_host.toml_text import parse_toml
 from swarm_wire.errors import InvalidInput, SwarmError
 
 _MAX_BYTES = 16 * 2**20
@@ -21,8 +21,8 @@ def config_text(path: Path) -> str:
         return ""
     if _NO_BREAK_SPACE in text:  # Text copied from a web page has them, and nobody can see them.
         try:
-            tomllib.loads(text)
-        except tomllib.TOMLDecodeError:
+            parse_toml(text)
+        except ValueError:
             return text.replace(_NO_BREAK_SPACE, " ")
     return text
 
@@ -33,11 +33,9 @@ def load_config(path: Path) -> SwarmConfig:
 
 def parse_config(text: str, path: Path) -> SwarmConfig:
     try:
-        data = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        last_line = f"at line {len(text.splitlines())}"
-        problem = str(error).replace("at end of document", last_line)
-        raise SwarmError(f"{path} is not valid TOML: {problem}") from None
+        data = parse_toml(text)
+    except ValueError as error:
+        raise SwarmError(f"{path} is not valid TOML: {error}") from None
     version = data.get("version")
     if isinstance(version, int) and version > schema.VERSION:
         raise SwarmError(

@@ -54,7 +54,8 @@ class First:
 
 class WrongKey(InvalidInput):
     def __init__(self, where: tuple[str, ...], problem: str) -> None:
-        super().__init__(f"{'.'.join(where)}: {problem}" if where else problem)
+        key = ".".join(str(part)[:80] for part in where)
+        super().__init__(f"{key}: {problem}" if where else problem)
 
 
 def validate(table: type[T], data: dict[str, Any]) -> T:

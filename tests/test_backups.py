@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from swarm_controller import Membership, SwarmInUse
+from swarm_controller import Membership, SwarmInUse, jetstream
 from swarm_controller.backups import replaying
 from swarm_controller.keyring import public_keys
 from swarm_host.config import load_config
@@ -269,3 +269,24 @@ async def test_it_mends_a_damaged_directory_and_says_when_it_could_not_finish(sw
     with pytest.raises(SwarmError, match="not a nats-server"):
         await swarm.members.restore(file, overwrite=True, nats_server="/no/such")
     assert swarm.dir.config.read_text() == "[agents.juno]\n"
+
+
+async def test_a_backup_does_not_chase_what_is_written_while_it_runs(swarm, monkeypatch):
+    await swarm.add("iris")
+    for number in range(3):
+        await swarm.controller.send("iris", str(number))
+        await swarm.controller.set_model("iris", f"model-{number}")
+    await swarm.forge("agent-answer.iris", {"turn": "first"})
+    get, written = jetstream.get, []
+
+    async def get_after_a_write(link, stream, **which):
+        if subject := which.get("next_by_subj"):
+            written.append(subject)
+            assert len(written) < 40
+            to_mailbox = subject.replace(">", f"operator.mail.m{len(written)}")
+            await swarm.forge(to_mailbox.replace("*", "iris"), {})
+        return await get(link, stream, **which)
+
+    monkeypatch.setattr(jetstream, "get", get_after_a_write)
+    saved = (await swarm.members.backup(swarm.root / "backup")).messages
+    assert (saved["mail"], saved["inference"], saved["answers"]) == (3, 3, 1)

@@ -3,10 +3,12 @@
 import asyncio
 import json
 import shutil
+import re
 import socket
 import stat
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
 import httpx2
 import jsonschema
@@ -231,6 +233,34 @@ async def test_a_body_is_bounded_whether_or_not_it_says_its_length(swarm):
     for content in (body, in_chunks()):
         headers = {"Content-Type": "application/json"}
         assert (await http.post("/api/pause", content=content, headers=headers)).status_code == 413
+    assert not (await swarm.status("iris")).requested_pause
+
+
+async def test_a_body_of_very_many_parts_is_refused_with_little_memory(swarm):
+    await swarm.add("iris")
+    serve = swarm.background("serve", "--http-port", "0", "--json")
+    address, _, token = json.loads(await until(lambda: serve.out))["dashboard"].partition("?token=")
+    http = await swarm.http(token, address)
+
+    def peak_mib():
+        status = Path(f"/proc/{serve.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
+    await http.post("/api/pause", json={})
+    before = peak_mib()
+    for route, body in [
+        ("pause", {"agents": [1] * 900_000}),
+        ("pause", {"agents": [1] * 20_000}),
+        ("pause", {"agents": ["@all"] * 200_000}),
+        ("pause", {"agents": "@all," * 300_000}),
+        ("pause", {"agents": "iris"} | dict.fromkeys(map(str, range(100_000)), 1)),
+        ("unset", {"agents": "iris", "fields": [1] * 900_000}),
+        ("unset", {"agents": "iris", "fields": ["model"] * 10_000}),
+    ]:
+        response = await http.post(f"/api/{route}", json=body)
+        assert response.status_code == 400
+        assert peak_mib() - before < 60, response.text
+        assert len(response.content) < 300
     assert not (await swarm.status("iris")).requested_pause
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import AsyncIterator
+from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -11,10 +12,13 @@ from swarm_controller.backups.archive import VERSION, File, Message, Part, Start
 from swarm_controller.connection import Access
 from swarm_controller.keyring import key_files
 from swarm_host.config import config_text, parse_config
+from swarm_host.config_schema import SwarmConfig
 from swarm_host.layout import SwarmDir
 from swarm_wire import agent_control, agent_mail
 from swarm_wire.agent_mail import Kind
+from swarm_wire.client.key_file import read_seed
 from swarm_wire.client.link import Link
+from swarm_wire.client.streams import Stored
 from swarm_wire.errors import SwarmError
 
 
@@ -38,8 +42,7 @@ async def back_up(access: Access, path: Path, *, keys: bool) -> Backup:
             if not (text := config_text(swarm.config)):
                 raise SwarmError(f"there is no {swarm.config}; run this where it is, or give --dir")
             config = parse_config(text, swarm.config)
-            secrets = [*key_files(swarm, config), swarm.ca_key, swarm.ca_certificate]
-            files = [_file(swarm, one) for one in secrets if keys and one.exists()]
+            files, warnings = _secrets(swarm, config) if keys else ([], [])
         owners = sorted(filter(None, map(mailboxes.owner, await jetstream.all_streams(link))))
         await jetstream.sync_clock(link)
         start = Start(VERSION, link.now(), bool(files))
@@ -51,7 +54,6 @@ async def back_up(access: Access, path: Path, *, keys: bool) -> Backup:
                     async for message in _messages(link, part, owners):
                         write(message)
                         counts[part] += 1
-    warnings = [f"there are no keys in {swarm.keys}"] if keys and not files else []
     return Backup(path, start.created, start.keys, list(config.agents), dict(counts), warnings)
 
 
@@ -67,18 +69,33 @@ def _check_target(path: Path) -> None:
             raise SwarmError(f"{path} is there, and is no backup; give another name") from None
 
 
+def _secrets(swarm: SwarmDir, config: SwarmConfig) -> tuple[list[File], list[str]]:
+    """With any warnings."""
+    readable, warnings = [], []
+    for path in filter(Path.exists, key_files(swarm, config)):
+        try:
+            read_seed(path)
+            readable.append(path)
+        except SwarmError as error:
+            warnings.append(f"a key is not in the backup: {error}")
+    readable += filter(Path.exists, (swarm.ca_key, swarm.ca_certificate))
+    if not readable:
+        warnings.append(f"there are no keys in {swarm.keys}")
+    return [_file(swarm, path) for path in readable], warnings
+
+
 def _file(swarm: SwarmDir, path: Path) -> File:
     return File(str(path.relative_to(swarm.root)), path.read_text())
 
 
 async def _messages(link: Link, part: Part, owners: list[str]) -> AsyncIterator[Message]:
-    names = owners if part.by_agent else ["*"]
+    names, ends = owners if part.by_agent else ["*"], dict[str, int]()
     for name in [agent_control.TEMPLATE_KEY, *names] if part is Part.CONTROL else names:
         stream, subject = part.place(name)
-        info = None if part.by_agent else await jetstream.stream_info(link, stream)
-        async for stored in jetstream.walk(link, stream, subject):
-            if info and stored.seq > info.state.last_seq:
-                break  # Or a busy swarm could keep ahead of us for ever.
+        if stream not in ends:
+            info = await jetstream.stream_info(link, stream)
+            ends[stream] = info.state.last_seq if info and info.state.messages else 0
+        async for stored in _up_to(ends[stream], link, stream, subject):
             if part is not Part.MAIL:
                 agent = stored.subject.rpartition(".")[2]
                 yield Message(part, agent, stored.when, buckets.value_of(stored))
@@ -86,3 +103,14 @@ async def _messages(link: Link, part: Part, owners: list[str]) -> AsyncIterator[
             elif agent_mail.sender_and_kind(stored.subject)[1] not in (Kind.ASK, Kind.ANSWER):
                 end = stored.subject.split(".", 2)[2]
                 yield Message(part, name, stored.when, stored.data, end)
+
+
+async def _up_to(end: int, link: Link, stream: str, subject: str) -> AsyncIterator[Stored]:
+    """A busy swarm could keep ahead of us for ever. The last one may be past `end`, since it may
+    have replaced the value that was there."""
+    if end:
+        async with aclosing(jetstream.walk(link, stream, subject)) as messages:
+            async for stored in messages:
+                yield stored
+                if stored.seq >= end:
+                    return

@@ -4,11 +4,12 @@ that prints a line for each agent."""
 from typing import Annotated
 
 from fastapi import APIRouter, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from swarm_controller import Change, Interruption
 from swarm_controller.dashboard.responses import json, returning
 from swarm_controller.dashboard.wiring import Swarm
+from swarm_controller.selection import MAX_TERMS
 from swarm_wire.agent_mail import Mode
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.codec import Payload
@@ -16,13 +17,28 @@ from swarm_wire.errors import InvalidInput, MailRefused, SwarmError
 
 router = APIRouter(prefix="/api")
 
+_MAX_KEYS = 32
+# pydantic would otherwise build an error for each wrong entry, hundreds of times its size.
+_Words = Annotated[list[str], Field(fail_fast=True)]
+
 
 class _Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _is_small(cls, body: object) -> object:
+        if isinstance(body, dict):
+            if len(body) > _MAX_KEYS:
+                raise ValueError(f"it has more than {_MAX_KEYS} keys")
+            for key, value in body.items():
+                if isinstance(value, list) and len(value) > MAX_TERMS:
+                    raise ValueError(f"{key[:80]} has more than {MAX_TERMS:,} entries")
+        return body
+
 
 class Selection(_Body):
-    agents: Annotated[str | list[str], Field(description="Names, `@tag` or `@all`")]
+    agents: Annotated[str | _Words, Field(description="Names, `@tag` or `@all`")]
 
 
 class SetModel(Selection):
@@ -34,7 +50,7 @@ class SetEffort(Selection):
 
 
 class Unset(Selection):
-    fields: Annotated[list[str], Field(min_length=1)]
+    fields: Annotated[_Words, Field(min_length=1, max_length=_MAX_KEYS)]
 
 
 class Rollback(_Body):

@@ -14,6 +14,7 @@ from swarm_wire.codec import Payload, encode, mended
 from swarm_wire.errors import BrokerAway, InvalidInput, MailCode, MailRefused, UnknownAgent
 
 _REFERENCE = "#/components/schemas/{name}"
+_MAX_ERROR_CHARS = 2000
 
 SCHEMAS: dict[str, Any] = {}
 """Of all that `returning` was given."""
@@ -80,4 +81,4 @@ async def refusal(_: Request, error: Exception) -> Response:
             status, code = 400, error.code
         case MailRefused():
             status, code = 503 if error.code is MailCode.UNAVAILABLE else 409, error.code
-    return json(Refusal(mended(text), code), status)
+    return json(Refusal(mended(text[:_MAX_ERROR_CHARS]), code), status)

@@ -21,6 +21,7 @@ from swarm_wire.errors import MailRefused, SwarmError
 
 _MAX_WAITING = 10_000
 _MAX_BATCH = 200
+_MAX_BATCH_BYTES = 256 * 2**10
 _GATHER_SECONDS = 0.05
 
 
@@ -111,7 +112,11 @@ class EventLog:
             text = f"{self._lost} events were lost while the broker took none"
             events.insert(0, Event(events[0].at, EventType.EVENTS_LOST, text=text))
             self._lost = 0
-        return encode(Batch(events))
+        count = len(events)
+        while len(payload := encode(Batch(events[:count]))) > _MAX_BATCH_BYTES and count > 1:
+            count = max(count * _MAX_BATCH_BYTES // len(payload), 1)
+        self._waiting.extendleft(reversed(events[count:]))
+        return payload
 
 
 @asynccontextmanager
