@@ -1,3 +1,3 @@
-from hive_agent.cli import main
+from swarm_host import entry
 
-main()
+entry.hive_agent()

@@ -161,4 +161,5 @@ def main() -> None:
     # Both the names and the command are lists, so the parser cannot tell where one ends.
     arguments = sys.argv[1:]
     cut = arguments.index("--") if "--" in arguments else len(arguments)
-    run_app(app, prog_name="hive-agent", args=arguments[:cut], obj=arguments[cut + 1 :])
+    words, command = arguments[:cut], arguments[cut + 1 :]
+    run_app(app, own_stdout=words[:1] == ["mcp"], prog_name="hive-agent", args=words, obj=command)

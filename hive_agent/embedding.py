@@ -1,17 +1,19 @@
 """An agent inside a Python program, which may give it tools of its own."""
 
-import asyncio
 from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import asyncio
 
 
 async def run(
     name: str,
     *,
     tools: Iterable[Callable[..., object]] = (),
-    stop: asyncio.Event | None = None,
+    stop: "asyncio.Event | None" = None,
     swarm_dir: str | PathLike[str] | None = None,
     url: str | None = None,
     key_file: str | PathLike[str] | None = None,
@@ -25,6 +27,7 @@ async def run(
     gets its grace period and the call returns; cancelling it gives none.
     """
     # Here, so that importing the package stays quick.
+    import asyncio
     from dataclasses import replace
 
     from hive_agent.agent import run_agent

@@ -1,3 +1,3 @@
-from swarm_controller.cli import main
+from swarm_host import entry
 
-main()
+entry.swarm_controller()

@@ -1,9 +1,15 @@
 """A mistake gets one line that names it, and changes nothing."""
 
+import signal
 import socket
+import tomllib
 
 import pytest
+import tomlkit
+from hypothesis import given, reject
+from hypothesis import strategies as st
 
+from swarm_host.toml_text import parse_toml
 from tests.programs import until
 
 MISTAKES = [
@@ -26,6 +32,10 @@ MISTAKES = [
     (["send", "iris", " "], 1, "invalid_body"),
     (["send", "iris", "\udcff"], 1, "invalid_body"),
     (["send", "iris", "hi", "--mode", "shout"], 2, "use steer, queue, note"),
+    (["send", "iris", "hi", "--timeout", "nan"], 2, "not a number of seconds"),
+    (["send", "iris", "hi", "--timeout", "-inf"], 2, "--timeout"),
+    (["set-model", "iris", "opus", "--timeout", "NaN"], 2, "not a number of seconds"),
+    (["pause", "iris," * 20_001], 2, "more than 20,000 agents"),
     (["set-limits", "--max-pending", "-1"], 2, "from 0 (off)"),
     (["set-limits", "iris", "--max-hops", "3"], 2, "the whole swarm"),
     (["logs", "--since", "yesterday"], 2, "--since takes"),
@@ -93,6 +103,77 @@ async def test_a_broken_swarm_toml_stops_each_command_that_reads_it(swarm):
     for arguments in (["apply"], ["up", "--port", "0"], ["add-agent", "new"], ["broker-config"]):
         assert "agents.iris.modle" in (await swarm.run(*arguments)).refusal()
     assert files(swarm) == before
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("version = " + "9" * 5000, "more than 256 characters (at line 2)"),
+        ("version = 0x" + "f" * 5000, "more than 256 characters (at line 2)"),
+        ("version\xa0= " + "9" * 5000, "more than 256 characters (at line 2)"),
+        ("a." * 30_000 + "a = 1", "more than 16 parts"),
+        ("[" + "'a' . " * 30_000 + "a]", "more than 16 parts"),
+        ("x = { " + '"a".' * 30_000 + "a = 1 }", "more than 16 parts"),
+        ("x = " + "[" * 30_000, "nested too deeply"),
+        ("x = [" + "1," * 500_000 + "]", "more than 500,000 keys and values"),
+        ('x = "' + '\\"' * 500_000, "Unterminated string"),
+        ('"' + "a" * 60_000 + '" = 1', "no such key"),
+    ],
+    ids=lambda text: ascii(text[:14]),
+)
+async def test_an_outsize_swarm_toml_is_refused_in_one_short_line(rig, line, said):
+    rig.dir.root.mkdir()
+    rig.dir.config.write_text(text := f"# A swarm\n{line}")
+    for refusal in (
+        (await rig.run("add-agent", "new")).refusal(),
+        (await rig.run("run", "iris", program="hive-agent")).refusal(),
+    ):
+        assert said in refusal
+        assert len(refusal) < 500
+    assert rig.dir.config.read_text() == text
+
+
+_AWKWARD = st.lists(st.sampled_from(['"', "'", "\\", "#", "\n", "a." * 20, "9" * 300])).map("".join)
+
+
+@given(text=_AWKWARD, literal=st.booleans(), multiline=st.booleans())
+def test_the_bounds_on_toml_hold_for_keys_and_never_for_text(text, literal, multiline):
+    try:
+        value = tomlkit.string(text, literal=literal, multiline=multiline).as_string()
+        document = f"x = {value} # {text.replace(chr(10), ' ')}\n"
+        expected = tomllib.loads(document)
+    except ValueError:
+        reject()
+    assert parse_toml(document) == expected
+    with pytest.raises(ValueError, match="more than 16 parts"):
+        parse_toml(document + "a." * 16 + "a = 1")
+
+
+async def test_a_closed_standard_stream_and_an_endless_timeout_give_no_traceback(swarm):
+    await swarm.worker("iris")
+    for words, code, err in [
+        ("send iris - <&-", 2, "error: standard input is closed; give the text in place of -\n"),
+        ("send iris hi --timeout inf >&-", 0, ""),
+        ("logs <&- >&- 2>&-", 0, ""),
+        ("status >/dev/full", 1, "error: [Errno 28] No space left on device\n"),
+    ]:
+        command = swarm.shell(f"exec swarm-controller {words}")
+        assert (await command.ended(), command.err) == (code, err), words
+    assert len(swarm.turns("iris")) == 1
+
+
+@pytest.mark.parametrize("module", ["anyio", "typer", "nats", "swarm_host.config"])
+@pytest.mark.parametrize("command", ["swarm-controller up --port 0", "hive-agent run iris"])
+async def test_ctrl_c_while_a_command_is_importing_ends_it_quietly(rig, command, module):
+    (rig.root / "sitecustomize.py").write_text(
+        "import os, signal, sys\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        f"sys.addaudithook(lambda event, about: event == 'import' and about[0] == {module!r}"
+        " and os.kill(os.getpid(), signal.SIGINT))\n"
+    )
+    program = rig.shell(f"exec {command}", PYTHONPATH=str(rig.root))
+    assert await program.ended() in (-signal.SIGINT, 130, 0)
+    assert program.err == ""
 
 
 async def test_a_port_in_use_is_refused_and_leaves_no_file(rig):

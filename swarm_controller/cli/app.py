@@ -14,7 +14,8 @@ import typer
 from swarm_controller.cli.headway import showing_headway
 from swarm_controller.connection import Access
 from swarm_controller.controller import Controller
-from swarm_host.terminal import say, say_json
+from swarm_host.entry import clean_up_on_ctrl_c
+from swarm_host.terminal import exit_even_if_unread, say, say_json
 from swarm_wire import __version__
 
 if TYPE_CHECKING:
@@ -77,7 +78,10 @@ def command(
 
     def register(function: Command) -> Command:
         def run(context: typer.Context, **given: Any) -> None:
+            if stays:
+                exit_even_if_unread()
             with nullcontext() if stays else showing_headway():
+                clean_up_on_ctrl_c()
                 anyio.run(partial(function, _take_common(context, given), **given))
 
         run.__module__ = function.__module__

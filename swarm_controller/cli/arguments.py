@@ -1,5 +1,6 @@
 """Arguments that several commands take, and their shell completion."""
 
+import math
 import re
 import sys
 from contextlib import suppress
@@ -10,7 +11,7 @@ import typer
 
 from swarm_host.layout import SwarmDir
 from swarm_wire.agent_mail import MAX_MESSAGE_BYTES
-from swarm_wire.errors import SwarmError
+from swarm_wire.errors import InvalidInput, SwarmError
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _SPAN = r"(\d{1,7}(?:\.\d+)?)([smhdw])"
@@ -44,6 +45,8 @@ def comma_list(text: str) -> list[str]:
 def text_or_stdin(text: str) -> str:
     if text != "-":
         return text
+    if sys.__stdin__ is None:
+        raise InvalidInput("standard input is closed; give the text in place of -")
     raw = sys.stdin.buffer.read(MAX_MESSAGE_BYTES + 1)
     if len(raw) > MAX_MESSAGE_BYTES:
         raise SwarmError("the message is larger than 1 MiB; send it in parts")
@@ -59,6 +62,12 @@ def duration(text: str) -> timedelta | None:
     return timedelta(seconds=sum(float(count) * _SECONDS[unit] for count, unit in spans))
 
 
+def _timeout(seconds: float | None) -> float | None:
+    if seconds is not None and math.isnan(seconds):
+        raise typer.BadParameter("nan is not a number of seconds")
+    return seconds
+
+
 DASHES_ARE_VALUES = {"ignore_unknown_options": True}
 """So that `set-model iris -x` is told what a model looks like, not that there is no such option."""
 
@@ -68,5 +77,6 @@ Agent = Annotated[str, typer.Argument(autocompletion=_complete_agent)]
 Agents = Annotated[str, _AGENTS]
 SomeAgents = Annotated[str | None, _AGENTS]
 Timeout = Annotated[
-    float | None, typer.Option(min=0, metavar="SECONDS", help="Wait, but only this long.")
+    float | None,
+    typer.Option(min=0, callback=_timeout, metavar="SECONDS", help="Wait, but only this long."),
 ]

@@ -12,6 +12,7 @@ from swarm_controller.cli.arguments import SomeAgents, duration
 from swarm_controller.cli.tables import cut, local_time
 from swarm_controller.logs import LogEntry
 from swarm_host.lifetime import until_signalled
+from swarm_host.terminal import keep_pace, until_printed
 from swarm_wire.errors import InvalidInput
 from swarm_wire.money import dollars
 
@@ -37,8 +38,15 @@ async def logs(
                 common.show(
                     {"agent": entry.agent, **msgspec.to_builtins(entry.event)}, _line(entry)
                 )
+                await keep_pace()
 
-    await until_signalled(show)
+    async def show_all() -> None:
+        try:
+            await show()
+        finally:
+            await until_printed()
+
+    await until_signalled(show_all)
 
 
 def _age(since: str) -> timedelta:
