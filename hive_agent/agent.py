@@ -13,6 +13,7 @@ from hive_agent.asks import Asks
 from hive_agent.conversation import Conversation
 from hive_agent.dead_letters import DeadLetters
 from hive_agent.equipment import added_tools, subagent_harness
+from hive_agent.failure import explain, first_cause
 from hive_agent.harness import Harness
 from hive_agent.inbox import Inbox
 from hive_agent.outbox import Outbox
@@ -64,20 +65,31 @@ async def run_agent(
                 await harness.close()
             with anyio.move_on_after(1 if parts.link.connected else 0):
                 await parts.progress.flush()
-    except* sqlite3.Error as errors:
-        why = f"its journal failed: {_first(errors)}; mend that on its hive, and start it again"
-        raise SwarmError(why) from None
+    except Exception as error:
+        why = explain(error, parts.spec)
+        if isinstance(first_cause(error), sqlite3.Error):
+            raise SwarmError(why) from None
+        raise
     finally:
         with anyio.CancelScope(shield=True):
-            parts.presence.enter(TurnState.OFFLINE, why)
-            await parts.presence.publish()
-            await parts.mailbox.release()
-            await parts.events.close()
-            await parts.link.close()
+            try:
+                parts.presence.enter(TurnState.OFFLINE, why)
+                await parts.presence.publish()
+            finally:
+                await parts.mailbox.release()
+                await parts.events.close()
+                await parts.link.close()
 
 
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+async def finish_turns(parts: Parts) -> None:
+    """Starts no more, and waits for those that are running, however long they take."""
+    if parts.brakes.busy:
+        text = "it restarts with its edited table once its running turns have ended"
+        _log.info("%s: %s", parts.spec.name, text)
+        mend = "wait, or end them with `interrupt`"
+        parts.alerts.set("restart", Alert(AlertCode.SETTINGS_STALE, text, mend))
+    await parts.brakes.come_to_rest()
+    parts.alerts.set("restart")
 
 
 async def _come_to_rest(parts: Parts) -> None:

@@ -1,19 +1,21 @@
 """Runs the agents of one process, each under its locks, until a signal stops them."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import anyio
+from anyio.abc import TaskGroup
 
-from hive_agent.agent import run_agent
+from hive_agent import failure
+from hive_agent.agent import finish_turns, run_agent
 from hive_agent.equipment import own_harness
 from hive_agent.journal import Journal
 from hive_agent.parts import Parts
 from hive_agent.spec import Spec
 from swarm_host import open_files
-from swarm_host.lifetime import task_group, until_signalled
+from swarm_host.lifetime import FINISH_SIGNAL, task_group, until_signalled
 from swarm_host.locks import locked
 from swarm_host.systemd import Notifier
 from swarm_wire.errors import SwarmError
@@ -25,47 +27,96 @@ _TELL_EVERY = 100
 
 
 async def run_agents(specs: list[Spec], health_file: Path | None = None) -> None:
-    """One agent's end leaves the others running; the last one's is raised."""
+    """One agent's failure leaves the others running; the last one's is raised."""
     # Two locks, the journal's three files and a connection; then the pipes of its harnesses.
     if problem := open_files.make_room(len(specs), least=7, most=20):
         raise SwarmError(problem)
-    running, stop, notifier = len(specs), anyio.Event(), Notifier()
-
-    async def run(parts: Parts) -> None:
-        nonlocal running
-        try:
-            await run_agent(parts, own_harness(parts), stop)
-        except SwarmError as error:
-            running -= 1
-            if not running:
-                raise SwarmError(f"{parts.spec.name}: {error}") from None
-            _log.error("%s has stopped: %s", parts.spec.name, error)
-
-    with ExitStack() as stack:
-        claimed: list[Parts] = []
-        for spec in specs:
-            claimed.append(stack.enter_context(claim(spec)))
-            if len(claimed) % _TELL_EVERY == 0:  # Making a journal takes several syncs.
-                _log.info("opened the journals of %d of %d agents", len(claimed), len(specs))
+    notifier = Notifier()
+    with closing(_Agents(specs)) as agents:
+        agents.claim_all()
 
         async def run_all() -> None:
-            async with task_group() as beside, task_group(wait=True) as tasks:
-                # Ready with no broker too: it may start first, and a restart would mend nothing.
-                beside.start_soon(notifier.stay_ready)
-                if health_file:
-                    beside.start_soon(_touch_while_well, health_file, claimed)
-                for parts in claimed:
-                    tasks.start_soon(run, parts)
+            with anyio.open_signal_receiver(FINISH_SIGNAL) as asked_to_finish:
+                async with task_group() as beside:
+                    if agents.running:
+                        # With no broker too: it may start first, and a restart would mend nothing.
+                        beside.start_soon(notifier.stay_ready)
+                    if health_file:
+                        beside.start_soon(agents.touch_while_well, health_file)
+                    beside.start_soon(agents.finish_when, asked_to_finish)
+                    await agents.run(beside)
 
-        await until_signalled(run_all, first=stop.set)
+        await until_signalled(run_all, first=agents.stop.set)
 
 
-async def _touch_while_well(path: Path, agents: list[Parts]) -> None:
-    """An agent has one connection, so a health check cannot ask the broker in its name."""
-    while True:
-        if all(parts.mailbox.settled for parts in agents):
-            path.touch()
-        await anyio.sleep(_HEALTH_SECONDS)
+class _Agents:
+    def __init__(self, specs: list[Spec]) -> None:
+        self._specs = specs
+        self._claims: dict[str, ExitStack] = {}
+        self._unclaimed: list[tuple[Spec, Exception]] = []
+        self._failed = 0
+        self.running: dict[str, Parts] = {}
+        self.stop = anyio.Event()
+
+    def claim_all(self) -> None:
+        """Before any connects: making a journal takes several syncs, and the loop stands still."""
+        for number, spec in enumerate(self._specs, 1):
+            self._claims[spec.name] = stack = ExitStack()
+            try:
+                self.running[spec.name] = stack.enter_context(claim(spec))
+            except Exception as error:
+                self._unclaimed.append((spec, error))
+            if number % _TELL_EVERY == 0:
+                _log.info("opened the journals of %d of %d agents", number, len(self._specs))
+
+    def close(self) -> None:
+        for stack in self._claims.values():
+            stack.close()
+
+    async def run(self, beside: TaskGroup) -> None:
+        async def run_one(parts: Parts) -> None:
+            try:
+                with self._claims[parts.spec.name]:  # So that it can be started elsewhere.
+                    await run_agent(parts, own_harness(parts), self.stop)
+            except Exception as error:
+                del self.running[parts.spec.name]
+                await self._report(parts.spec, error, beside)
+
+        async with task_group(wait=True) as tasks:
+            for spec, error in self._unclaimed:
+                tasks.start_soon(self._report, spec, error, beside)
+            for parts in self.running.values():
+                tasks.start_soon(run_one, parts)
+
+    async def finish_when(self, asked: AsyncIterator[object]) -> None:
+        await anext(asked)
+        async with task_group(wait=True) as tasks:
+            for parts in self.running.values():
+                tasks.start_soon(finish_turns, parts)
+        self.stop.set()
+
+    async def touch_while_well(self, path: Path) -> None:
+        """An agent has one connection, so a health check cannot ask the broker in its name."""
+        while len(self.running) == len(self._specs):
+            if all(parts.mailbox.settled for parts in self.running.values()):
+                path.touch()
+            await anyio.sleep(_HEALTH_SECONDS)
+
+    async def _report(self, spec: Spec, error: Exception, beside: TaskGroup) -> None:
+        why = failure.explain(error, spec)
+        if not isinstance(failure.first_cause(error), failure.FORESEEN):
+            _log.error("%s met an unexpected error", spec.name, exc_info=error)
+        if self.running:
+            self._failed += 1
+            _log.error("%s has stopped: %s", spec.name, why)
+            beside.start_soon(failure.show_offline_patiently, spec, why)
+            return
+        await failure.show_offline(spec, why)
+        self._failed += 1
+        if self._failed < len(self._specs):
+            _log.error("%s has stopped: %s", spec.name, why)
+        else:
+            raise SwarmError(why if why.startswith(f"{spec.name} ") else f"{spec.name}: {why}")
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from swarm_controller import headway, provisioning
+from swarm_controller import headway, provisioning, up_receipt
 from swarm_controller.broker import files, system
 from swarm_controller.connection import Access
 from swarm_controller.provisioning import Applied, Storage
@@ -47,8 +47,8 @@ async def apply(access: Access, text: str, config: SwarmConfig) -> Applied:
             warnings.append("[broker] has changed, and takes effect when the broker restarts")
         if before.dashboard != config.dashboard:
             warnings.append("[dashboard] has changed, and takes effect when it restarts")
-    applied.warnings.extend(warnings)
     write_text(swarm.applied_config, text)
+    applied.warnings.extend([*warnings, *await up_receipt.wait(swarm)])
     return applied
 
 
@@ -64,7 +64,7 @@ async def install_accounts(access: Access, config: SwarmConfig) -> list[str]:
         f"{servers.absent} node(s) did not answer, and each will start with the keys in its own "
         "accounts.conf; see that it is the current one"
     )
-    return [absent] if servers.absent else []
+    return [*accounts.warnings, *([absent] if servers.absent else [])]
 
 
 def _fixed(broker: BrokerConfig) -> object:

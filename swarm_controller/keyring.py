@@ -16,21 +16,34 @@ class PublicKeys:
     controller: list[str]
     """Two while it is being rotated. The same goes for `system`."""
     system: list[str]
-    agents: dict[str, str]
-    observers: dict[str, str]
+    agents: dict[str, str | None]
+    """None for one whose key file cannot be read. The same goes for `observers`."""
+    observers: dict[str, str | None]
+    warnings: list[str]
+    """One for each of those."""
 
 
 def public_keys(swarm: SwarmDir, config: SwarmConfig) -> PublicKeys:
     """Makes a key for each member that has neither a key file nor a `public_key`."""
     holders: dict[str, str] = {}
+    warnings: list[str] = []
 
-    def key_of(holder: str, path: Path, declared: str | None = None) -> str:
-        if declared is None and not path.exists():
-            make_key(path)
-        key = declared or keys.public_key(read_seed(path))
+    def unique(holder: str, key: str) -> str:
         if holders.setdefault(key, holder) != holder:
             raise SwarmError(f"{holder} has the same key as {holders[key]}; give each its own")
         return key
+
+    def key_of(holder: str, path: Path, declared: str | None = None) -> str:
+        return unique(holder, declared or _key_in(path))
+
+    def member_key(holder: str, path: Path, declared: str | None) -> str | None:
+        try:
+            key = declared or _key_in(path)
+        except SwarmError as error:
+            mend = "put it back, or delete it to get a new one, and run `apply`"
+            warnings.append(f"{holder} cannot connect: {str(error).partition('; ')[0]}; {mend}")
+            return None
+        return unique(holder, key)
 
     def with_successor(holder: str, path: Path, declared: str | None) -> list[str]:
         coming = [key_of(holder, successor(path))] if successor(path).exists() else []
@@ -41,14 +54,24 @@ def public_keys(swarm: SwarmDir, config: SwarmConfig) -> PublicKeys:
         with_successor("the controller", swarm.controller_key, own.public_key),
         with_successor("the system account", swarm.system_key, own.system_public_key),
         {
-            name: key_of(f"agent {name}", swarm.agent_key(name), agent.public_key)
+            name: member_key(f"agent {name}", swarm.agent_key(name), agent.public_key)
             for name, agent in config.agents.items()
         },
         {
-            name: key_of(f"observer {name}", swarm.observer_key(name), observer.public_key)
+            name: member_key(f"observer {name}", swarm.observer_key(name), observer.public_key)
             for name, observer in config.observers.items()
         },
+        warnings,
     )
+
+
+def _key_in(path: Path) -> str:
+    try:
+        if not path.exists():
+            make_key(path)
+    except OSError as error:
+        raise SwarmError(f"cannot make the key file {path}: {error.strerror}") from None
+    return keys.public_key(read_seed(path))
 
 
 def key_files(swarm: SwarmDir, config: SwarmConfig) -> list[Path]:

@@ -4,20 +4,34 @@ import logging
 import os
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import anyio
+import anyio.lowlevel
 from anyio.abc import TaskGroup
 
+from swarm_controller import up_receipt
 from swarm_controller.supervisor import Child, Grace
 from swarm_host.config import load_config
+from swarm_host.config_schema import AgentConfig
 from swarm_host.layout import SwarmDir
-from swarm_wire.client.fan_out import fan_out
+from swarm_wire.client.key_file import read_seed
 from swarm_wire.errors import SwarmError
 
 _log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 0.1
 _A_CROWD = 100
+
+
+@dataclass(frozen=True)
+class _Running:
+    child: Child
+    table: dict[str, Any]
+    seed: str | None
 
 
 class LocalAgents:
@@ -41,52 +55,69 @@ class LocalAgents:
         }
         self._json_logs = json_logs
         self._hurry = hurry
-        self._running: dict[str, tuple[object, Child]] = {}
+        self._wanted: dict[str, AgentConfig] = {}
+        self._running: dict[str, _Running] = {}
 
     async def follow(self) -> None:
         seen = None
-        while True:
-            try:
-                stat = self._swarm.applied_config.stat()
-                if (stat.st_ino, stat.st_mtime_ns) != seen:
-                    seen = (stat.st_ino, stat.st_mtime_ns)
-                    await self._match()
-            except (OSError, SwarmError) as error:
-                _log.warning("cannot tell which agents to run: %s", error)
-                await anyio.sleep(5)
-            await anyio.sleep(_WATCH_SECONDS)
+        async with up_receipt.following(self._swarm) as confirm:
+            while True:
+                try:
+                    if (version := up_receipt.applied_version(self._swarm)) != seen:
+                        self._match()
+                        confirm(seen := version)
+                except (OSError, SwarmError) as error:
+                    _log.warning("cannot tell which agents to run: %s", error)
+                    await anyio.sleep(5)
+                await anyio.sleep(_WATCH_SECONDS)
 
-    async def _match(self) -> None:
+    def _match(self) -> None:
+        """It waits for no agent, so one in a long turn holds up no other, and no later edit."""
         agents = load_config(self._swarm.applied_config).agents
-        wanted = {
-            name: (
-                agent.run_keys(),
-                self._swarm.agent_key(name).read_bytes(),
-            )
-            for name, agent in agents.items()
-            if agent.local
-        }
-        if len(wanted) >= _A_CROWD > len(self._running):
+        self._wanted = {name: agent for name, agent in agents.items() if agent.local}
+        if len(self._wanted) >= _A_CROWD > len(self._running):
             _log.warning(
                 "%d local agents take a process each; declare them external, and share one with "
                 "`hive-agent run A B C ...`, which takes a hundredth of the memory",
-                len(wanted),
+                len(self._wanted),
             )
+        for name, running in self._running.items():
+            if name not in agents:
+                running.child.cut_short()
+            elif self._is_outdated(name, running):
+                running.child.ask_to_finish()
+        for name in self._wanted.keys() - self._running.keys():
+            self._start(name)
 
-        async def stop(name: str) -> None:
-            await self._running.pop(name)[1].stop(at_once=name not in agents)
+    def _is_outdated(self, name: str, running: _Running) -> bool:
+        if name not in self._wanted or self._wanted[name].run_keys() != running.table:
+            return True
+        # With no readable key, a new process would only fail where this one still runs.
+        return _seed_in(self._swarm.agent_key(name)) not in (running.seed, None)
 
-        await fan_out(
-            stop, [name for name, (how, _) in self._running.items() if wanted.get(name) != how]
-        )
-        for name in wanted.keys() - self._running.keys():
-            grace = Grace(agents[name].grace_seconds, self._hurry)
-            child = Child(name, self._command(name), self._environment, grace=grace)
-            self._running[name] = (wanted[name], child)
-            self._tasks.start_soon(child.keep_running)
+    def _start(self, name: str) -> None:
+        agent = self._wanted[name]
+        grace = Grace(agent.grace_seconds, self._hurry)
+        child = Child(name, self._command(name), self._environment, grace=grace)
+        seed = _seed_in(self._swarm.agent_key(name))
+        self._running[name] = _Running(child, agent.run_keys(), seed)
+        self._tasks.start_soon(self._run, name, child)
+
+    async def _run(self, name: str, child: Child) -> None:
+        await child.keep_running()
+        await anyio.lowlevel.checkpoint_if_cancelled()  # `up` may have been stopped meanwhile.
+        del self._running[name]
+        if name in self._wanted:
+            self._start(name)
 
     def _command(self, agent: str) -> list[str]:
         # -P, so that no module is taken from the directory that `up` was started in.
         command = [sys.executable, "-P", "-m", "hive_agent", "run", agent]
         command += ["--dir", str(self._swarm.root), "--config", str(self._swarm.applied_config)]
         return [*command, "--json"] if self._json_logs else command
+
+
+def _seed_in(key_file: Path) -> str | None:
+    with suppress(SwarmError):
+        return read_seed(key_file)
+    return None

@@ -1,5 +1,6 @@
 """`broker`: only the broker, or one node of it, as a child of this process."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -10,11 +11,14 @@ from swarm_controller.broker.binary import check_fit_for_cluster, find_nats_serv
 from swarm_controller.broker.nodes import Node, local_url, named, nodes_of
 from swarm_controller.broker.process import running_server
 from swarm_controller.connection import Access
+from swarm_controller.keyring import public_keys
 from swarm_host.config import load_config
 from swarm_host.files import write_text
 from swarm_host.layout import SwarmDir
 from swarm_host.locks import locked
 from swarm_wire.errors import SwarmError
+
+_log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
@@ -38,5 +42,7 @@ async def running_node(
         async with applying.turn(Access.local(swarm)):  # Two nodes must not make two CAs.
             server_config = files.write(swarm, config, node, tls_dir and tls_dir.absolute())
             write_text(swarm.url_file, local_url(nodes, config.broker))
+            for warning in public_keys(swarm, config).warnings:
+                _log.warning("%s", warning)
         async with running_server(binary, server_config, node.listen, len(config.agents)):
             yield node

@@ -15,7 +15,7 @@ from anyio.streams.text import TextReceiveStream
 
 from swarm_host import tether
 from swarm_host.backoff import backoff
-from swarm_host.lifetime import task_group
+from swarm_host.lifetime import FINISH_SIGNAL, task_group
 
 _log = logging.getLogger(__name__)
 
@@ -44,17 +44,21 @@ class Child:
     grace: Grace | None = None
     last_lines: deque[str] = field(default_factory=lambda: deque(maxlen=5))
     exits: int = 0
+    _process: Process | None = None
+    _finishing: bool = False
     _scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     _stopped: anyio.Event = field(default_factory=anyio.Event)
 
     async def keep_running(self) -> None:
-        """Restarts it, more slowly each time, until `stop` or until it is cancelled."""
+        """Restarts it, more slowly each time, until it is stopped or cancelled."""
         failures = 0
         try:
             with self._scope:
                 while True:
                     started = time.monotonic()
                     code = await self._run_once()
+                    if self._finishing:
+                        return
                     self.exits += 1
                     failures = 1 if time.monotonic() - started > _HEALTHY_SECONDS else failures + 1
                     delay = backoff(failures, first=0.5, most=30)
@@ -64,15 +68,27 @@ class Child:
         finally:
             self._stopped.set()
 
-    async def stop(self, *, at_once: bool = False) -> None:
-        if at_once and self.grace:
-            self.grace = replace(self.grace, seconds=0)
+    def ask_to_finish(self) -> None:
+        """It may take as long as its work does, and is not started again."""
+        if self._process is None:
+            self._scope.cancel()
+        elif not self._finishing:
+            with suppress(ProcessLookupError):
+                self._process.send_signal(FINISH_SIGNAL)
+        self._finishing = True
+
+    def cut_short(self) -> None:
+        """With no grace period."""
+        self.grace = self.grace and replace(self.grace, seconds=0)
+        self._scope.cancel()
+
+    async def stop(self) -> None:
         self._scope.cancel()
         await self._stopped.wait()
 
     async def _run_once(self) -> int:
         # In a session of its own, so that Ctrl-C reaches only us and we stop things in order.
-        process = await anyio.open_process(
+        self._process = process = await anyio.open_process(
             [*tether.exec_prefix(), *self.command],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
@@ -88,6 +104,7 @@ class Child:
                 if self.grace:
                     await _let_finish(process, self.grace)
                 await _end(process)
+            self._process = None
 
     async def _relay_stderr(self, process: Process) -> None:
         if process.stderr is None or self.relay is None:

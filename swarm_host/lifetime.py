@@ -7,6 +7,9 @@ from contextlib import asynccontextmanager
 import anyio
 from anyio.abc import TaskGroup
 
+FINISH_SIGNAL = signal.SIGUSR1
+"""Asks `hive-agent run` to start no more turns, and to exit once those that run have ended."""
+
 
 @asynccontextmanager
 async def task_group(*, wait: bool = False) -> AsyncIterator[TaskGroup]:

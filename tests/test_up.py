@@ -6,12 +6,15 @@ import os
 import re
 import signal
 
+import anyio
 import psutil
 
+from swarm_controller.local_agents import LocalAgents
+from swarm_host.lifetime import task_group
 from swarm_offline import echo
 from tests.programs import alive, until
 from tests.rig import WORKER
-from tests.scripts import read
+from tests.scripts import Gate, Steps, cast, read, spawn, speaker
 
 
 def broker_of(up):
@@ -107,6 +110,102 @@ async def test_adding_changing_or_removing_an_agent_disturbs_no_other(rig):
     assert len(rig.turns("iris")) == 1
     assert "iris: lost the broker" not in up.err
     assert not re.search(r"\bann\b", up.err)
+
+
+def edit(rig, old, new):
+    rig.dir.config.write_text(rig.dir.config.read_text().replace(old, new))
+
+
+async def test_an_edit_waits_for_its_own_agents_turn_and_for_no_others(rig):
+    await rig.up()
+    command = ["sh", "-c", 'echo "$EDIT" >>edits; exec "$@"', "sh", *WORKER]
+    await rig.add("busy", "idle", command=command, grace_seconds=0, env={"EDIT": "first"})
+    held = await rig.hold("busy")
+    waiting = await rig.controller.send("busy", "next", mode="queue")
+    await rig.shows("idle", turn_state="idle")
+
+    def edits(name):
+        return (rig.dir.workdir(name) / "edits").read_text().split()
+
+    for old, new in (("first", "middle"), ("middle", "third")):
+        edit(rig, old, new)
+        await rig.members.apply()
+        await rig.ask("idle", "hi")
+    assert edits("idle") == ["middle", "third"]
+    (alert,) = (await rig.shows("busy", turn_state="thinking")).alerts
+    assert "once its running turns have ended" in alert.text
+
+    rig.release("busy")
+    await rig.answer("busy", held)
+    await rig.answer("busy", waiting)
+    assert edits("busy") == ["first", "third"]
+    await rig.shows("busy", turn_state="idle", alerts=())
+
+
+async def test_removal_and_ctrl_c_end_an_agent_whose_edit_is_waiting(rig):
+    up = await rig.up()
+    await rig.add("iris", "gone", command=WORKER, grace_seconds=0.2, env={"EDIT": "first"})
+    for name in ("iris", "gone"):
+        await rig.hold(name)
+    edit(rig, "first", "second")
+    await rig.members.apply()
+    await until(lambda: up.err.count("once its running turns have ended") == 2)
+    removed, family = psutil.Process(rig.turns("gone")[0]["pid"]), up.descendants()
+    await rig.members.remove_agent("gone", drop_mail=True)
+    await until(lambda: not alive(removed))
+    assert await up.stop(signal.SIGINT) == 0
+    assert not any(map(alive, family))
+    assert len(rig.turns("iris")) == 1
+
+
+async def test_an_edit_waits_for_a_subagents_turn_too(rig):
+    gate = Gate("the result")
+    rig.model.script = cast(iris=Steps(spawn("look")), iris_1=Steps(gate))
+    up = await rig.up()
+    await rig.add("iris", prompt="first role", grace_seconds=0)
+    await rig.ask("iris", "delegate")
+    await gate.reached()
+    edit(rig, "first role", "second role")
+    await rig.members.apply()
+    await until(lambda: "once its running turns have ended" in up.err)
+    gate.open()
+    (told,) = await until(lambda: [r for r in rig.model.requests if "the result" in r.prompt])
+    assert "second role" in told.system
+    assert [speaker(request) for request in rig.model.requests].count("iris/1") == 1
+
+
+async def test_a_bad_key_file_keeps_only_its_own_agent_from_running(rig):
+    for name in ("garbled", "folder", "missing", "sound"):
+        await rig.members.add_agent(name, command=WORKER)
+    seed = rig.dir.agent_key("garbled").read_text()
+    rig.dir.agent_key("garbled").write_bytes(b"\xff\x00")
+    for name in ("folder", "missing"):
+        rig.dir.agent_key(name).unlink()
+    rig.dir.agent_key("folder").mkdir()
+    up = await rig.up()
+    for name in ("missing", "sound"):
+        assert "read: hi" in await rig.ask(name, "hi")
+    applied = await rig.run("apply")
+    assert applied.code == 0
+    for name in ("garbled", "folder"):
+        warning = rf"warning: agent {name} cannot connect: .*{rig.dir.agent_key(name)}"
+        assert re.search(warning, applied.err)
+        assert re.search(warning, up.err)
+    backup = await rig.members.backup(rig.root / "backup", keys=True)
+    assert len(backup.warnings) == 2
+
+    rig.dir.agent_key("garbled").write_text(seed)
+    await rig.members.apply()
+    assert "read: hi" in await rig.ask("garbled", "hi")
+
+
+async def test_a_key_file_that_goes_missing_after_apply_keeps_no_other_from_starting(swarm):
+    await swarm.add("iris", "atlas", command=WORKER)
+    swarm.dir.agent_key("iris").unlink()
+    async with task_group() as tasks:
+        agents = LocalAgents(swarm.dir, tasks, swarm.environment, False, anyio.Event())
+        tasks.start_soon(agents.follow)
+        assert "read: hi" in await swarm.ask("atlas", "hi")
 
 
 async def test_a_half_made_edit_of_swarm_toml_does_not_keep_an_agent_from_restarting(rig):

@@ -49,6 +49,7 @@ class Accounts:
     text: str
     marker: str
     """An empty account named for a digest of the others, to tell which config a broker has."""
+    warnings: list[str]
 
 
 def accounts(directory: Directory, keys: PublicKeys, broker: BrokerConfig) -> Accounts:
@@ -74,10 +75,11 @@ def accounts(directory: Directory, keys: PublicKeys, broker: BrokerConfig) -> Ac
         table[f"OBSERVER_{observer}"] = _account(key, grants.observer_grant())
     digest = hashlib.sha256(json.dumps(table, sort_keys=True).encode()).hexdigest()
     marker = f"CONFIG_{digest[:16]}"
-    return Accounts(_render(system_account=_SYSTEM, accounts=table | {marker: {}}), marker)
+    text = _render(system_account=_SYSTEM, accounts=table | {marker: {}})
+    return Accounts(text, marker, keys.warnings)
 
 
-def _account(key: str, grant: Grant, *own: str) -> dict[str, Any]:
+def _account(key: str | None, grant: Grant, *own: str) -> dict[str, Any]:
     """`own` are subjects on which its connections may talk to each other."""
     permissions = {
         "publish": {"allow": [*grant.publish, *own]} | ({"deny": grant.deny} if grant.deny else {}),
@@ -88,7 +90,8 @@ def _account(key: str, grant: Grant, *own: str) -> dict[str, Any]:
         for kind, subjects in (("service", grant.publish), ("stream", grant.follow))
         for ours, theirs in subjects.items()
     ]
-    return {"users": [{"nkey": key, "permissions": permissions}], "imports": imports}
+    users = [{"nkey": key, "permissions": permissions}] if key else []
+    return {"users": users, "imports": imports}
 
 
 def _render(**options: object) -> str:

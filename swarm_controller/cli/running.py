@@ -99,19 +99,23 @@ async def broker_config(
     ] = False,
 ) -> None:
     """Print the config for a nats-server that you run. For a cluster, write each node's."""
+    from swarm_controller.keyring import public_keys
     from swarm_host.config import load_config
 
     if write and node:
         raise typer.BadParameter("--write is for every node; leave --node out")
-    if write or (load_config(common.access().swarm.config).broker.nodes and not node):
+    swarm = common.access().swarm
+    config = load_config(swarm.config)
+    if write or (config.broker.nodes and not node):
         written = list(map(str, await common.membership().write_broker_config(port=port)))
         common.show({"files": written}, *written)
-        return
-    config = await common.membership().broker_config(port=port, node=node)
-    if common.as_json:
-        say_json({"config": config})
     else:
-        print(config, end="", flush=True)
+        text = await common.membership().broker_config(port=port, node=node)
+        if common.as_json:
+            say_json({"config": text})
+        else:
+            print(text, end="")
+    warn(public_keys(swarm, config).warnings)
 
 
 @command(stays=True)
