@@ -56,13 +56,12 @@ class Child:
             with self._scope:
                 while True:
                     started = time.monotonic()
-                    code = await self._run_once()
+                    how = await self._run_and_tell()
                     if self._finishing:
                         return
                     self.exits += 1
                     failures = 1 if time.monotonic() - started > _HEALTHY_SECONDS else failures + 1
                     delay = backoff(failures, first=0.5, most=30)
-                    how = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
                     _log.warning("%s %s; starting it again in %.1f s", self.name, how, delay)
                     await anyio.sleep(delay)
         finally:
@@ -85,6 +84,14 @@ class Child:
     async def stop(self) -> None:
         self._scope.cancel()
         await self._stopped.wait()
+
+    async def _run_and_tell(self) -> str:
+        try:
+            code = await self._run_once()
+        except OSError as error:  # Out of processes or files, say. The other children run on.
+            self.last_lines.append(str(error))
+            return f"could not be started ({error})"
+        return f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
 
     async def _run_once(self) -> int:
         # In a session of its own, so that Ctrl-C reaches only us and we stop things in order.

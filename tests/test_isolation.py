@@ -176,7 +176,7 @@ async def test_an_agent_acks_its_own_mail_and_can_neither_ack_nor_draw_out_anoth
     await atlas.flush()
     await atlas.close()
     await swarm.start("atlas", "--", *WORKER)
-    assert "read: more" in await swarm.ask("atlas", "more")
+    assert (await swarm.ask("atlas", "more")).endswith("more")
     await swarm.drained("atlas")
     taken = await swarm.at_least(3, "taken")
     assert [event.text for event in taken] == ["secret", "another secret", "more"]

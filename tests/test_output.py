@@ -174,6 +174,9 @@ async def test_a_pull_whose_bytes_are_used_up_exactly_is_followed_by_another(swa
 
     monkeypatch.setattr(log_reader, "_size_at_most", noting)
     await swarm.events("said")
+    start, starts = log_reader._start, []
+    monkeypatch.setattr(log_reader, "_start", lambda *at: starts.append(at) or start(*at))
     for limit in (exact[0], exact[0] + 1, exact[0] + exact[1]):
         monkeypatch.setattr(log_reader, "_PULL_BYTES", limit)
         assert [event.text for event in await swarm.events("said")] == list("01234")
+    assert len(starts) == 3  # None had to begin again.

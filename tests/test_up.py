@@ -10,6 +10,7 @@ import anyio
 import psutil
 
 from swarm_controller.local_agents import LocalAgents
+from swarm_controller.supervisor import Child
 from swarm_host.lifetime import task_group
 from swarm_offline import echo
 from tests.programs import alive, until
@@ -206,6 +207,13 @@ async def test_a_key_file_that_goes_missing_after_apply_keeps_no_other_from_star
         agents = LocalAgents(swarm.dir, tasks, swarm.environment, False, anyio.Event())
         tasks.start_soon(agents.follow)
         assert "read: hi" in await swarm.ask("atlas", "hi")
+
+
+async def test_a_child_that_cannot_be_started_is_tried_again(caplog):
+    child = Child("iris", ["true"], {"LONGER_THAN_THE_KERNEL_TAKES": "x" * 2**22})
+    async with task_group() as tasks:
+        tasks.start_soon(child.keep_running)
+        await until(lambda: caplog.text.count("iris could not be started") >= 2)
 
 
 async def test_a_half_made_edit_of_swarm_toml_does_not_keep_an_agent_from_restarting(rig):
