@@ -59,7 +59,7 @@ async def _publish(spec: Spec, why: str) -> None:
     with locked(spec.key_file, "it is running"):
         await link.connect()
         try:
-            last, _ = await Roster(link).last_header(spec.name)
+            last = (await Roster(link).last_header(spec.name)).header
             if (last.turn_state, last.reason, last.pid) == (TurnState.OFFLINE, why, os.getpid()):
                 return  # It said so as it stopped, in a header that tells more.
             header = Header(

@@ -47,6 +47,11 @@ async def apply(access: Access, text: str, config: SwarmConfig) -> Applied:
             warnings.append("[broker] has changed, and takes effect when the broker restarts")
         if before.dashboard != config.dashboard:
             warnings.append("[dashboard] has changed, and takes effect when it restarts")
+    warnings += [
+        f"{name}: the {agent.chosen_harness} harness ignores {', '.join(ignored)}"
+        for name, agent in config.agents.items()
+        if agent.local and (ignored := agent.ignored_keys())
+    ]
     write_text(swarm.applied_config, text)
     applied.warnings.extend([*warnings, *await up_receipt.wait(swarm)])
     return applied

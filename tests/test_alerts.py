@@ -113,6 +113,20 @@ async def test_an_agent_is_an_alert_offline_only_if_it_died_or_mail_waits(swarm)
     assert "with 2 message(s)" in (await alert_of(swarm, "iris", "offline")).text
 
 
+async def test_doctor_finds_an_agent_with_no_model_key_before_its_first_turn(swarm):
+    await swarm.add("iris")
+    await swarm.add("atlas", command=WORKER)
+    await swarm.add("juno", env={"ANTHROPIC_API_KEY": "its own"})
+    ran = await swarm.run("doctor", ANTHROPIC_API_KEY="")
+    assert ran.code == 1
+    assert "there is no model key for iris\n" in ran.out
+
+
+async def test_apply_warns_of_a_key_that_the_harness_ignores(swarm):
+    enrolment = await swarm.members.add_agent("iris", harness="api", tools=["Bash"])
+    assert enrolment.applied.warnings == ["iris: the api harness ignores tools"]
+
+
 async def test_doctor_finds_an_edit_that_was_not_applied(swarm):
     await swarm.add("iris", command=WORKER)
     with swarm.dir.config.open("a") as config:

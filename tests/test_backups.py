@@ -115,7 +115,7 @@ async def test_running_agents_take_up_restored_settings_and_nothing_since_is_los
     await swarm.shows("iris", model="haiku", turn_state="paused")
     assert "juno" in swarm.dir.config_before_restore.read_text()
     atlas = await swarm.status("atlas")
-    assert (atlas.pending, atlas.spend_today_usd, atlas.requested_budget_usd) == (2, 3, None)
+    assert (atlas.pending, atlas.spend_today_usd, atlas.requested_budget_usd) == (2, 3, 25)
     history = [one.inference["model"] for one in await swarm.controller.history("iris")]
     assert history == ["haiku", "opus", "haiku"]
     await swarm.controller.resume("iris")

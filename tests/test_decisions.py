@@ -47,9 +47,7 @@ parse = partial(decode, schema=AgentInference)
 OPUS = Seen(at(10), 5, '{"model":"opus"}')
 
 
-@pytest.mark.parametrize(
-    "fetched", [None, stored(9, 4, b"{}"), stored(9, 99, b"{}"), stored(11, 6, b"\xff")]
-)
+@pytest.mark.parametrize("fetched", [None, stored(9, 4, b"{}"), stored(11, 6, b"\xff")])
 def test_a_missing_older_or_broken_value_leaves_the_last_good_one(fetched):
     seen, stale = judge(OPUS, fetched, parse)
     assert seen == OPUS

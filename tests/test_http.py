@@ -213,7 +213,7 @@ async def test_bad_input_gets_one_line_and_changes_nothing(swarm):
     for query in ("after=-1", "before=1&after=1", f"after={2**64}"):
         assert (await http.get(f"/api/agents/iris/transcript?{query}")).status_code == 400
     status = await swarm.status("iris")
-    assert (status.pending, status.requested.model, status.requested_budget_usd) == (0, None, None)
+    assert (status.pending, status.requested.model, status.requested_budget_usd) == (0, None, 25)
 
     await swarm.controller.set_limits("iris", max_pending=1)
     await swarm.controller.send("iris", "first")
@@ -359,7 +359,7 @@ async def test_metrics_are_in_prometheus_format_whatever_an_agent_says(swarm):
     assert value("broker_up") == value("agent_info", hive=hive) == [1]
     assert value("agent_state", state="thinking") == value("agent_mail_pending") == [0, 1]
     assert value("agent_state", state="offline") == [1, 0]
-    assert (value("agent_budget_usd"), value("agent_settings_pending")) == ([5], [0, 1])
+    assert (value("agent_budget_usd"), value("agent_settings_pending")) == ([25, 5], [0, 1])
     assert all(sample.name.startswith("hive_swarm_") for sample in samples)
 
 

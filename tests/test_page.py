@@ -303,3 +303,21 @@ async def test_a_double_click_does_not_reach_the_card_that_slides_under_it(swarm
     })""")
     await expect(page.get_by_role("button", name="Replay")).to_be_enabled()
     assert [dead.text for dead in await swarm.controller.dead_letters()] == ["two"]
+
+
+async def test_an_alert_shows_its_mend_and_a_stopped_chain_goes_on_with_a_click(swarm, page):
+    await swarm.add("iris", "atlas", command=WORKER, reply=True)
+    await swarm.controller.set_limits(max_hops=1)
+    async with swarm.connect("iris") as iris:
+        await iris.send("atlas", "CHATTER")
+    swarm.launch("iris", "atlas")
+    await swarm.serve()
+    await log_in(page, swarm)
+    needs_you = page.get_by_label("Needs you")
+    await expect(needs_you).to_contain_text("met max_hops (1) on its way to iris")
+    await expect(needs_you).to_contain_text("Mend: `swarm-controller resume atlas`")
+    await press(page, "Let it go on")
+    await expect(needs_you).to_contain_text("iris: hop limit")
+    await expect(needs_you).not_to_contain_text("atlas: hop limit")
+    await press(page, "Dismiss")
+    await expect(needs_you).to_have_count(0)

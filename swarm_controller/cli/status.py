@@ -13,7 +13,7 @@ from swarm_controller.cli.arguments import SomeAgents
 from swarm_controller.cli.tables import cut, local_time, table
 from swarm_controller.status import AgentStatus
 from swarm_host.lifetime import task_group, until_signalled
-from swarm_host.terminal import note, say, say_json
+from swarm_host.terminal import keep_pace, note, say, say_json
 from swarm_wire.agent_state import NEVER_RAN, Header, TurnState
 from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.money import dollars
@@ -45,6 +45,7 @@ async def watch(common: Common, agents: SomeAgents = None) -> None:
         async with common.connect() as controller, aclosing(controller.watch(agents)) as headers:
             async for header in headers:
                 say_json(header)
+                await keep_pace()
 
     await until_signalled(print_headers if common.as_json else lambda: _live(common, agents))
 
@@ -74,6 +75,7 @@ async def _live(common: Common, agents: str | None) -> None:
                     shown = lines
                     for line in (*lines, ""):
                         say(line)
+                await keep_pace()
                 await anyio.sleep(0.1)
                 await fleet.change_after(version, 0.9)
 

@@ -88,6 +88,11 @@ class Paused(Payload, frozen=True):
     paused: bool
 
 
+class Dismissed(Payload, frozen=True):
+    agent: str
+    dismissed: bool
+
+
 class Sent(Payload, frozen=True):
     """A receipt, or an error."""
 
@@ -150,6 +155,12 @@ async def pause(swarm: Swarm, body: Pause) -> Response:
 @router.post("/resume", responses=returning(Paused, many=True))
 async def resume(swarm: Swarm, body: Selection) -> Response:
     return json([Paused(one.agent, False) for one in await swarm.resume(body.agents)])
+
+
+@router.post("/dismiss", responses=returning(Dismissed, many=True))
+async def dismiss(swarm: Swarm, body: Selection) -> Response:
+    """Ends the alerts about what is over."""
+    return json([Dismissed(one.agent, True) for one in await swarm.dismiss(body.agents)])
 
 
 @router.post("/interrupt", responses=returning(Interruption, many=True))

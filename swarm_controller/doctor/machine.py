@@ -12,6 +12,7 @@ from swarm_controller.connection import Access
 from swarm_controller.dashboard.entrance import Role, read_token, token_file
 from swarm_controller.doctor.finding import APPLY, Finding, checked, failure
 from swarm_controller.keyring import key_files
+from swarm_host import credentials
 from swarm_host.config import load_config
 from swarm_host.config_schema import AgentConfig, SwarmConfig
 from swarm_host.layout import SwarmDir
@@ -26,6 +27,10 @@ def findings(access: Access, config: SwarmConfig | None) -> Iterator[Finding]:
         local = {name: agent for name, agent in config.agents.items() if agent.local}
         missing = (one for name in local for one in _programs(access.swarm, name, local[name]))
         yield from _unapplied(access.swarm, config)
+        keyless = [name for name, agent in local.items() if not _can_log_in(agent)]
+        text = f"in this shell's environment there is no model key for {listed(keyless)}"
+        problems = [failure("logins", text, credentials.NO_KEY_MEND)] if keyless else []
+        yield from checked("logins", "each local agent has a way to log in", problems)
         yield from checked("harnesses", f"{len(local)} local agent(s) have their programs", missing)
 
 
@@ -41,6 +46,11 @@ def _unapplied(swarm: SwarmDir, config: SwarmConfig) -> Iterator[Finding]:
         and (agent.run_keys(), agent.local) != (applied[name].run_keys(), applied[name].local)
     ]:
         yield failure("config", f"an edit of swarm.toml is not applied: {listed(edited)}", APPLY)
+
+
+def _can_log_in(agent: AgentConfig) -> bool:
+    stored = credentials.may_have_stored_login(agent, os.environ)
+    return credentials.can_log_in(agent, os.environ, stored_login=stored)
 
 
 def _keys(access: Access, config: SwarmConfig | None) -> Iterator[Finding]:
