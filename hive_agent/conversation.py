@@ -79,6 +79,13 @@ class Conversation:
         self._forgave_history = False
         if handle is None:
             parts.alerts.set("ignored keys", _ignored_keys(parts.spec))
+            if parts.spec.harness in _ON_A_MODEL and credentials.lacks_key(
+                parts.spec.config, os.environ
+            ):
+                no_key = Alert(
+                    AlertCode.NO_MODEL_KEY, "it has no model key", credentials.NO_KEY_MEND
+                )
+                parts.alerts.set("login", no_key)
 
     @property
     def parked(self) -> Hold | None:
@@ -126,6 +133,7 @@ class Conversation:
     ) -> tuple[RunningTurn, Outcome]:
         """Unless the outcome is `handled`, the mail is back in the inbox."""
         self._park = None
+        self._parts.alerts.set("login")  # The turn will tell.
         mendable = self._mendable
         turn = RunningTurn(self._parts, self._inbox, self._toolbox, batch, on, self._handle)
         runs_on = {"model": turn.on.model, "effort": turn.on.effort}
@@ -230,7 +238,6 @@ def _name_a_missing_key(outcome: Outcome, spec: Spec) -> Outcome:
     """Only after an outage, since Claude Code may know a way to log in that we do not."""
     if outcome.ending is not Ending.OUTAGE or outcome.alert_code is not AlertCode.MODEL_FAILING:
         return outcome
-    stored = credentials.may_have_stored_login(spec.config, os.environ)
-    if credentials.can_log_in(spec.config, os.environ, stored_login=stored):
+    if not credentials.lacks_key(spec.config, os.environ):
         return outcome
     return replace(outcome, alert_code=AlertCode.NO_MODEL_KEY, mend=credentials.NO_KEY_MEND)

@@ -142,6 +142,11 @@ def can_log_in(
     return unseen or _has(environment, _ANTHROPIC.secrets)
 
 
+def lacks_key(config: RunConfig, machine: Mapping[str, str]) -> bool:
+    """With no stored login either."""
+    return not can_log_in(config, machine, stored_login=may_have_stored_login(config, machine))
+
+
 def may_have_stored_login(config: RunConfig, machine: Mapping[str, str]) -> bool:
     """Looks at Claude Code's files. On macOS the login is in the keychain, which it cannot see."""
     environment = {**machine, **config.env}

@@ -120,6 +120,11 @@ async def test_doctor_finds_an_agent_with_no_model_key_before_its_first_turn(swa
     ran = await swarm.run("doctor", ANTHROPIC_API_KEY="")
     assert ran.code == 1
     assert "there is no model key for iris\n" in ran.out
+    agent = await swarm.start("iris")
+    assert (await swarm.run("doctor", ANTHROPIC_API_KEY="")).code == 0
+    await agent.stop()
+    await swarm.start("iris", ANTHROPIC_API_KEY="")
+    assert "iris has no model key" in await complaints(swarm)
 
 
 async def test_apply_warns_of_a_key_that_the_harness_ignores(swarm):

@@ -319,5 +319,5 @@ async def test_an_alert_shows_its_mend_and_a_stopped_chain_goes_on_with_a_click(
     await press(page, "Let it go on")
     await expect(needs_you).to_contain_text("iris: hop limit")
     await expect(needs_you).not_to_contain_text("atlas: hop limit")
-    await press(page, "Dismiss")
+    await press(needs_you, "Dismiss")
     await expect(needs_you).to_have_count(0)

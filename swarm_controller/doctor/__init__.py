@@ -8,6 +8,7 @@ from swarm_controller.doctor import alerts, broker, machine, mailboxes, swarm
 from swarm_controller.doctor.finding import Finding, Level, checked, failure
 from swarm_controller.roster import Roster
 from swarm_host.config import load_config
+from swarm_wire.agent_state import TurnState
 from swarm_wire.errors import SwarmError
 
 
@@ -24,6 +25,7 @@ async def examine(access: Access) -> AsyncIterator[Finding]:
         yield failure("config", str(error), "mend the file, then run `swarm-controller apply`")
     for finding in machine.findings(access, config):
         yield finding
+    running = set[str]()
     try:
         async with access.connect() as link:
             async for finding in broker.findings(access, link, config):
@@ -32,6 +34,7 @@ async def examine(access: Access) -> AsyncIterator[Finding]:
                 yield finding
             roster = Roster(link)
             statuses = await status.read(link, roster, list((await roster.directory()).agents))
+            running = {s.header.agent for s in statuses if s.header.turn_state != TurnState.OFFLINE}
             stuck = await mailboxes.findings(link, statuses)
             for finding in checked("mailboxes", "no mailbox is stuck", stuck):
                 yield finding
@@ -40,3 +43,5 @@ async def examine(access: Access) -> AsyncIterator[Finding]:
     except SwarmError as error:
         problem, _, mend = str(error).partition("; ")
         yield failure("broker", problem, mend or "see the broker's log, and run this again")
+    for finding in machine.logins(config, running) if config else ():
+        yield finding

@@ -4,7 +4,7 @@ import os
 import shlex
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -27,10 +27,6 @@ def findings(access: Access, config: SwarmConfig | None) -> Iterator[Finding]:
         local = {name: agent for name, agent in config.agents.items() if agent.local}
         missing = (one for name in local for one in _programs(access.swarm, name, local[name]))
         yield from _unapplied(access.swarm, config)
-        keyless = [name for name, agent in local.items() if not _can_log_in(agent)]
-        text = f"in this shell's environment there is no model key for {listed(keyless)}"
-        problems = [failure("logins", text, credentials.NO_KEY_MEND)] if keyless else []
-        yield from checked("logins", "each local agent has a way to log in", problems)
         yield from checked("harnesses", f"{len(local)} local agent(s) have their programs", missing)
 
 
@@ -48,9 +44,14 @@ def _unapplied(swarm: SwarmDir, config: SwarmConfig) -> Iterator[Finding]:
         yield failure("config", f"an edit of swarm.toml is not applied: {listed(edited)}", APPLY)
 
 
-def _can_log_in(agent: AgentConfig) -> bool:
-    stored = credentials.may_have_stored_login(agent, os.environ)
-    return credentials.can_log_in(agent, os.environ, stored_login=stored)
+def logins(config: SwarmConfig, running: Container[str]) -> Iterator[Finding]:
+    """An agent that runs has its own environment, and raises an alert if that has no key."""
+    stopped = {
+        name: one for name, one in config.agents.items() if one.local and name not in running
+    }
+    if keyless := [name for name, one in stopped.items() if credentials.lacks_key(one, os.environ)]:
+        text = f"in this shell's environment there is no model key for {listed(keyless)}"
+        yield failure("logins", text, credentials.NO_KEY_MEND)
 
 
 def _keys(access: Access, config: SwarmConfig | None) -> Iterator[Finding]:
