@@ -12,7 +12,7 @@ from mcp.server.stdio import stdio_server
 
 from hive_agent import prompts
 from hive_agent.agent import run_agent
-from hive_agent.harness.mcp import TOOLS, McpHarness
+from hive_agent.harness.mcp import READ_ROLE, TOOLS, McpHarness
 from hive_agent.process import claim
 from hive_agent.spec import Spec
 from hive_agent.tools import Toolbox
@@ -38,7 +38,8 @@ async def serve(spec: Spec) -> None:
 
         async def talk_to_the_client(toolbox: Toolbox) -> None:
             instructions = prompts.mcp_instructions(spec.name, spec.config.prompt)
-            server = mcp_server(TOOLS, partial(harness.call, toolbox.only(TOOLS)), instructions)
+            tools = (*TOOLS, READ_ROLE) if spec.config.prompt else TOOLS
+            server = mcp_server(tools, partial(harness.call, toolbox.only(TOOLS)), instructions)
             lines: Any = _noting_cancels(_lines(sys.stdin.fileno()), harness.on_cancel)
             try:
                 async with stdio_server(lines) as (read, write):

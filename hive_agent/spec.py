@@ -3,7 +3,7 @@
 import os
 import socket
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from hive_agent.tools import Tool
 from swarm_host.config import load_config
 from swarm_host.config_schema import RunConfig
+from swarm_host.files import write_text
 from swarm_host.layout import SwarmDir
 from swarm_host.tables import validate
 from swarm_wire.client.dialer import Authority, Dialer
@@ -19,6 +20,14 @@ from swarm_wire.names import suggest, typed_name
 
 MODEL_FILE = "hyperhive-model"
 EFFORT_FILE = "hyperhive-effort"
+
+
+class WorkdirMissing(SwarmError):
+    mend = "put the folder back, or make an empty one there, or name another `workdir`"
+
+
+class WorkdirVanished(WorkdirMissing):
+    """It was there before, so it may come back."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,8 @@ class Spec:
     over_mcp: bool = False
     program_tools: Sequence[Tool] = ()
     """Those of the Python program that it runs in."""
+    others_private: Sequence[Path] = ()
+    """The config that was read, and what it and the flags tell of other agents' files."""
 
     @property
     def harness(self) -> str:
@@ -64,10 +75,23 @@ class Spec:
         return self.harness_dir / "state"
 
     @property
+    def launch_dir(self) -> Path:
+        """Has a folder for each process of its harness."""
+        return self.state_dir / "launches"
+
+    @property
     def private(self) -> list[Path]:
         """What the model's file tools may not touch, wherever its workdir is."""
-        own = [self.state_dir, self.harness_dir / MODEL_FILE, self.harness_dir / EFFORT_FILE]
-        return self._apart_from_workdir([*own, self.key_file, *self.swarm.private])
+        paths = [*_private_in(self.harness_dir), self.key_file]
+        paths += [*self.swarm.private, *self.others_private]
+        # Agents that other processes run are often laid out beside this one.
+        if self.key_file != self.swarm.agent_key(self.name):
+            paths += self.key_file.parent.glob("*.key")
+        if self.harness_dir != self.swarm.harness_dir(self.name):
+            for journal in self.harness_dir.parent.glob("*/state/journal.sqlite"):
+                paths += _private_in(journal.parents[1])
+        apart = set(self._apart_from_workdir(paths))
+        return sorted(path for path in apart if apart.isdisjoint(path.parents))
 
     @property
     def read_only(self) -> list[Path]:
@@ -84,11 +108,19 @@ class Spec:
         return Dialer(self.url, self.key_file, self.ca, self.swarm.ca_certificate)
 
     def make_workdir(self) -> None:
+        """Raises `WorkdirMissing`. One that the operator named is made only the first time."""
+        is_named = self.workdir != self.swarm.workdir(self.name).resolve()
+        record = self.state_dir / "workdir"
         try:
+            seen = record.exists() and record.read_text() == ascii(str(self.workdir))
+            if is_named and seen and not self.workdir.is_dir():
+                raise WorkdirVanished(f"the workdir of {self.name}, {self.workdir}, has vanished")
             self.workdir.mkdir(parents=True, exist_ok=True)
+            if is_named and not seen:
+                write_text(record, ascii(str(self.workdir)))
         except OSError as error:
             problem = f"{self.name} cannot use {self.workdir} as its workdir: {error.strerror}"
-            raise SwarmError(problem) from None
+            raise WorkdirMissing(problem) from None
 
     def _apart_from_workdir(self, paths: list[Path]) -> list[Path]:
         resolved = (path.resolve() for path in paths)
@@ -107,6 +139,7 @@ def specs(typed_names: list[str], flags: Flags) -> list[Spec]:
     # An agent that is sent to another swarm must not take the table of its namesake in this one.
     elsewhere = own_key and flags.url and not (flags.swarm_dir or flags.config)
     tables = {} if elsewhere else load_config(flags.config or swarm.config).agents
+    others_private = _others_private(names, flags, swarm, tables)
 
     def spec(name: str) -> Spec:
         from_keygen = flags.url and swarm.agent_key(name).exists()
@@ -133,9 +166,24 @@ def specs(typed_names: list[str], flags: Flags) -> list[Spec]:
             config=config,
             swarm=swarm,
             ca=flags.ca or os.environ.get("SWARM_CA"),
+            others_private=others_private,
         )
 
     return [spec(name) for name in names]
+
+
+def _others_private(
+    names: list[str], flags: Flags, swarm: SwarmDir, tables: Mapping[str, RunConfig]
+) -> list[Path]:
+    harness_dirs = [swarm.resolve(one.harness_dir) for one in tables.values() if one.harness_dir]
+    paths = [path for path in (flags.config, flags.key_dir) if path]
+    if flags.harness_dir and len(names) > 1:
+        harness_dirs += [flags.harness_dir / name for name in names]
+    return paths + [path for folder in harness_dirs for path in _private_in(folder)]
+
+
+def _private_in(harness_dir: Path) -> list[Path]:
+    return [harness_dir / name for name in ("state", MODEL_FILE, EFFORT_FILE)]
 
 
 def _key_from_environment(swarm: SwarmDir) -> Path | None:

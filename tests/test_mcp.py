@@ -12,6 +12,7 @@ from pathlib import Path
 
 from mcp import Client, StdioServerParameters
 
+from hive_agent import prompts
 from tests.programs import until
 from tests.rig import BIN, CLAUDE
 from tests.scripts import Steps, ask_peer, bash, tool
@@ -188,13 +189,15 @@ async def test_it_ends_with_its_input_or_on_a_signal_and_writes_nothing_but_mcp(
 
 
 async def test_a_persons_claude_code_joins_with_the_line_from_the_docs(swarm):
-    await swarm.add("me", external=True)
+    role = "Keep <b>all</b> of this. " * 1100 + "The end."
+    await swarm.add("me", external=True, prompt=role)
     await swarm.worker("atlas", reply=True)
     docs = (Path(__file__).parents[1] / "docs" / "mcp.md").read_text()
     _, *register = shlex.split(re.search(r"^claude mcp add .*", docs, re.MULTILINE)[0])
     path = f"{BIN}:{swarm.environment['PATH']}"
     assert (await swarm.run(*register, program=CLAUDE, PATH=path)).code == 0
     steps = Steps(
+        tool("read_role"),
         tool("send_message", to="atlas", message="from a person"),
         tool("wait_for_mail"),
         tool("wait_for_mail", timeout_seconds=0),
@@ -205,6 +208,8 @@ async def test_a_persons_claude_code_joins_with_the_line_from_the_docs(swarm):
     assert ran.out == "[scripted] done\n"
     assert '<agent_message from="me">\nfrom a person' in swarm.turns("atlas")[0]["text"]
     assert steps.results[-2].startswith('<agent_message from="atlas">')
-    assert "you are me, a member of a swarm" in json.dumps(steps.requests[-1].body)
+    assert prompts.mcp_instructions("me", "") in steps.requests[-1].conversation
+    assert "call read_role before you begin" in steps.requests[-1].conversation
+    assert any(role in result for result in steps.results)
     await swarm.drained("me")
     await swarm.shows("me", turn_state="offline", reason="it was stopped")

@@ -231,8 +231,7 @@ async def test_two_busy_agents_that_ask_each_other_at_once_both_get_one_answer(s
         assert steps.json_results == [{"peer": other, "complete": True, "answer": answer}]
     sides = {speaker(request): request for request in swarm.model.requests if is_side(request)}
     assert sum(map(is_side, swarm.model.requests)) == len(sides) == 2
-    assert set(sides["iris"].tools) - {"DeferredToolPlaceholder"} == {"Read"}
-    assert not any(tool.startswith("mcp__") for tool in sides["atlas"].tools)
+    assert sides["iris"].body["tools"] == iris.requests[0].body["tools"]
     assert "remember the heron" in sides["iris"].conversation
     await swarm.ask("iris", "afterwards")
     assert "<agent_question" not in iris.requests[-1].conversation

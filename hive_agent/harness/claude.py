@@ -1,7 +1,7 @@
 """The `claude` harness: one Claude Code conversation that outlives its process and its model."""
 
 import importlib
-import os
+import shutil
 from typing import TYPE_CHECKING
 
 import anyio
@@ -10,12 +10,16 @@ from msgspec.structs import replace
 
 from hive_agent import prompts
 from hive_agent.harness import Ending, Metered, Outcome, Role, Turn, Wants
+from hive_agent.harness.claude_project import Project, read_project
+from hive_agent.harness.claude_rules import config_dir
 from hive_agent.harness.failures import after_overflow
 from hive_agent.journal import Journal
-from hive_agent.spec import Spec
+from hive_agent.spec import Spec, WorkdirMissing
 from swarm_wire import envelope
 from swarm_wire.agent_inference import Effective
+from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.codec import Payload
+from swarm_wire.errors import SwarmError
 
 if TYPE_CHECKING:
     from hive_agent.harness.claude_process import ClaudeProcess
@@ -45,41 +49,48 @@ class ClaudeHarness:
         self._journal = journal
         self._role = role
         # A transcript is in one config dir. A run with another must not make us forget it.
-        environment = os.environ | spec.config.env
-        home = environment.get("CLAUDE_CONFIG_DIR") or f"{environment.get('HOME')}/.claude"
-        self._journal_name = f"{role.journal_prefix}claude-conversation:{home}"
+        self._journal_name = f"{role.journal_prefix}claude-conversation:{config_dir(spec)}"
         self._bookmark = journal.load(self._journal_name, Bookmark) or Bookmark()
         self._process: ClaudeProcess | None = None
-        self._runs_on: tuple[str, str] | None = None
+        self._runs_on: tuple[str, str, Project] | None = None
+        if not role.is_subagent:  # What a killed agent left.
+            shutil.rmtree(spec.launch_dir, ignore_errors=True)
 
     async def run_turn(self, turn: Turn, on: Effective) -> Outcome:
         process = await self._warm_process(on)
         if isinstance(process, Outcome):
             return process
         from hive_agent.harness.claude_exchange import Exchange
+        from hive_agent.harness.claude_process import UNEXPECTED_TURN
 
-        prompt = turn.prompt
+        turn.alert(UNEXPECTED_TURN)
+        prompt, exchange = turn.prompt, Exchange(turn.meter, turn, self._on_progress)
         if self._bookmark.overflowed:
             prompt = f"{envelope.swarm_notice(prompts.FRESH_START)}\n\n{prompt}"
         outcome = Outcome(Ending.HALTED)
         try:
-            outcome = await process.run(prompt, Exchange(turn.meter, turn, self._on_progress))
+            outcome = await process.run(prompt, exchange)
             if outcome.ending is Ending.OVERFLOW:
                 outcome = after_overflow(outcome, was_fresh=self._bookmark.last_answered is None)
             return outcome
         finally:
             self._move_bookmark(outcome.ending, dict(process.cost.odometer.totals))
-            # A process that has fallen back may stay on the older model.
-            if outcome.ending is not Ending.ANSWERED or outcome.fell_back_to:
+            turn.alert("stuck tools", *map(_stuck, exchange.stuck))
+            # A process that has fallen back may stay on the older model, and a server stay stuck.
+            if outcome.ending is not Ending.ANSWERED or outcome.fell_back_to or exchange.stuck:
                 await self.close()
 
     async def answer(self, prompt: str, on: Effective, meter: Metered) -> Outcome:
-        process = await self._start(on, side=True)
+        project = self._read_workdir()
+        if isinstance(project, Outcome):
+            return project
+        process = await self._start(on, project, side=True)
         if isinstance(process, Outcome):
             return process
         from hive_agent.harness.claude_exchange import Exchange
 
         try:
+            await process.servers.down()  # It calls none, but their tools are in the cached prompt.
             return await process.run(prompt, Exchange(meter))
         finally:
             await process.close()
@@ -87,19 +98,47 @@ class ClaudeHarness:
     async def close(self) -> None:
         process, self._process = self._process, None
         if process:
+            if process.ran_unasked:  # Whatever woke it must not stay in the conversation.
+                totals = dict(process.cost.odometer.totals)
+                self._remember(replace(self._bookmark, rewind=True, totals=totals))
             await process.close()
 
+    def _read_workdir(self) -> Project | Outcome:
+        try:
+            self._spec.make_workdir()
+            return read_project(self._spec)
+        except WorkdirMissing as error:
+            code = AlertCode.WORKDIR_MISSING
+            return Outcome(Ending.OUTAGE, str(error), alert_code=code, mend=error.mend)
+        except SwarmError as error:
+            return _cannot_run(str(error), "mend that file")
+
     async def _warm_process(self, on: Effective) -> "ClaudeProcess | Outcome":
-        # Effort cannot change in a live process, and a restart takes a quarter of a second.
-        if self._process and self._runs_on == (on.model, on.effort) and self._process.alive:
-            return self._process
+        project = self._read_workdir()
+        if isinstance(project, Outcome):
+            await self.close()
+            return project
+        # None of this can change in a live process, and a restart takes a quarter of a second.
+        runs_on, warm = (on.model, on.effort, project), self._process
+        if warm and warm.alive and self._runs_on == runs_on:
+            servers_down = await warm.servers.down()
+            if warm.alive and not servers_down:
+                return warm
         await self.close()
-        process = await self._start(on, side=False)
-        if not isinstance(process, Outcome):
-            self._process, self._runs_on = process, (on.model, on.effort)
+        process = await self._start(on, project, side=False)
+        if isinstance(process, Outcome):
+            return process
+        self._process, self._runs_on = process, runs_on
+        if down := await process.servers.down():
+            await self.close()
+            text = "; ".join(f"the MCP server {name} is down: {why}" for name, why in down.items())
+            mend = "mend that server, or take it out of `mcp_servers` or .mcp.json"
+            return Outcome(Ending.OUTAGE, text, alert_code=AlertCode.MCP_SERVER_DOWN, mend=mend)
         return process
 
-    async def _start(self, on: Effective, *, side: bool) -> "ClaudeProcess | Outcome":
+    async def _start(
+        self, on: Effective, project: Project, *, side: bool
+    ) -> "ClaudeProcess | Outcome":
         # The SDK takes a second to import, and heartbeats should not wait for that.
         await anyio.to_thread.run_sync(importlib.import_module, "hive_agent.harness.claude_process")
         from hive_agent.harness.claude_process import CannotStart, ClaudeProcess, NoSuchHistory
@@ -107,15 +146,16 @@ class ClaudeHarness:
         problem = ""
         for session, entry in self._ways_to_resume():
             totals = self._bookmark.totals if session else {}
-            process = ClaudeProcess(self._spec, self._role, totals, side=side)
+            process = ClaudeProcess(self._spec, self._role, project, totals, side=side)
             try:
                 await process.start(on, session, entry)
                 return process
             except NoSuchHistory as error:
                 problem = str(error)
             except CannotStart as error:
-                return Outcome(Ending.OUTAGE, f"Claude Code did not start: {error}")
-        return Outcome(Ending.OUTAGE, f"Claude Code did not start: {problem}")
+                problem = str(error)
+                break
+        return _cannot_run(f"Claude Code did not start: {problem}", "mend that cause")
 
     def _ways_to_resume(self) -> list[tuple[str | None, str | None]]:
         """The best first. After a kill, the transcript may lack the entry or not exist."""
@@ -155,3 +195,12 @@ class ClaudeHarness:
             self._bookmark = bookmark
             # Claude Code does not sync the transcript that it points into.
             self._journal.jot(self._journal_name, bookmark)
+
+
+def _cannot_run(text: str, mend: str) -> Outcome:
+    return Outcome(Ending.OUTAGE, text, alert_code=AlertCode.HARNESS_FAILING, mend=mend)
+
+
+def _stuck(text: str) -> Alert:
+    mend = "mend that server, or raise `silence_seconds` if the tool needs longer"
+    return Alert(AlertCode.TOOL_STUCK, text, mend)

@@ -1,23 +1,43 @@
 """Follows what Claude Code says during one turn, and makes an `Outcome` of it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import claude_agent_sdk as sdk
 
 from hive_agent.harness import Ending, Metered, Outcome, Turn
 from hive_agent.harness.failures import failure
 from hive_agent.tools import ToolResult
+from swarm_wire.alerts import AlertCode
 
 _MAX_UUIDS_LISTED = 64
 # With any other error the request itself was sound.
 _MAIL_MAY_BE_TO_BLAME = (None, "unknown", "invalid_request", "max_output_tokens")
+_AGENTS_OWN_ERRORS = {
+    *("authentication_error", "permission_error", "billing_error", "not_found_error"),
+    *("rate_limit_error", "overloaded_error", "claude_code_version_too_old"),
+}
+# A Stop hook runs only once the model has answered.
+_ANSWERED = (None, "completed", "stop_hook_prevented")
+_TIMED_OUT = re.compile(r'MCP server ".+" tool ".+" timed out after .+')
 _FULL = ("prompt_too_long", "blocking_limit", "rapid_refill_breaker")
 _LIMIT_LINE = re.compile(
     r"(Claude( AI)? usage limit reached|You've hit your [\w' -]{0,30}limit|API Error: ).{0,300}"
 )
+
+
+@dataclass
+class _Result(sdk.ResultMessage):
+    api_errors: tuple[str, ...] = ()
+
+
+def with_api_error(result: sdk.ResultMessage, data: Mapping[str, Any]) -> sdk.ResultMessage:
+    """Adds the type and the code of the API's error, from the line that `result` was parsed of."""
+    given = (data.get("api_error_type"), data.get("api_error_code"))
+    return _Result(**vars(result), api_errors=tuple(str(one) for one in given if one))
 
 
 @dataclass
@@ -32,6 +52,11 @@ class Exchange:
     halted: bool = False
     heard_anything: bool = False
     fell_back_to: str | None = None
+    stuck: list[str] = field(default_factory=list)
+    """What it said of each MCP call that it gave up waiting for."""
+    _model_replied: bool = False
+    _blocked: str | None = None
+    _refusal: str | None = None
     _answers: list[str] = field(default_factory=list)
     _said: str = ""
     _unlogged: str = ""
@@ -54,6 +79,8 @@ class Exchange:
             self._on_assistant(message)
         elif isinstance(message, sdk.UserMessage):
             self._on_user(message)
+        elif isinstance(message, sdk.StreamEvent):
+            self._model_replied = True
         elif isinstance(message, sdk.ResultMessage):
             return self._on_result(message)
         return None
@@ -62,8 +89,14 @@ class Exchange:
         data = message.data
         if message.subtype == "status" and self.turn:
             self.turn.set_compacting(data.get("status") == "compacting")
-        elif message.subtype == "model_fallback":
+        elif message.subtype in ("model_fallback", "model_refusal_fallback"):
             self.fell_back_to = str(data.get("fallback_model", "another model"))
+            if message.subtype == "model_refusal_fallback" and self.turn:
+                self.turn.warn("refusal", _refusal(data))
+        elif message.subtype == "model_refusal_no_fallback":
+            self._refusal = _refusal(data)
+        elif data.get("prompt_submit_outcome", {}).get("kind") == "blocked_by_hook":
+            self._blocked = str(data["prompt_submit_outcome"].get("reason") or "it gave no reason")
         elif message.subtype == "api_retry":
             # The last `retry-after` is all that it tells of one. It is counted from the next try.
             delay = timedelta(milliseconds=data.get("retry_delay_ms") or 0)
@@ -76,6 +109,7 @@ class Exchange:
         self._api_error = message.error or ("rate_limit" if unwritten and _is_limit(text) else None)
         if self._api_error:
             return
+        self._model_replied |= not unwritten
         self._session, self._said, self._resets_at = message.session_id, text or self._said, None
         self._unlogged += text
         for block in message.content:
@@ -93,8 +127,11 @@ class Exchange:
         for block in message.content:
             if isinstance(block, sdk.ToolResultBlock):
                 self.running_tools.discard(block.tool_use_id)
+                result = _as_result(block)
+                if result.is_error and _TIMED_OUT.fullmatch(result.text):
+                    self.stuck.append(result.text)
                 if self.turn:
-                    self.turn.saw_tool_result(block.tool_use_id, _as_result(block))
+                    self.turn.saw_tool_result(block.tool_use_id, result)
         self._keep(message.uuid)
 
     def _keep(self, entry: str | None) -> None:
@@ -118,16 +155,41 @@ class Exchange:
         if (result.usage or {}).get("output_tokens") == 0 and _is_limit(text):
             self._api_error = self._api_error or "rate_limit"
         if result.is_error or self._api_error:
-            return failure(
-                text or result.subtype,
-                result.api_error_status or 0,
-                outage=self._api_error not in _MAIL_MAY_BE_TO_BLAME,
-                resets_at=self._resets_at,
-            )
+            return self._failure(result, text or result.subtype)
+        if self._blocked:
+            return _unanswered(f"a UserPromptSubmit hook blocked the mail: {self._blocked}")
+        if not self._model_replied or result.terminal_reason not in _ANSWERED:
+            why = result.terminal_reason if self._model_replied else text
+            return _unanswered(f"Claude Code ended the turn before the model had answered: {why}")
+        self._model_replied = False
         self._keep(self._last_entry)
         self._answers.append(text)
         # Steering that just missed its boundary gets a result of its own.
         return None if self.unanswered else Outcome(Ending.ANSWERED, "\n\n".join(self._answers))
+
+    def _failure(self, result: sdk.ResultMessage, text: str) -> Outcome:
+        if result.stop_reason == "refusal":
+            # Not by `failure`: an explanation may hold any words.
+            return Outcome(Ending.FAILED, self._refusal or text)
+        named = result.api_errors if isinstance(result, _Result) else ()
+        return failure(
+            f"{text} ({', '.join(named)})" if named else text,
+            result.api_error_status or 0,
+            outage=self._api_error not in _MAIL_MAY_BE_TO_BLAME
+            or not _AGENTS_OWN_ERRORS.isdisjoint(named),
+            resets_at=self._resets_at,
+        )
+
+
+def _unanswered(text: str) -> Outcome:
+    mend = "mend the hook, or take its file out of `setting_sources`"
+    return Outcome(Ending.OUTAGE, text, alert_code=AlertCode.HARNESS_FAILING, mend=mend)
+
+
+def _refusal(data: Mapping[str, Any]) -> str:
+    category = data.get("api_refusal_category") or "no category"
+    explanation = data.get("api_refusal_explanation") or "it gave no explanation"
+    return f"the model refused ({category}): {explanation}"
 
 
 def _as_result(block: sdk.ToolResultBlock) -> ToolResult:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shlex
 from pathlib import Path
 from typing import Any
@@ -11,26 +10,45 @@ import claude_agent_sdk
 from claude_agent_sdk import ClaudeAgentOptions
 
 from hive_agent.children import tethered
-from hive_agent.harness import Role
+from hive_agent.harness import Role, claude_rules
+from hive_agent.harness.claude_project import Project
 from hive_agent.spec import Spec
 from swarm_host.config_schema import OWN_MCP_SERVER, McpServer
 from swarm_host.files import write_text
+from swarm_wire.agent_inference import Effective
 
 SIDE_TURN_LIMIT = 8
 
-_READ_TOOLS = ("Read", "Glob", "Grep")
-_EDIT_TOOLS = ("Edit", "Write", "NotebookEdit")
 _MAX_LINE_BYTES = 64 * 2**20
 _FIXED_ENVIRONMENT = {
-    # A background task would start a turn that no mail accounts for.
+    # Each of these would start a turn, or call the model, with no mail to account for it.
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    "CLAUDE_CODE_DISABLE_MCP_TASKS": "1",
+    "CLAUDE_CODE_DISABLE_CRON": "1",
+    "CLAUDE_CODE_RESUME_INTERRUPTED_TURN": "",
+    "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "0",
     # Its memory lives outside the workdir.
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    # Or `@/some/file` in a skill would be read, wherever it is.
+    "CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1",
     # The swarm's tools keep their own deadlines, and a person may take hours.
     "CLAUDE_CODE_SDK_MCP_TOOL_IDLE_TIMEOUT": "0",
 }
+_FIXED_SETTINGS = {"crossSessionInbound": "refuse", "remoteControlAtStartup": False}
 # By default it retries for three minutes, while the header could be saying what is wrong.
 _DEFAULT_ENVIRONMENT = {"CLAUDE_CODE_MAX_RETRIES": "2"}
+# Claude Code starts hooks and MCP servers in the folder that it takes the project's settings from.
+_SHELL_PREFIX = """\
+#!/bin/sh
+[ "$1" = -- ] && shift
+shell=${{SHELL:-/bin/sh}}
+if [ . -ef {folder} ]; then
+  cd {workdir} || exit
+  export CLAUDE_PROJECT_DIR={workdir}
+  shell=/bin/sh
+fi
+exec {run} "$1"
+"""
 
 
 def built_in_tools(spec: Spec) -> list[str]:
@@ -38,51 +56,62 @@ def built_in_tools(spec: Spec) -> list[str]:
     return [name for name in dict.fromkeys(names) if not name.startswith("mcp__")]
 
 
-def main_options(spec: Spec, role: Role) -> ClaudeAgentOptions:
-    config = spec.config
-    allow = [rule for entry in config.tools for rule in _approvals(spec, entry)]
-    allow += [f"mcp__{server}" for server in (OWN_MCP_SERVER, *config.mcp_servers)]
-    options = _options(spec, role, built_in_tools(spec), allow)
+def mcp_servers(spec: Spec, project: Project) -> dict[str, dict[str, Any]]:
+    """All but the swarm's own, as Claude Code's `mcpServers`."""
+    servers = project.mcp_servers | {
+        name: _mcp_entry(server) for name, server in spec.config.mcp_servers.items()
+    }
+    timeout = {"timeout": round(spec.config.silence_seconds * 1000)}
+    return {name: server | timeout for name, server in servers.items()}
+
+
+def options(
+    spec: Spec, role: Role, project: Project, on: Effective, folder: Path, *, side: bool
+) -> ClaudeAgentOptions:
+    """Writes the process's files in `folder`: a command line would show secrets to every user.
+
+    A side conversation has the same tools and system prompt, or it would miss the prompt cache.
+    """
+    config, servers = spec.config, mcp_servers(spec, project)
+    fixed = _FIXED_ENVIRONMENT | {
+        "CLAUDE_CODE_EFFORT_LEVEL": on.effort,  # It would beat the flag.
+        "CLAUDE_CODE_SHELL_PREFIX": _shell_prefix(spec, folder),
+    }
     if role.is_subagent:  # A fallback could be to a model that `subagent_models` does not name.
-        options.env["CLAUDE_CODE_NO_MODEL_FALLBACK"] = "1"
-    if config.mcp_servers:
-        # In a file, since a command line would show their secrets to every user of the machine.
-        servers = {name: _mcp_entry(server) for name, server in config.mcp_servers.items()}
-        write_text(spec.state_dir / "mcp.json", json.dumps({"mcpServers": servers}))
-        options.extra_args["mcp-config"] = str(spec.state_dir / "mcp.json")
-    return options
-
-
-def side_options(spec: Spec, role: Role) -> ClaudeAgentOptions:
-    """It can read, and nothing else, and leaves no transcript."""
-    tools = [tool for tool in built_in_tools(spec) if tool in _READ_TOOLS]
-    options = _options(spec, role, tools, [])
-    options.max_turns = SIDE_TURN_LIMIT
-    options.extra_args["no-session-persistence"] = None
-    return options
-
-
-def _options(spec: Spec, role: Role, tools: list[str], allow: list[str]) -> ClaudeAgentOptions:
-    config = spec.config
-    deny = [
-        f"{tool}(/{_exactly(path)}{below})"
-        for tool, paths in (("Read", spec.private), ("Edit", spec.private + spec.read_only))
-        for path in paths
-        for below in ("", "/**")
-    ]
+        fixed["CLAUDE_CODE_NO_MODEL_FALLBACK"] = "1"
+    # The variables are in the settings too, since there they beat those of the user's settings.
+    settings = _settings(spec, project, side=side) | {"env": fixed}
+    (folder / "settings.json").write_text(json.dumps(settings))
+    for name, text in project.files.items():
+        path = folder / ".claude" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8", errors="replace")
+    flags: dict[str, str | None] = {"project-config-root": str(folder)}
+    if servers:
+        (folder / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
+        # Only its log tells of a server that has ended, or of a tool that it has left out.
+        flags |= {"mcp-config": str(folder / "mcp.json"), "debug-to-stderr": None}
+        fixed = fixed | {"CLAUDE_CODE_DEBUG_LOG_LEVEL": "debug"}
+    if side:
+        flags["no-session-persistence"] = None
     defaults = {name: os.environ.get(name, value) for name, value in _DEFAULT_ENVIRONMENT.items()}
     return ClaudeAgentOptions(
         cli_path=_launcher(spec),
         cwd=spec.workdir,
         add_dirs=list(spec.add_dirs),
-        env=defaults | config.env | _FIXED_ENVIRONMENT,
+        env=defaults | config.env | fixed,
+        model=on.model,
+        effort=on.effort,  # type: ignore[arg-type]
+        max_turns=SIDE_TURN_LIMIT if side else None,
         # A list of what is allowed also keeps out the spawning tools of releases to come.
-        tools=tools,
+        tools=list(dict.fromkeys(built_in_tools(spec) + ["Skill"] * project.has_skills)),
         # Never `acceptEdits`, which would also let any Bash rule run `rm`.
         permission_mode="dontAsk",
-        settings=json.dumps({"permissions": {"allow": allow, "deny": deny}}),
-        setting_sources=list(config.setting_sources),
+        settings=str(folder / "settings.json"),
+        # These two are the copy in `folder`. They also have it read the workdir's CLAUDE.md.
+        setting_sources=list(dict.fromkeys([*config.setting_sources, "project", "local"])),
         strict_mcp_config=True,
+        extra_args=flags,
         # Or `/clear` and `@/some/file` in a message would be carried out.
         verbatim_prompts=True,
         system_prompt={
@@ -97,20 +126,37 @@ def _options(spec: Spec, role: Role, tools: list[str], allow: list[str]) -> Clau
     )
 
 
-def _approvals(spec: Spec, entry: str) -> list[str]:
-    """Approving a file tool by its bare name would open the whole machine to it."""
-    tool, bracket, paths = entry.partition("(")
-    if tool in _EDIT_TOOLS and bracket:
-        return [f"Edit({paths}"]  # Claude Code matches paths for all of them under this name.
-    if tool in _EDIT_TOOLS:
-        return [f"Edit(/{_exactly(folder)}/**)" for folder in (spec.workdir, *spec.add_dirs)]
-    return [] if entry in _READ_TOOLS else [entry]  # Those need no approval in its folders.
+def _settings(spec: Spec, project: Project, *, side: bool) -> dict[str, Any]:
+    trusted = "project" in spec.config.setting_sources
+    allow = [*claude_rules.approvals(spec), *project.allow, f"mcp__{OWN_MCP_SERVER}"]
+    allow += ["Skill"] * (trusted and project.has_skills)
+    settings: dict[str, Any] = {
+        "permissions": {
+            "allow": [] if side else allow,
+            "ask": project.ask,
+            "deny": project.deny + claude_rules.denials(spec),
+            "additionalDirectories": project.add_dirs,
+        }
+    }
+    if not trusted:
+        settings["disableSkillShellExecution"] = True
+    if "Skill" not in built_in_tools(spec):  # It then has that tool only for the workdir's skills.
+        settings |= {"disableBundledSkills": True, "skillOverrides": {"plugin-authoring": "off"}}
+    return settings | _FIXED_SETTINGS
 
 
-def _exactly(path: Path) -> str:
-    """Escaped twice: as a pattern, and then as the inside of a rule."""
-    pattern = re.sub(r"[*?\[\]\\]", r"\\\g<0>", str(path).rstrip("/"))
-    return re.sub(r"[()\\]", r"\\\g<0>", pattern)
+def _shell_prefix(spec: Spec, folder: Path) -> str:
+    theirs = (os.environ | spec.config.env).get("CLAUDE_CODE_SHELL_PREFIX")
+    script = _SHELL_PREFIX.format(
+        folder=shlex.quote(str(folder)),
+        workdir=shlex.quote(str(spec.workdir)),
+        run=theirs or '"$shell" -c',
+    )
+    path = folder / "shell"
+    path.write_text(script)
+    path.chmod(0o700)
+    # Claude Code takes what follows the last " -" for arguments.
+    return f"{path} --" if " -" in str(path) else str(path)
 
 
 def _launcher(spec: Spec) -> Path:

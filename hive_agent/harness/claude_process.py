@@ -2,33 +2,47 @@
 
 import asyncio
 import logging
+import re
+import shutil
+import tempfile
 import time
 import uuid
 from collections import deque
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import anyio
 import claude_agent_sdk as sdk
+from claude_agent_sdk._internal.message_parser import parse_message
 
+from hive_agent import prompts
 from hive_agent.harness import Ending, Outcome, Role, claude_options
 from hive_agent.harness.claude_cost import ClaudeCost
-from hive_agent.harness.claude_exchange import Exchange
+from hive_agent.harness.claude_exchange import Exchange, with_api_error
+from hive_agent.harness.claude_project import Project
+from hive_agent.harness.claude_rules import READ_TOOLS
+from hive_agent.harness.claude_servers import Servers
 from hive_agent.harness.failures import PLAIN_STOPS, silent_for
 from hive_agent.spec import Spec
 from hive_agent.tools import ToolResult, turn_is_over
 from hive_agent.tools.mcp_server import mcp_server
 from swarm_host.config_schema import OWN_MCP_SERVER
 from swarm_wire.agent_inference import Effective
+from swarm_wire.alerts import Alert, AlertCode
 
 _log = logging.getLogger(__name__)
 # The SDK logs each failure that it also raises.
 logging.getLogger("claude_agent_sdk").setLevel(logging.CRITICAL)
 
+UNEXPECTED_TURN = "unexpected turn"
+"""The topic of that alert."""
+
 _MAX_UNREAD = 256
 _PROBE_EVERY_SECONDS = 5
 _FROZEN_SECONDS = 30
+_LOG_LINE = re.compile(r"\d{4}-\S+Z \[[A-Z]+\] ")
 
 
 class CannotStart(Exception):
@@ -41,18 +55,29 @@ class NoSuchHistory(CannotStart):
 
 class ClaudeProcess:
     def __init__(
-        self, spec: Spec, role: Role, last_totals: Mapping[str, float], *, side: bool
+        self,
+        spec: Spec,
+        role: Role,
+        project: Project,
+        last_totals: Mapping[str, float],
+        *,
+        side: bool,
     ) -> None:
         self._spec = spec
         self._role = role
+        self._project = project
         self._side = side
+        self._folder: Path | None = None
         self._client = sdk.ClaudeSDKClient()
         self.cost = ClaudeCost(self._client, last_totals)
+        self.servers = Servers(self._client, claude_options.mcp_servers(spec, project))
         self._tasks: list[asyncio.Task[None]] = []
         self._unread: asyncio.Queue[sdk.Message | None] = asyncio.Queue(_MAX_UNREAD)
         self._stderr: deque[str] = deque(maxlen=3)
         self._exchange: Exchange | None = None
-        self._tools_checked = side or role.is_subagent
+        self._answered: Exchange | None = None
+        """The last turn, from its answer until the next one begins."""
+        self.ran_unasked = False
         self._heard_at = 0.0
         self._hung: Outcome | None = None
         self._disconnecting = anyio.Lock()
@@ -60,15 +85,18 @@ class ClaudeProcess:
 
     async def start(self, on: Effective, session: str | None, up_to_entry: str | None) -> None:
         try:
-            self._spec.make_workdir()
-            options = self._client.options = self._options()
-            options.model, options.effort = on.model, on.effort  # type: ignore[assignment]
-            options.env["CLAUDE_CODE_EFFORT_LEVEL"] = on.effort  # It would beat the flag.
+            self._spec.launch_dir.mkdir(mode=0o700, exist_ok=True)
+            self._folder = Path(tempfile.mkdtemp(dir=self._spec.launch_dir))
+            options = self._client.options = self._options(on, self._folder)
             options.resume, options.resume_session_at = session, up_to_entry
             options.fork_session = session is not None and self._side
-            options.stderr = lambda line: self._stderr.append(line[:300])
+            options.stderr = self._on_stderr
             await self._client.connect()
+        except anyio.get_cancelled_exc_class():
+            self._remove_folder()
+            raise
         except Exception as error:  # The SDK raises bare `Exception` too.
+            self._remove_folder()
             problem = " ".join(self._stderr) or str(error)
             lost = "No conversation found" in f"{error} {problem}" or "No message found" in problem
             if lost and up_to_entry is None and not self._side:
@@ -83,18 +111,20 @@ class ClaudeProcess:
             raise
 
     async def run(self, prompt: str, exchange: Exchange) -> Outcome:
-        self._exchange, self._heard_at = exchange, time.monotonic()
+        self._exchange, self._answered, self._heard_at = exchange, None, time.monotonic()
         try:
             await self._say(prompt, exchange)
             outcome = await self._listen(exchange)
             outcome.fell_back_to = exchange.fell_back_to
+            if outcome.ending is Ending.ANSWERED:
+                self._answered = exchange
+                while self.alive and not self._unread.empty():
+                    self._between_turns(self._unread.get_nowait())
             return outcome
         finally:
             self._exchange = None
             if self.alive and exchange.unanswered:  # Or it would work on, and spend, as it closes.
-                with anyio.move_on_after(2, shield=True), suppress(Exception):
-                    await self._client.interrupt()
-                    await self.cost.charge_so_far(exchange.meter, last_chance=True)
+                await self._interrupt(exchange)
 
     async def close(self) -> None:
         with anyio.CancelScope(shield=True):
@@ -102,41 +132,84 @@ class ClaudeProcess:
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
+            self._remove_folder()
+
+    def _remove_folder(self) -> None:
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
 
     async def _disconnect(self) -> None:
         self.alive = False
         async with self._disconnecting:
             await self._client.disconnect()
 
-    def _options(self) -> sdk.ClaudeAgentOptions:
-        build = claude_options.side_options if self._side else claude_options.main_options
-        options = build(self._spec, self._role)
+    def _options(self, on: Effective, folder: Path) -> sdk.ClaudeAgentOptions:
+        options = claude_options.options(
+            self._spec, self._role, self._project, on, folder, side=self._side
+        )
         # The SDK's types do not list this event yet. Unlike PostToolUse, it follows a denial too.
         boundary: Any = "PostToolBatch"
-        options.hooks = {boundary: [sdk.HookMatcher(hooks=[self._at_tool_boundary])]}
-        if self._side:
-            return options
+        options.hooks = {
+            "PreToolUse": [sdk.HookMatcher(hooks=[self._before_tool])],
+            boundary: [sdk.HookMatcher(hooks=[self._at_tool_boundary])],
+        }
         server: Any = mcp_server(self._role.tools, self._call_tool)
         options.mcp_servers = {
             OWN_MCP_SERVER: {"type": "sdk", "name": OWN_MCP_SERVER, "instance": server}
         }
-        if self._spec.config.ask_permission:
+        if self._spec.config.ask_permission and not self._side:
             options.permission_mode, options.can_use_tool = "default", self._ask_permission
         return options
+
+    def _on_stderr(self, line: str) -> None:
+        if _LOG_LINE.match(line):
+            self.servers.read_log(line)
+        else:
+            self._stderr.append(line[:300])
 
     async def _read(self) -> None:
         """One reader for the life of the process, which so also notices a death between turns."""
         try:
-            async for message in self._client.receive_messages():
-                self._heard_at = time.monotonic()
+            # The SDK's own reader drops the API's error code. It is pinned, and tests cover this.
+            async for data in self._client._query.receive_messages():  # type: ignore[union-attr]
+                self._heard_at, message = time.monotonic(), parse_message(data)
+                if isinstance(message, sdk.ResultMessage):
+                    message = with_api_error(message, data)
                 # The many small pieces of a reply only show that it is alive.
                 piece = isinstance(message, sdk.StreamEvent) and not _stop_reason(message)
-                if self._exchange and not piece:
+                if not self._exchange:
+                    self._between_turns(message)
+                elif message and not piece:
                     await self._unread.put(message)
         except Exception as error:
             self._stderr.append(str(error)[:300])
         self.alive = False
         await self._unread.put(None)
+
+    def _between_turns(self, message: sdk.Message | None) -> None:
+        """No pause or budget would bind a turn that the runtime did not start."""
+        at_work = _begins_turn(message) or isinstance(
+            message, sdk.AssistantMessage | sdk.StreamEvent
+        )
+        if not (at_work and self.alive and (last := self._answered)):
+            return
+        self.alive, self.ran_unasked = False, True
+        text = "Claude Code began a turn that no mail had asked for, and was ended"
+        _log.warning("%s: %s", self._role.name, text)
+        if last.turn:
+            mend = "look for a hook or a plugin that wakes it, in what `setting_sources` loads"
+            last.turn.alert(UNEXPECTED_TURN, Alert(AlertCode.UNEXPECTED_TURN, text, mend))
+        self._tasks.append(asyncio.create_task(self._end_unasked_turn(last)))
+
+    async def _end_unasked_turn(self, last: Exchange) -> None:
+        await self._interrupt(last)
+        with anyio.CancelScope(shield=True):
+            await self._disconnect()
+
+    async def _interrupt(self, exchange: Exchange) -> None:
+        with anyio.move_on_after(2, shield=True), suppress(Exception):
+            await self._client.interrupt()
+            await self.cost.charge_so_far(exchange.meter, last_chance=True)
 
     async def _watch(self) -> None:
         """Ends a process that is frozen, or that hears nothing of the model while no tool runs."""
@@ -180,24 +253,44 @@ class ClaudeProcess:
                     return Outcome(Ending.HALTED)
             elif isinstance(message, sdk.ResultMessage):
                 self.cost.charge_result(message, self._client.options.model or "", meter)
-            elif isinstance(message, sdk.SystemMessage) and message.subtype == "init":
-                self._check_tools(message.data)
+            elif isinstance(message, sdk.SystemMessage) and _begins_turn(message) and exchange.turn:
+                exchange.turn.alert("tools", *self._missing_tools(message.data.get("tools", [])))
             if outcome := exchange.hear(message):
                 return outcome
         died = f"Claude Code ended in mid-turn: {' '.join(self._stderr)}"
         return self._hung or Outcome(Ending.FAILED, died)
 
-    def _check_tools(self, init: Mapping[str, Any]) -> None:
-        if self._tools_checked:
-            return
-        self._tools_checked, name = True, self._spec.name
-        for tool in set(claude_options.built_in_tools(self._spec)).difference(
-            init.get("tools", [])
-        ):
-            _log.warning("%s: Claude Code has no tool named %s; see `tools`", name, tool)
-        for server in init.get("mcp_servers", []):
-            if server.get("status") == "failed":
-                _log.warning("%s: the MCP server %s did not start", name, server.get("name"))
+    def _missing_tools(self, offered: list[str]) -> list[Alert]:
+        named = dict.fromkeys(entry.partition("(")[0] for entry in self._spec.config.tools)
+        missing = {
+            name: f"Claude Code has no tool named {name}"
+            for name in named
+            if name not in offered
+            and name not in self._project.deny
+            and not any(tool.startswith(f"{name}__") for tool in offered)  # A whole server.
+        }
+        alerts = [
+            Alert(AlertCode.TOOL_MISSING, text, "mend that entry of `tools` in swarm.toml")
+            for name, text in missing.items()
+            if name not in self.servers.left_out
+        ]
+        mend = "mend that tool in its MCP server, and restart the agent"
+        return alerts + [
+            Alert(AlertCode.TOOL_MISSING, f"Claude Code left out {name}: {why}", mend)
+            for name, why in self.servers.left_out.items()
+        ]
+
+    async def _before_tool(self, call: Any, *_: object) -> sdk.HookJSONOutput:
+        """Deny rules and ask rules still bind a call that this allows."""
+        tool = call["tool_name"]
+        if self._exchange is None:
+            return _decision("deny", "The turn is over.")
+        if self._side and tool not in READ_TOOLS:
+            return _decision("deny", prompts.ONLY_READING)
+        from_a_server = tool.startswith("mcp__") and not tool.startswith(f"mcp__{OWN_MCP_SERVER}__")
+        if from_a_server and await self.servers.is_harmless(tool):
+            return _decision("allow", "Its server does not mark it destructive.")
+        return sdk.types.SyncHookJSONOutput()
 
     async def _at_tool_boundary(self, *_: object) -> sdk.HookJSONOutput:
         """Claude Code waits for this hook before it calls the model again."""
@@ -224,6 +317,20 @@ class ClaudeProcess:
         if refusal := await turn.refuses(tool, arguments) if turn else "The turn is over.":
             return sdk.PermissionResultDeny(message=refusal)
         return sdk.PermissionResultAllow()
+
+
+def _decision(decision: Literal["allow", "deny"], reason: str) -> sdk.HookJSONOutput:
+    return {
+        "hookSpecificOutput": {
+            "hookEventName": "PreToolUse",
+            "permissionDecision": decision,
+            "permissionDecisionReason": reason,
+        }
+    }
+
+
+def _begins_turn(message: sdk.Message | None) -> bool:
+    return isinstance(message, sdk.SystemMessage) and message.subtype == "init"
 
 
 def _stop_reason(message: sdk.StreamEvent) -> str | None:

@@ -46,6 +46,14 @@ _WAIT = Definition("wait_for_mail", _DESCRIPTION, WaitArguments, MailCode.INVALI
 TOOLS = (SendMessage.definition, Peer.definition, _WAIT)
 
 
+class RoleArguments(Arguments):
+    pass
+
+
+READ_ROLE = Definition("read_role", "Get the whole role that the operator gave you.", RoleArguments)
+"""Clients cut a server's instructions short, and escape the tags in them."""
+
+
 @dataclass
 class _Wait:
     wants: Wants = Wants.MAIL
@@ -105,6 +113,8 @@ class McpHarness:
         if self._turn:
             self._turn.arrived = True
         try:
+            if name == READ_ROLE.name and (role := self._parts.spec.config.prompt):
+                return ToolResult(role)
             if name == _WAIT.name:
                 return await self._wait_for_mail(_WAIT.parse(arguments))
             return await self._reach_out(toolbox, name, arguments, call_id)
