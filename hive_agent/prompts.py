@@ -87,6 +87,10 @@ def mcp_instructions(name: str, role: str) -> str:
     return f"{_MCP_CLIENT.format(name=name)}\n\n{role}".strip()
 
 
+def stray_link(link: str) -> str:
+    return f"Nothing below it can be read while {link} links to a file outside your folders."
+
+
 def mail_held(state: str, reason: str) -> str:
     return f"You are {state} ({reason}). Your mail is kept until that ends."
 

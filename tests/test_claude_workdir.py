@@ -1,6 +1,7 @@
 """What the files in a workdir can make Claude Code do, and what its file tools cannot reach."""
 
 import json
+import re
 import shutil
 import subprocess
 from dataclasses import replace
@@ -77,14 +78,16 @@ async def test_by_default_a_workdir_informs_and_narrows_but_neither_widens_nor_r
     await swarm.controller.set_limits(question_seconds=0)
     workdir = swarm.dir.workdir("iris")
     lay_out_a_project(workdir)
-    (workdir / "linked").mkdir()
-    (workdir / "linked/CLAUDE.md").symlink_to(workdir / "../outside.md")
+    for link in ("linked/CLAUDE.md", ".claude/CLAUDE.md", ".claude/skills/link/SKILL.md"):
+        (workdir / link).parent.mkdir(exist_ok=True)
+        (workdir / link).symlink_to(workdir / "../outside.md")
     (workdir / "linked/file").touch()
     await swarm.claude("iris", tools=["Read", "Write", "Grep", "Bash(printenv *)"])
     steps = swarm.model.script = Steps(
         *map(read, (".env", "vault/key", "local", "asked", "src/main.py", "linked/file")),
         ToolCall("Grep", {"pattern": "SECRET [.vl]", "output_mode": "content"}),
         USE_SKILL,
+        ToolCall("Skill", {"skill": "link"}),
         bash("touch by-shell"),
         bash("printenv FLAVOUR"),
         read(workdir / SETTINGS),
@@ -114,7 +117,12 @@ async def test_setting_sources_let_a_workdir_widen_and_run_there(swarm):
         harness_dir="odd - 'name'",
     )
     steps = swarm.model.script = Steps(
-        bash("printenv FLAVOUR"), ticket("list"), bash("touch by-shell"), USE_SKILL, read(".env")
+        bash("printenv FLAVOUR"),
+        ticket("list"),
+        bash("touch by-shell"),
+        USE_SKILL,
+        read(".env"),
+        read("src/main.py"),
     )
     await swarm.ask("iris", "go")
     assert ("mint" in steps.results[0], "ran list" in steps.results[1]) == (True, True)
@@ -285,6 +293,19 @@ async def test_file_tools_reach_no_other_agents_key_or_journal_no_config_and_no_
     assert "SECRET" not in seen
     assert (work / "keys/atlas.key").read_text().strip() not in seen
     assert not any(path.exists() for path in planted)
+
+
+async def test_claude_still_reads_back_a_long_result_from_its_config_dir(swarm):
+    await swarm.controller.set_limits(question_seconds=0)
+    await swarm.claude("iris", workdir=str(swarm.root), tools=["Read", "Bash"])
+
+    def read_the_rest(request):
+        path = re.search(r"/\S+/tool-results/\S+", request.tool_results[0])[0]
+        return ToolCall("Read", {"file_path": path, "offset": 19_000, "limit": 1})
+
+    steps = swarm.model.script = Steps(bash("seq 20000"), read_the_rest)
+    await swarm.ask("iris", "count")
+    assert "19000" in steps.results[1]
 
 
 async def test_an_ask_sends_the_cached_prefix_of_its_conversation_but_can_only_read(swarm):

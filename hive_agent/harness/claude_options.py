@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from pathlib import Path
 from typing import Any
@@ -138,6 +139,8 @@ def _settings(spec: Spec, project: Project, *, side: bool) -> dict[str, Any]:
             "additionalDirectories": project.add_dirs,
         }
     }
+    if links := claude_rules.stray_instructions(spec, spec.workdir):
+        settings["claudeMdExcludes"] = [re.sub(r"[^\w/.]", "?", str(link)) for link in links]
     if not trusted:
         settings["disableSkillShellExecution"] = True
     if "Skill" not in built_in_tools(spec):  # It then has that tool only for the workdir's skills.
@@ -155,8 +158,11 @@ def _shell_prefix(spec: Spec, folder: Path) -> str:
     path = folder / "shell"
     path.write_text(script)
     path.chmod(0o700)
-    # Claude Code takes what follows the last " -" for arguments.
-    return f"{path} --" if " -" in str(path) else str(path)
+    if " -" not in str(path):
+        return str(path)
+    # It takes what follows the last " -" for arguments, except when it starts an MCP server.
+    path.with_name("shell --").symlink_to(path)
+    return f"{path} --"
 
 
 def _launcher(spec: Spec) -> Path:

@@ -11,19 +11,18 @@ from collections import deque
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import anyio
 import claude_agent_sdk as sdk
 from claude_agent_sdk._internal.message_parser import parse_message
 
-from hive_agent import prompts
 from hive_agent.harness import Ending, Outcome, Role, claude_options
 from hive_agent.harness.claude_cost import ClaudeCost
 from hive_agent.harness.claude_exchange import Exchange, with_api_error
 from hive_agent.harness.claude_project import Project
-from hive_agent.harness.claude_rules import READ_TOOLS
 from hive_agent.harness.claude_servers import Servers
+from hive_agent.harness.claude_tools import Tools, decision
 from hive_agent.harness.failures import PLAIN_STOPS, silent_for
 from hive_agent.spec import Spec
 from hive_agent.tools import ToolResult, turn_is_over
@@ -71,6 +70,7 @@ class ClaudeProcess:
         self._client = sdk.ClaudeSDKClient()
         self.cost = ClaudeCost(self._client, last_totals)
         self.servers = Servers(self._client, claude_options.mcp_servers(spec, project))
+        self._tools = Tools(spec, project, self.servers, only_reads=side)
         self._tasks: list[asyncio.Task[None]] = []
         self._unread: asyncio.Queue[sdk.Message | None] = asyncio.Queue(_MAX_UNREAD)
         self._stderr: deque[str] = deque(maxlen=3)
@@ -254,43 +254,16 @@ class ClaudeProcess:
             elif isinstance(message, sdk.ResultMessage):
                 self.cost.charge_result(message, self._client.options.model or "", meter)
             elif isinstance(message, sdk.SystemMessage) and _begins_turn(message) and exchange.turn:
-                exchange.turn.alert("tools", *self._missing_tools(message.data.get("tools", [])))
+                exchange.turn.alert("tools", *self._tools.missing(message.data.get("tools", [])))
             if outcome := exchange.hear(message):
                 return outcome
         died = f"Claude Code ended in mid-turn: {' '.join(self._stderr)}"
         return self._hung or Outcome(Ending.FAILED, died)
 
-    def _missing_tools(self, offered: list[str]) -> list[Alert]:
-        named = dict.fromkeys(entry.partition("(")[0] for entry in self._spec.config.tools)
-        missing = {
-            name: f"Claude Code has no tool named {name}"
-            for name in named
-            if name not in offered
-            and name not in self._project.deny
-            and not any(tool.startswith(f"{name}__") for tool in offered)  # A whole server.
-        }
-        alerts = [
-            Alert(AlertCode.TOOL_MISSING, text, "mend that entry of `tools` in swarm.toml")
-            for name, text in missing.items()
-            if name not in self.servers.left_out
-        ]
-        mend = "mend that tool in its MCP server, and restart the agent"
-        return alerts + [
-            Alert(AlertCode.TOOL_MISSING, f"Claude Code left out {name}: {why}", mend)
-            for name, why in self.servers.left_out.items()
-        ]
-
     async def _before_tool(self, call: Any, *_: object) -> sdk.HookJSONOutput:
-        """Deny rules and ask rules still bind a call that this allows."""
-        tool = call["tool_name"]
         if self._exchange is None:
-            return _decision("deny", "The turn is over.")
-        if self._side and tool not in READ_TOOLS:
-            return _decision("deny", prompts.ONLY_READING)
-        from_a_server = tool.startswith("mcp__") and not tool.startswith(f"mcp__{OWN_MCP_SERVER}__")
-        if from_a_server and await self.servers.is_harmless(tool):
-            return _decision("allow", "Its server does not mark it destructive.")
-        return sdk.types.SyncHookJSONOutput()
+            return decision("deny", "The turn is over.")
+        return await self._tools.judge(call["tool_name"], call["tool_input"], Path(call["cwd"]))
 
     async def _at_tool_boundary(self, *_: object) -> sdk.HookJSONOutput:
         """Claude Code waits for this hook before it calls the model again."""
@@ -317,16 +290,6 @@ class ClaudeProcess:
         if refusal := await turn.refuses(tool, arguments) if turn else "The turn is over.":
             return sdk.PermissionResultDeny(message=refusal)
         return sdk.PermissionResultAllow()
-
-
-def _decision(decision: Literal["allow", "deny"], reason: str) -> sdk.HookJSONOutput:
-    return {
-        "hookSpecificOutput": {
-            "hookEventName": "PreToolUse",
-            "permissionDecision": decision,
-            "permissionDecisionReason": reason,
-        }
-    }
 
 
 def _begins_turn(message: sdk.Message | None) -> bool:

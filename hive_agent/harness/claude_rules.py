@@ -13,6 +13,7 @@ _EDIT_TOOLS = ("Edit", "Write", "NotebookEdit")
 _READABLE = ("projects", "skills", "plugins", "commands", "rules", "plans", "CLAUDE.md")
 _MADE_LATER = (".*", "*.json*", "sessions", "backups", "file-history", "shell-snapshots", "debug")
 _MAX_PROJECT_NAME_CHARS = 200
+_INSTRUCTIONS = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md")
 
 
 def approvals(spec: Spec) -> list[str]:
@@ -49,6 +50,30 @@ def anchored(rule: str, workdir: Path) -> str:
     if path.startswith("/") and not path.startswith("//"):
         path = f"/{_exactly(workdir)}{path}"
     return f"{'Edit' if tool in _EDIT_TOOLS else 'Read'}({path}"
+
+
+def stray_instructions(spec: Spec, path: Path) -> list[Path]:
+    """Links that pass off a file outside the agent's folders as instructions that apply to `path`.
+
+    Claude Code would follow them, and show that file to the model.
+    """
+    if "project" in spec.config.setting_sources:
+        return []
+    path = Path(os.path.normpath(path))
+    links = (
+        folder / below / name
+        for folder in (path, *path.parents)
+        if folder.is_relative_to(spec.workdir)
+        for below in ("", ".claude")
+        for name in _INSTRUCTIONS
+    )
+    reached = (spec.workdir, *spec.add_dirs)
+    targets = {link: Path(os.path.realpath(link)) for link in links}
+    return [
+        link
+        for link, target in targets.items()
+        if target.name not in _INSTRUCTIONS and not any(map(target.is_relative_to, reached))
+    ]
 
 
 def _approvals(spec: Spec, entry: str) -> list[str]:
