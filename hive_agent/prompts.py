@@ -69,7 +69,8 @@ WITHHELD = "This call is over, but the turn then failed, and its result is withh
 TASK = "This is your task."
 INTERRUPTED = "The operator interrupted an earlier turn. Do not go on with its work unless asked."
 FRESH_START = (
-    "Your conversation grew too long, so this is a fresh one. Your files are as they were."
+    "Your conversation grew too long, or the API refused it, so this is a fresh one. "
+    "Your files are as they were."
 )
 
 

@@ -17,7 +17,8 @@ from hive_agent.spec import Flags, WorkdirVanished, specs
 from swarm_offline import OfflineModel, ToolCall, echo
 from swarm_wire import SwarmError
 from tests.claude_rig import TICKETS, alerted, hook, parks_until_mended, put, ticket
-from tests.scripts import Steps, ask_peer, bash, cast, read, send, spawn, write
+from tests.scripts import Gate, Steps, ask_peer, bash, cast, read, send, spawn, write
+from tests.test_steering import in_its_inbox
 
 SETTINGS, LOCAL = ".claude/settings.json", ".claude/settings.local.json"
 SKILL = """\
@@ -197,6 +198,21 @@ async def test_a_broken_settings_file_or_hook_parks_the_agent_until_it_is_mended
     assert (await swarm.status("iris")).pending == 1
 
 
+async def test_mail_that_a_hook_blocks_in_mid_turn_is_not_handled(swarm):
+    blocks = hook("UserPromptSubmit", "if grep -q SECOND; then echo not that >&2; exit 2; fi")
+    put(swarm.dir.workdir("iris"), {SETTINGS: {"hooks": blocks}})
+    await swarm.claude("iris", setting_sources=["project"])
+    gate = Gate(read(SETTINGS))
+    swarm.model.script = Steps(gate)
+    await swarm.controller.send("iris", "first")
+    await gate.reached()
+    second = await swarm.controller.send("iris", "SECOND")
+    await in_its_inbox(swarm, "iris")
+    gate.open()
+    await alerted(swarm, "harness_failing", "not that")
+    assert not await swarm.events("handled", message_id=second.message_id)
+
+
 @pytest.fixture
 def spec(tmp_path):
     flags = Flags(swarm_dir=tmp_path / "swarm", key_file=tmp_path / "k", url="nats://127.0.0.1:1")
@@ -244,16 +260,17 @@ def test_the_copy_of_a_skill_has_no_key_that_does_more_than_inform(pieces):
 
 async def test_a_vanished_workdir_parks_the_agent_and_one_made_anew_is_worked_in(swarm):
     workdir = swarm.root / "shop"
-    await swarm.claude("iris", workdir=str(workdir), tools=["Bash"])
+    await swarm.claude(
+        "iris", workdir=str(workdir), tools=["Bash"], mcp_servers={"tickets": TICKETS}
+    )
     await swarm.ask("iris", "warm up")
-    for name in ("moved", "again"):
-        workdir.rename(swarm.root / name)
-        if name == "moved":
-            await parks_until_mended(swarm, "workdir_missing", str(workdir), workdir.mkdir)
-        workdir.mkdir(exist_ok=True)
-        swarm.model.script = Steps(bash(f"touch {name}"))
-        await swarm.ask("iris", "work")
-        assert (workdir / name).exists()
+    shutil.rmtree(workdir)
+    await parks_until_mended(swarm, "workdir_missing", str(workdir), workdir.mkdir)
+    shutil.rmtree(workdir)
+    workdir.mkdir()
+    swarm.model.script = Steps(bash("touch by-shell"))
+    await swarm.ask("iris", "work")
+    assert made(workdir) == {"by-shell", "server.pid"}
 
 
 def test_only_a_named_workdir_is_never_made_a_second_time(spec):

@@ -38,6 +38,7 @@ class Bookmark(Payload, frozen=True):
     totals: dict[str, float] = msgspec.field(default_factory=dict)
     """What Claude Code last said that the session had cost, by model."""
     overflowed: bool = False
+    """The last conversation was dropped, for that reason or another, and the model must be told."""
 
 
 class ClaudeHarness:
@@ -94,6 +95,10 @@ class ClaudeHarness:
             return await process.run(prompt, Exchange(meter))
         finally:
             await process.close()
+
+    async def start_afresh(self) -> None:
+        await self.close()
+        self._remember(Bookmark(overflowed=True))
 
     async def close(self) -> None:
         process, self._process = self._process, None
