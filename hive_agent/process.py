@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import anyio
@@ -13,7 +13,7 @@ from hive_agent.agent import finish_turns, run_agent
 from hive_agent.equipment import own_harness
 from hive_agent.journal import Journal
 from hive_agent.parts import Parts
-from hive_agent.spec import Spec
+from hive_agent.spec import Spec, WorkdirVanished
 from swarm_host import open_files
 from swarm_host.lifetime import FINISH_SIGNAL, task_group, until_signalled
 from swarm_host.locks import locked
@@ -131,5 +131,6 @@ def claim(spec: Spec) -> Iterator[Parts]:
         closing(Journal(spec.state_dir / "journal.sqlite")) as journal,
     ):
         if not spec.over_mcp:
-            spec.make_workdir()
+            with suppress(WorkdirVanished):  # Its first turn parks it until the folder is back.
+                spec.make_workdir()
         yield Parts(spec, dialer, journal)

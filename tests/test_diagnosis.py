@@ -87,7 +87,7 @@ async def test_poison_has_three_attempts_and_its_probes_are_paid_for_and_forgott
     assert await swarm.spent("iris") == 1 + sum(map(is_probe, swarm.model.requests)) == 5
 
 
-@pytest.mark.parametrize("harness", ["api"])
+@HARNESSES
 async def test_a_history_that_the_endpoint_rejects_is_dropped_and_no_mail_is(swarm, harness):
     await swarm.add("iris", harness=harness)
     await swarm.start("iris")

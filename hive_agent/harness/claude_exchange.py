@@ -16,10 +16,6 @@ from swarm_wire.alerts import AlertCode
 _MAX_UUIDS_LISTED = 64
 # With any other error the request itself was sound.
 _MAIL_MAY_BE_TO_BLAME = (None, "unknown", "invalid_request", "max_output_tokens")
-_AGENTS_OWN_ERRORS = {
-    *("authentication_error", "permission_error", "billing_error", "not_found_error"),
-    *("rate_limit_error", "overloaded_error", "claude_code_version_too_old"),
-}
 # A Stop hook runs only once the model has answered.
 _ANSWERED = (None, "completed", "stop_hook_prevented")
 _TIMED_OUT = re.compile(r'MCP server ".+" tool ".+" timed out after .+')
@@ -31,13 +27,14 @@ _LIMIT_LINE = re.compile(
 
 @dataclass
 class _Result(sdk.ResultMessage):
-    api_errors: tuple[str, ...] = ()
+    error_type: str = ""
+    error_code: str = ""
 
 
 def with_api_error(result: sdk.ResultMessage, data: Mapping[str, Any]) -> sdk.ResultMessage:
     """Adds the type and the code of the API's error, from the line that `result` was parsed of."""
-    given = (data.get("api_error_type"), data.get("api_error_code"))
-    return _Result(**vars(result), api_errors=tuple(str(one) for one in given if one))
+    kind, code = (str(data.get(f"api_error_{what}") or "") for what in ("type", "code"))
+    return _Result(**vars(result), error_type=kind, error_code=code)
 
 
 @dataclass
@@ -171,12 +168,16 @@ class Exchange:
         if result.stop_reason == "refusal":
             # Not by `failure`: an explanation may hold any words.
             return Outcome(Ending.FAILED, self._refusal or text)
-        named = result.api_errors if isinstance(result, _Result) else ()
+        kind, code = (
+            (result.error_type, result.error_code) if isinstance(result, _Result) else ("", "")
+        )
+        named = list(filter(None, (kind, code)))
         return failure(
             f"{text} ({', '.join(named)})" if named else text,
             result.api_error_status or 0,
-            outage=self._api_error not in _MAIL_MAY_BE_TO_BLAME
-            or not _AGENTS_OWN_ERRORS.isdisjoint(named),
+            outage=self._api_error not in _MAIL_MAY_BE_TO_BLAME,
+            kind=kind,
+            code=code,
             resets_at=self._resets_at,
         )
 
