@@ -1,6 +1,7 @@
 """Takes the measures that were asked for, one after another, and prints their figures."""
 
 import os
+import sys
 import time
 from enum import StrEnum
 from importlib import import_module
@@ -12,7 +13,8 @@ import typer
 from benchmarks import report
 from benchmarks.figures import Figure
 from benchmarks.stage import Plan
-from swarm_controller.broker.binary import find_nats_server, version_of
+from swarm_controller.broker.binary import version_of
+from swarm_controller.install.nats_server import find_nats_server
 from swarm_host.terminal import note, run_app, say, say_json
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, add_completion=False)
@@ -57,4 +59,4 @@ def bench(
     anyio.run(run)
 
 
-run_app(app, prog_name="./run bench")
+run_app(app, sys.argv[1:], prog_name="./run bench")

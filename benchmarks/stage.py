@@ -18,9 +18,9 @@ import tomlkit
 
 from benchmarks.worker import Worker
 from swarm_controller import Controller, Membership
-from swarm_controller.address import Address
+from swarm_controller.broker.address import Address
 from swarm_controller.broker.process import greets
-from swarm_host import tether
+from swarm_host import process_tree
 from swarm_host.files import write_text
 from swarm_host.layout import SwarmDir
 from swarm_offline import OfflineModel
@@ -65,7 +65,7 @@ class Stage:
     async def spawn(self, *command: object, quiet: bool = False) -> Process:
         """It ends with the stage, or with this process."""
         process = await asyncio.create_subprocess_exec(
-            *tether.exec_prefix(),
+            *process_tree.exec_prefix(),
             *map(str, command),
             stdin=PIPE,
             stdout=PIPE,

@@ -1,17 +1,17 @@
 """`hive-agent`."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import anyio
 import typer
 
+from swarm_host.config.harnesses import SELECTABLE
 from swarm_host.files import write_text
-from swarm_host.layout import SwarmDir, typed_command
+from swarm_host.layout import SwarmDir, absolute_command
 from swarm_host.terminal import log_to_stderr, note, run_app, say, say_json
-from swarm_wire.names import typed_name
+from swarm_wire.names import parse_name
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -54,7 +54,7 @@ def run(
     workdir: Annotated[Path | None, typer.Option(help="Where the agent works.")] = None,
     model: Annotated[str | None, typer.Option(help="Unless the swarm sets one.")] = None,
     effort: Annotated[str | None, typer.Option(help="Unless the swarm sets one.")] = None,
-    harness: Annotated[str | None, typer.Option(metavar="claude|command|api")] = None,
+    harness: Annotated[str | None, typer.Option(metavar="|".join(SELECTABLE))] = None,
     reply: Annotated[
         bool, typer.Option("--reply", help="Mail the command's answer to those who wrote.")
     ] = False,
@@ -68,15 +68,15 @@ def run(
 
     For the command harness, end with `-- COMMAND...`.
     """
+    from hive_agent.core.spec import Flags, specs
     from hive_agent.process import run_agents
-    from hive_agent.spec import Flags, specs
 
     given = {
         "model": model,
         "effort": effort,
         "harness": harness,
         "reply": reply or None,
-        "command": typed_command(context.obj) or None,
+        "command": absolute_command(context.obj) or None,
     }
     flags = Flags(
         swarm_dir=swarm_dir,
@@ -111,7 +111,7 @@ def mcp(
 
     For Claude Code: `claude mcp add swarm -- hive-agent mcp NAME`.
     """
-    from hive_agent.spec import Flags, specs
+    from hive_agent.core.spec import Flags, specs
 
     flags = Flags(
         swarm_dir=swarm_dir,
@@ -127,7 +127,7 @@ def mcp(
     from hive_agent.mcp_stdio import serve
 
     log_to_stderr(as_json=as_json)
-    anyio.run(serve, replace(spec, over_mcp=True))
+    anyio.run(serve, spec)
 
 
 @app.command()
@@ -142,7 +142,7 @@ def keygen(
     from swarm_wire import keys
     from swarm_wire.client.key_file import read_seed
 
-    name = typed_name(name)
+    name = parse_name(name)
     path = (key_file or SwarmDir.find(swarm_dir).agent_key(name)).absolute()
     if rotate:
         read_seed(path)  # Whatever else is there is not ours to replace.
@@ -162,4 +162,4 @@ def main() -> None:
     arguments = sys.argv[1:]
     cut = arguments.index("--") if "--" in arguments else len(arguments)
     words, command = arguments[:cut], arguments[cut + 1 :]
-    run_app(app, own_stdout=words[:1] == ["mcp"], prog_name="hive-agent", args=words, obj=command)
+    run_app(app, words, own_stdout=words[:1] == ["mcp"], prog_name="hive-agent", obj=command)

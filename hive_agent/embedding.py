@@ -28,12 +28,10 @@ async def run(
     """
     # Here, so that importing the package stays quick.
     import asyncio
-    from dataclasses import replace
 
-    from hive_agent.agent import run_agent
-    from hive_agent.equipment import own_harness, program_tools
-    from hive_agent.process import claim
-    from hive_agent.spec import Flags, specs
+    from hive_agent.core.spec import Flags, specs
+    from hive_agent.process import open_agent
+    from hive_agent.tools.function import FunctionTool
 
     flags = Flags(
         swarm_dir=Path(swarm_dir) if swarm_dir else None,
@@ -43,5 +41,5 @@ async def run(
         overrides=settings or {},
     )
     (spec,) = specs([name], flags)
-    with claim(replace(spec, program_tools=program_tools(tools, spec))) as parts:
-        await run_agent(parts, own_harness(parts), stop or asyncio.Event())
+    with open_agent(spec, [FunctionTool(function) for function in tools]) as agent:
+        await agent.run(stop or asyncio.Event())

@@ -4,19 +4,19 @@ import os
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import anyio
 from mcp.server.stdio import stdio_server
 
-from hive_agent import prompts
-from hive_agent.agent import run_agent
-from hive_agent.harness.mcp import READ_ROLE, TOOLS, McpHarness
-from hive_agent.process import claim
-from hive_agent.spec import Spec
-from hive_agent.tools import Toolbox
-from hive_agent.tools.mcp_server import mcp_server
+from hive_agent.core import prompts
+from hive_agent.core.spec import Spec
+from hive_agent.harness.mcp.harness import McpHarness
+from hive_agent.harness.mcp_server import mcp_server
+from hive_agent.process import open_agent
+from hive_agent.tools.mcp_client import ClientTools
 from swarm_host.lifetime import until_signalled
 from swarm_wire.codec import Payload, decode
 from swarm_wire.errors import SwarmError, Undecodable
@@ -29,17 +29,21 @@ class _Message(Payload, frozen=True):
 
 
 async def serve(spec: Spec) -> None:
-    with claim(spec) as parts:
-        harness, stop = McpHarness(parts), anyio.Event()
+    with open_agent(replace(spec, kind=McpHarness.kind)) as agent:
+        harness, role, stop = agent.harness, spec.config.prompt, anyio.Event()
+        assert isinstance(harness, McpHarness)
+        tools = ClientTools(
+            harness, role, agent.toolbox, agent.link, agent.mailbox, agent.events,
+            agent.settings, agent.holds,
+        )  # fmt: skip
 
         def leave() -> None:
-            harness.leave()
+            harness.on_leave()
             stop.set()
 
-        async def talk_to_the_client(toolbox: Toolbox) -> None:
-            instructions = prompts.mcp_instructions(spec.name, spec.config.prompt)
-            tools = (*TOOLS, READ_ROLE) if spec.config.prompt else TOOLS
-            server = mcp_server(tools, partial(harness.call, toolbox.only(TOOLS)), instructions)
+        async def talk_to_the_client() -> None:
+            instructions = prompts.mcp_instructions(spec.name, role)
+            server = mcp_server(tools.definitions, tools.call, instructions)
             lines: Any = _noting_cancels(_lines(sys.stdin.fileno()), harness.on_cancel)
             try:
                 async with stdio_server(lines) as (read, write):
@@ -51,7 +55,7 @@ async def serve(spec: Spec) -> None:
             leave()
 
         # Clients send signals in quick succession, and leaving takes only a moment.
-        work = partial(run_agent, parts, harness, stop, talk_to_the_client)
+        work = partial(agent.run, stop, talk_to_the_client)
         await until_signalled(work, first=leave, again=leave)
 
 

@@ -7,25 +7,24 @@ who is in the swarm and backs it up, and so needs the swarm's directory as well.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from swarm_controller.controller import Controller
-from swarm_controller.controls import ControlChange
-from swarm_controller.dead_letters import DeadMail
-from swarm_controller.interrupts import Interruption
-from swarm_controller.limits import LimitsChange
-from swarm_controller.logs import LogEntry
-from swarm_controller.mail import NoAnswer
-from swarm_controller.progress import Spend
-from swarm_controller.provisioning import Applied
-from swarm_controller.questions import OpenQuestion
-from swarm_controller.schedules import ScheduleEntry
-from swarm_controller.settings import Change, NotInEffect, Revision, Settings
-from swarm_controller.status import AgentStatus
-from swarm_controller.transcripts import Transcript
-
 if TYPE_CHECKING:
-    from swarm_controller.backups.restoring import SwarmInUse
-    from swarm_controller.backups.saving import Backup
-    from swarm_controller.membership import Enrolment, Membership, UnreadMail
+    from swarm_controller.actions.control import ControlChange
+    from swarm_controller.actions.interrupts import Interruption
+    from swarm_controller.actions.limits import LimitsChange
+    from swarm_controller.actions.mail import NoAnswer
+    from swarm_controller.controller import Controller
+    from swarm_controller.members.backups.restoring import SwarmInUse
+    from swarm_controller.members.backups.saving import Backup
+    from swarm_controller.members.membership import Enrolment, Membership, UnreadMail
+    from swarm_controller.store.provisioning import Applied
+    from swarm_controller.views.dead_letters import DeadMail
+    from swarm_controller.views.inference import Change, NotInEffect, Revision, Settings
+    from swarm_controller.views.logs import LogEntry
+    from swarm_controller.views.questions import OpenQuestion
+    from swarm_controller.views.schedules import ScheduleEntry
+    from swarm_controller.views.spend import Spend
+    from swarm_controller.views.status import AgentStatus
+    from swarm_controller.views.transcripts import Transcript
 
 __all__ = [
     "AgentStatus",
@@ -52,16 +51,31 @@ __all__ = [
     "UnreadMail",
 ]
 
-
-# These need tomlkit and much else, which a program that only sets a model can do without.
-_ON_DEMAND = {
-    **dict.fromkeys(("Enrolment", "Membership", "UnreadMail"), "membership"),
-    "Backup": "backups.saving",
-    "SwarmInUse": "backups.restoring",
+# Each is imported when it is first used. A command then loads only what it needs, and Ctrl-C is
+# quiet from its first moment.
+_MODULES = {
+    "controller": ("Controller",),
+    "actions.control": ("ControlChange",),
+    "actions.interrupts": ("Interruption",),
+    "actions.limits": ("LimitsChange",),
+    "actions.mail": ("NoAnswer",),
+    "members.backups.restoring": ("SwarmInUse",),
+    "members.backups.saving": ("Backup",),
+    "members.membership": ("Enrolment", "Membership", "UnreadMail"),
+    "store.provisioning": ("Applied",),
+    "views.dead_letters": ("DeadMail",),
+    "views.inference": ("Change", "NotInEffect", "Revision", "Settings"),
+    "views.logs": ("LogEntry",),
+    "views.questions": ("OpenQuestion",),
+    "views.schedules": ("ScheduleEntry",),
+    "views.spend": ("Spend",),
+    "views.status": ("AgentStatus",),
+    "views.transcripts": ("Transcript",),
 }
 
 
 def __getattr__(name: str) -> object:
-    if name in _ON_DEMAND:
-        return getattr(import_module(f"{__name__}.{_ON_DEMAND[name]}"), name)
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

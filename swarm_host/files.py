@@ -23,7 +23,7 @@ def read_text(path: Path, max_bytes: int) -> str:
         text = raw.decode("utf-16" if wide else "utf-8-sig")
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
-        raise SwarmError(f"{path}, line {line}: not UTF-8; save the file as UTF-8") from None
+        raise SwarmError(f"{path}, line {line}: not UTF-8", "save the file as UTF-8") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -12,10 +12,12 @@ def expand_home(path: str | os.PathLike[str]) -> Path:
     try:
         return Path(path).expanduser()
     except RuntimeError:
-        raise InvalidInput(f"{path} names no user's home; did you mean to begin with ~/?") from None
+        raise InvalidInput(
+            f"{path} names no user's home", "did you mean to begin with ~/?"
+        ) from None
 
 
-def typed_command(words: list[str]) -> list[str]:
+def absolute_command(words: list[str]) -> list[str]:
     """A command runs in the agent's workdir, but `./bot.sh` was typed in this one."""
     if words and "/" in words[0] and Path(words[0]).exists():
         return [str(Path(words[0]).absolute()), *words[1:]]
@@ -98,8 +100,9 @@ class SwarmDir:
     def harness_dir(self, agent: str) -> Path:
         return self.root / "harness" / agent
 
-    def workdir(self, agent: str) -> Path:
-        return self.root / "work" / agent
+    def workdir(self, agent: str, named: str | None = None) -> Path:
+        """`named` is its `workdir` in `swarm.toml`."""
+        return self.resolve(named) if named else self.root / "work" / agent
 
     @property
     def private(self) -> list[Path]:
@@ -117,6 +120,6 @@ class SwarmDir:
             return self.url_file.read_text().strip()
         except OSError:
             raise BrokerAway(
-                f"no broker was ever started for {self.root}; "
-                "run `swarm-controller up`, or give --dir or --url"
+                f"no broker was ever started for {self.root}",
+                "run `swarm-controller up`, or give --dir or --url",
             ) from None

@@ -18,8 +18,8 @@ class Locked(SwarmError):
 
 
 @contextmanager
-def locked(path: Path, complaint: str) -> Iterator[None]:
-    """Raises `Locked(complaint)` at once if another holds it."""
+def locked(path: Path, problem: str, mend: str | None = None) -> Iterator[None]:
+    """Raises `Locked` at once if another holds it."""
     make_private_dir(path.parent)
     is_new = not path.exists()
     descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
@@ -29,20 +29,22 @@ def locked(path: Path, complaint: str) -> Iterator[None]:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise Locked(complaint) from None
+            raise Locked(problem, mend) from None
         yield
     finally:
         os.close(descriptor)
 
 
 @asynccontextmanager
-async def locked_within(seconds: float, path: Path, complaint: str) -> AsyncIterator[None]:
+async def locked_within(
+    seconds: float, path: Path, problem: str, mend: str | None = None
+) -> AsyncIterator[None]:
     """Waits that long for another to let go."""
     give_up = time.monotonic() + seconds
     with ExitStack() as stack:
         while True:
             try:
-                stack.enter_context(locked(path, complaint))
+                stack.enter_context(locked(path, problem, mend))
                 break
             except Locked:
                 if time.monotonic() > give_up:

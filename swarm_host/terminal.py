@@ -108,7 +108,9 @@ def log_to_stderr(*, as_json: bool) -> None:
         logging.getLogger(package).setLevel(logging.INFO)
 
 
-def run_app(app: typer.Typer, *, own_stdout: bool = False, **how: Any) -> NoReturn:
+def run_app(
+    app: typer.Typer, words: list[str], *, own_stdout: bool = False, **how: Any
+) -> NoReturn:
     """Exits 0 (done), 1 (refused or failed) or 2 (wrong usage).
 
     With `own_stdout`, standard output is left to the command, which may speak a protocol on it.
@@ -121,7 +123,8 @@ def run_app(app: typer.Typer, *, own_stdout: bool = False, **how: Any) -> NoRetu
     # A harness's library makes a great many objects, and looking through them slows start and exit.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
-    code = _exit_code(app, how)
+    args = [*words[1:], "--help"] if words[:1] == ["help"] else words
+    code = _exit_code(app, how | {"args": args})
     die_on_ctrl_c()
     if not _output.wait_until_empty(_exit_waits_seconds):
         os._exit(code)  # A normal exit may have more to print, and would wait for the reader.

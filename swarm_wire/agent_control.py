@@ -11,6 +11,7 @@ import msgspec
 
 from swarm_wire import jetstream
 from swarm_wire.codec import Payload
+from swarm_wire.declared import Limit, declared
 
 __all__ = ["BUCKET", "STREAM", "AgentControl", "Relation", "direct_get_subject", "key_subject"]
 
@@ -20,23 +21,13 @@ STREAM = jetstream.bucket_stream(BUCKET)
 TEMPLATE_KEY = "_swarm"
 """What a new agent's key starts as. No agent can have this name."""
 
-LIMITS = (
-    *("mail", "max_body_bytes", "max_hops", "max_pending", "max_inflight_per_pair"),
-    "question_seconds",
-)
-"""The fields that `set-limits` changes."""
-LASTING = (
-    *LIMITS,
-    *("paused", "pause_reason", "budget_usd", "subagent_mail_allow", "subagent_mail_deny"),
-)
-"""The fields that an agent keeps to when the broker has lost them."""
 DEFAULT_BUDGET_USD = 25.0
 MAX_LIMIT = 2**31 - 1
 MAX_QUESTION_SECONDS = 24 * 3600
 MAX_BUDGET_USD = 1_000_000
 MAX_REASON_CHARS = 200
 
-Limit = Annotated[int, msgspec.Meta(ge=0, le=MAX_LIMIT)]
+_Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_LIMIT)]
 """0 turns it off."""
 
 
@@ -58,13 +49,16 @@ class Relation(StrEnum):
 
 
 class AgentControl(Payload, frozen=True):
-    mail: bool = True
-    max_body_bytes: Limit = 32768
-    max_hops: Limit = 32
-    max_pending: Limit = 128
-    max_inflight_per_pair: Limit = 8
-    question_seconds: Annotated[int, msgspec.Meta(ge=0, le=MAX_QUESTION_SECONDS)] = 900
-    """How long a question waits for a person. With 0, nobody is asked and the answer is no."""
+    mail: Annotated[bool, Limit("Whether it may reach other agents.")] = True
+    max_body_bytes: Annotated[_Count, Limit("The size of a message.", swarm_wide=True)] = 32768
+    max_hops: Annotated[_Count, Limit("The length of a chain of mail.", swarm_wide=True)] = 32
+    max_pending: Annotated[_Count, Limit("Mail in the agent's inbox.")] = 128
+    max_inflight_per_pair: Annotated[_Count, Limit("Of that, from one agent.")] = 8
+    question_seconds: Annotated[
+        int,
+        msgspec.Meta(ge=0, le=MAX_QUESTION_SECONDS),
+        Limit("How long a question waits for you; with 0 the answer is no at once."),
+    ] = 900
     paused: bool = False
     pause_reason: str | None = None
     resumes: int = 0
@@ -79,3 +73,10 @@ class AgentControl(Payload, frozen=True):
     """Counts `dismiss` commands."""
     mail_lost: int = 0
     """How many of its messages the broker has lost since the last `dismiss`."""
+
+
+LIMITS = declared(AgentControl, Limit)
+
+_BOOKKEEPING = ("resumes", "answers", "dismissals", "mail_lost")
+LASTING = tuple(name for name in AgentControl.__struct_fields__ if name not in _BOOKKEEPING)
+"""The fields that an agent keeps to when the broker has lost them."""

@@ -5,6 +5,7 @@ field means "not set at swarm level", not "use a default".
 """
 
 import re
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Annotated
 
@@ -12,6 +13,7 @@ import msgspec
 
 from swarm_wire import jetstream
 from swarm_wire.codec import Payload
+from swarm_wire.declared import Setting, declared
 from swarm_wire.errors import InvalidInput
 
 __all__ = [
@@ -30,6 +32,7 @@ STREAM = jetstream.bucket_stream(BUCKET)
 
 MODEL_ALIASES = ("fable", "haiku", "opus", "sonnet")
 MAX_SUBAGENTS = 2**32 - 1
+MAX_SUBAGENT_MODELS = 64
 
 # Wide enough for `opus[1m]`, a Bedrock ARN and a Vertex id; never a flag or a second word.
 _MODEL = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:/@+=\[\]-]{0,255}")
@@ -62,13 +65,107 @@ class Source(StrEnum):
     DEFAULT = "default"
 
 
+def parse_model(text: str) -> str:
+    """A model as a person typed it: blanks, and capitals in an alias, are forgiven."""
+    model = text.strip()
+    if not _MODEL.fullmatch(model):
+        raise InvalidInput(
+            f"{text[:80]!r} is not a model",
+            f"give an alias ({', '.join(MODEL_ALIASES)}) or a model id, in one "
+            "word that does not begin with '-'",
+        )
+    return model.lower() if model.lower() in MODEL_ALIASES else model
+
+
+def parse_effort(text: str) -> Effort:
+    try:
+        return Effort(text.strip().lower())
+    except ValueError:
+        raise InvalidInput(f"{text[:80]!r} is not an effort", f"use {', '.join(Effort)}") from None
+
+
+def _parse_models(models: Iterable[str]) -> list[str]:
+    named = [models] if isinstance(models, str) else models
+    allowed = list(dict.fromkeys(map(parse_model, named)))
+    if len(allowed) > MAX_SUBAGENT_MODELS:
+        raise InvalidInput(f"name at most {MAX_SUBAGENT_MODELS} models")
+    return allowed
+
+
+def _models_in(text: str) -> list[str] | None:
+    names = [part.strip() for part in text.split(",") if part.strip()]
+    words = {name.lower() for name in names} & {"none", "[]", "any", "all"}
+    if not names or (words and len(names) > 1):
+        raise InvalidInput("name the models, like haiku,sonnet", "or say none, or any")
+    if words & {"any", "all"}:
+        return None
+    return [] if words else names
+
+
+def _parse_count(most: int) -> int:
+    if not 0 <= most <= MAX_SUBAGENTS:
+        raise InvalidInput(f"max_subagents must be from 0 to {MAX_SUBAGENTS}")
+    return most
+
+
+def _near_an_alias(model: str) -> str | None:
+    from difflib import get_close_matches
+
+    near = get_close_matches(model, MODEL_ALIASES, 1)
+    if model.isalpha() and near and near[0] != model:
+        return f"{model!r} is no alias that is known here; did you mean {near[0]}?"
+    return None
+
+
 class AgentInference(Payload, frozen=True):
     """What the operator requested."""
 
-    model: str | None = None
-    effort: Effort | None = None
-    subagent_models: list[str] | None = None
-    max_subagents: Annotated[int, msgspec.Meta(ge=0, le=MAX_SUBAGENTS)] | None = None
+    model: Annotated[
+        str | None,
+        Setting(
+            summary="Set the model, from each agent's next turn on.",
+            takes=str,
+            parse=parse_model,
+            argument="model",
+            choices=MODEL_ALIASES,
+            warning=_near_an_alias,
+        ),
+    ] = None
+    effort: Annotated[
+        Effort | None,
+        Setting(
+            summary="Set the effort, from each agent's next turn on.",
+            takes=str,
+            parse=parse_effort,
+            argument="effort",
+            argument_help=", ".join(Effort),
+            choices=tuple(map(str, Effort)),
+        ),
+    ] = None
+    subagent_models: Annotated[
+        list[str] | None,
+        Setting(
+            summary="Set the models that subagents may run on.",
+            takes=list[str],
+            parse=_parse_models,
+            argument="models",
+            argument_help="haiku,sonnet; or none; or any",
+            from_text=_models_in,
+        ),
+    ] = None
+    max_subagents: Annotated[
+        Annotated[int, msgspec.Meta(ge=0, le=MAX_SUBAGENTS)] | None,
+        Setting(
+            summary="Set how many subagents may run at once.",
+            takes=int,
+            parse=_parse_count,
+            argument="count",
+            argument_help="`unset AGENTS max_subagents` lifts the cap.",
+        ),
+    ] = None
+
+
+SETTINGS = declared(AgentInference, Setting)
 
 
 class Effective(Payload, frozen=True):
@@ -78,21 +175,3 @@ class Effective(Payload, frozen=True):
     effort: str
     model_source: Source
     effort_source: Source
-
-
-def typed_model(text: str) -> str:
-    """A model as a person typed it: blanks, and capitals in an alias, are forgiven."""
-    model = text.strip()
-    if not _MODEL.fullmatch(model):
-        raise InvalidInput(
-            f"{text[:80]!r} is not a model; give an alias ({', '.join(MODEL_ALIASES)}) "
-            "or a model id, in one word that does not begin with '-'"
-        )
-    return model.lower() if model.lower() in MODEL_ALIASES else model
-
-
-def typed_effort(text: str) -> Effort:
-    try:
-        return Effort(text.strip().lower())
-    except ValueError:
-        raise InvalidInput(f"{text[:80]!r} is not an effort; use {', '.join(Effort)}") from None

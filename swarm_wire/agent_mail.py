@@ -37,7 +37,7 @@ CONSUMER = "inbox"
 
 MAX_MESSAGE_BYTES = 2**20
 """What a mailbox stores at most, whatever `max_body_bytes` is."""
-MAX_HELD = 1000
+MAX_UNACKED = 1000
 """How much of its mail an agent holds in memory at once."""
 ACK_WAIT_SECONDS = 5
 """How long after a crash the broker hands out the dead process's mail again."""

@@ -83,7 +83,9 @@ def time_zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise InvalidInput(f"{name[:80]!r} is no time zone; give one like Europe/Berlin") from None
+        raise InvalidInput(
+            f"{name[:80]!r} is no time zone", "give one like Europe/Berlin"
+        ) from None
 
 
 def _cron(line: str, tz: str, after: datetime) -> Iterator[datetime]:
@@ -96,5 +98,5 @@ def _cron(line: str, tz: str, after: datetime) -> Iterator[datetime]:
         moments = CronSim(line, after.astimezone(time_zone(tz)))
     except CronSimError as error:
         example = "give one like '30 9 * * mon-fri'"
-        raise InvalidInput(f"{line[:80]!r} is no cron line ({error}); {example}") from None
+        raise InvalidInput(f"{line[:80]!r} is no cron line ({error})", example) from None
     return (moment.astimezone(UTC) for moment in moments)

@@ -21,7 +21,7 @@ def encode(value: object) -> bytes:
     return msgspec.json.encode(value)
 
 
-def mended(text: str) -> str:
+def encodable(text: str) -> str:
     """JSON and a command line can carry half a character, which could not be encoded."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 

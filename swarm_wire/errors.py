@@ -19,6 +19,12 @@ __all__ = [
 class SwarmError(Exception):
     """Something was refused or has failed."""
 
+    def __init__(self, problem: str, mend: str | None = None) -> None:
+        super().__init__(f"{problem}; {mend}" if mend else problem)
+        self.problem = problem
+        self.mend = mend
+        """What to do about it, if that is known."""
+
 
 class InvalidInput(SwarmError, ValueError):
     """The caller gave a value that can never be right."""

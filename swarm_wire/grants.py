@@ -1,4 +1,4 @@
-"""What each key may do, derived from the subject builders.
+"""What each key may do, derived from the table of stores.
 
 A reply subject is never checked against publish permissions, so inside one account any client can
 make the broker write to any subject. Hence every agent and every observer has an account of its
@@ -9,18 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from swarm_wire import (
-    agent_answer,
-    agent_control,
-    agent_dead,
-    agent_events,
-    agent_inference,
     agent_mail,
-    agent_progress,
-    agent_schedules,
     agent_signal,
     agent_state,
-    swarm_directory,
 )
+from swarm_wire.stores import STORES, Readers
 from swarm_wire.swarm_directory import Directory
 
 __all__ = ["HUB", "Grant", "agent_grants", "inbox_prefix", "observer_grant"]
@@ -34,15 +27,12 @@ SERVICES = (
     "$JS.API.CONSUMER.INFO.*.inbox",
     "$JS.ACK.>",
     agent_mail.subject("*", "*", "*"),
-    agent_state.subject("*"),
-    agent_answer.subject("*"),
-    agent_progress.subject("*"),
-    agent_dead.subject("*"),
-    agent_events.subject("*"),
+    *(store.subject("*") for store in STORES if store.agent_writes),
 )
 STREAMS = (agent_signal.subject("*"), agent_state.stored_subject("*"))
 
-_PUBLIC = [swarm_directory.direct_get_subject(), agent_state.direct_get_subject("*")]
+_READ_BY = {who: [store for store in STORES if store.readers is who] for who in Readers}
+_PUBLIC = [store.direct_get_subject("*") for store in _READ_BY[Readers.EVERYONE]]
 
 
 @dataclass(frozen=True)
@@ -74,7 +64,11 @@ def agent_grants(directory: Directory) -> Iterator[tuple[str, Grant]]:
             reach = ["*"]
             closed = [name for name, member in choosy.items() if not member.accepts(agent)]
         deny = [agent_mail.subject(to, agent, "*") for to in (agent, *closed)]
-        deny += [f"$JS.API.DIRECT.GET.{agent_answer.stream(other)}.>" for other in closed]
+        deny += [
+            f"$JS.API.DIRECT.GET.{store.name(other)}.>"
+            for store in _READ_BY[Readers.ITS_PEERS]
+            for other in closed
+        ]
         signals = agent_signal.subject(agent)
         publish = _same_in_hub(_own_subjects(agent) + _peer_subjects(agent, reach) + _PUBLIC)
         publish[agent_mail.info_subject(agent)] = agent_mail.consumer_info_subject(agent)
@@ -92,21 +86,16 @@ def _same_in_hub(subjects: list[str]) -> dict[str, str]:
 
 def _own_subjects(agent: str) -> list[str]:
     return [
-        agent_inference.direct_get_subject(agent),
-        agent_control.direct_get_subject(agent),
-        agent_schedules.direct_get_subject(agent),
-        agent_progress.direct_get_subject(agent),
-        agent_progress.subject(agent),
+        *(store.direct_get_subject(agent) for store in _READ_BY[Readers.ITSELF]),
+        *(store.subject(agent) for store in STORES if store.agent_writes),
         agent_mail.next_subject(agent),
         *agent_mail.ack_subjects(agent, HUB),
-        agent_state.subject(agent),
-        agent_answer.subject(agent),
-        agent_dead.subject(agent),
-        agent_events.subject(agent),
     ]
 
 
 def _peer_subjects(agent: str, reach: list[str]) -> list[str]:
     # One subject per kind: a wildcard there would open any number of pair windows.
     mail = [agent_mail.subject(to, agent, kind) for to in reach for kind in agent_mail.Kind]
-    return mail + [agent_answer.direct_get_subject(other) for other in reach]
+    return mail + [
+        store.direct_get_subject(other) for store in _READ_BY[Readers.ITS_PEERS] for other in reach
+    ]

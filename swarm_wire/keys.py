@@ -26,7 +26,7 @@ def is_seed(text: str) -> bool:
 def check_public_key(text: str) -> str:
     key = text.strip()
     if key.startswith("SU"):
-        raise InvalidInput("that is a secret seed; give its public key, which begins with U")
+        raise InvalidInput("that is a secret seed", "give its public key, which begins with U")
     if not (len(key) == 56 and key.startswith("U") and _checksum_holds(key)):
         raise InvalidInput("that is not a NATS user's public key (56 characters, the first a U)")
     return key

@@ -21,16 +21,16 @@ def is_name(text: str) -> bool:
 def check_name(text: str, what: str = "agent") -> str:
     """Returns `text`, or raises `InvalidInput`."""
     if text == OPERATOR:
-        raise InvalidInput(f"the name {OPERATOR!r} is reserved; choose another")
+        raise InvalidInput(f"the name {OPERATOR!r} is reserved", "choose another")
     if not is_name(text):
         raise InvalidInput(
-            f"{text[:80]!r} is not a valid {what} name; "
-            "use 1 to 63 of a-z, 0-9 and '-', with no '-' first"
+            f"{text[:80]!r} is not a valid {what} name",
+            "use 1 to 63 of a-z, 0-9 and '-', with no '-' first",
         )
     return text
 
 
-def typed_name(text: str, what: str = "agent") -> str:
+def parse_name(text: str, what: str = "agent") -> str:
     """A name as a person typed it: blanks and capitals are forgiven."""
     return check_name(text.strip().lower(), what)
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from swarm_controller.broker.binary import find_nats_server
+from swarm_controller.install.nats_server import find_nats_server
 from swarm_offline import OfflineModel
-from tests import oldest_server
-from tests.rig import Rig
+from tests.support import servers
+from tests.support.rig import Rig
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -21,12 +21,6 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     """Nothing that a test starts can find the developer's key, login or swarm."""
-    wanted = os.environ.get("TEST_NATS_SERVER")
-    if config.getoption("oldest"):
-        wanted = str(oldest_server.location())
-        if not asyncio.run(oldest_server.is_oldest(Path(wanted))):
-            raise pytest.UsageError(f"{wanted} is not nats-server 2.10; run `./run test --oldest`")
-    os.environ["TEST_NATS_SERVER"] = str(asyncio.run(find_nats_server(wanted)))
     for name in list(os.environ):
         # An agent that runs in this process would take a proxy even to loopback.
         is_proxy = name.lower() in ("http_proxy", "https_proxy", "all_proxy")
@@ -42,6 +36,18 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("oldest")]
 
 
+@pytest.fixture(scope="session")
+def nats_server(pytestconfig):
+    """Looked for only when a test needs it, so that a pure test runs without one."""
+    wanted = os.environ.get("TEST_NATS_SERVER")
+    if pytestconfig.getoption("oldest"):
+        wanted = str(servers.oldest_location())
+        is_oldest = asyncio.run(servers.is_oldest(Path(wanted)))
+        assert is_oldest, f"{wanted} is not nats-server 2.10; run `./run test --oldest`"
+    os.environ["TEST_NATS_SERVER"] = path = str(asyncio.run(find_nats_server(wanted)))
+    return path
+
+
 @pytest.fixture
 def model():
     with OfflineModel() as model:
@@ -49,7 +55,7 @@ def model():
 
 
 @pytest.fixture
-async def rig(tmp_path: Path, model):
+async def rig(tmp_path: Path, model, nats_server):
     """A swarm's directory and an environment, with nothing running."""
     rig = Rig(tmp_path, model)
     yield rig

@@ -7,7 +7,7 @@ from functools import partial
 from benchmarks.figures import Figure, interleaved
 from benchmarks.stage import Plan, Stage, staged
 from benchmarks.worker import Worker
-from swarm_controller.address import Address
+from swarm_controller.broker.address import Address
 from swarm_wire.agent_events import EventType
 from swarm_wire.errors import SwarmError
 

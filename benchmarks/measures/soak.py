@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.figures import Figure
 from benchmarks.stage import Plan, staged
 from benchmarks.usage import memory_mib
-from hive_agent.journal import REMEMBER_ROWS
+from hive_agent.core.journal import REMEMBER_ROWS
 from swarm_wire.errors import SwarmError
 
 _FLAT = 1.1

@@ -4,7 +4,7 @@ from functools import partial
 
 from benchmarks.figures import Figure, interleaved
 from benchmarks.stage import Plan, staged
-from swarm_host.config_schema import DEFAULT_TOOLS
+from swarm_host.config.run_keys import DEFAULT_TOOLS
 
 
 async def measure(plan: Plan) -> list[Figure]:

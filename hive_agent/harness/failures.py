@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from hive_agent.harness import Ending, Outcome
+from hive_agent.harness.protocol import Ending, Outcome
 from swarm_wire.alerts import AlertCode
 from swarm_wire.errors import SwarmError
 
@@ -61,8 +61,8 @@ def silent_for(seconds: float) -> Outcome:
 
 
 def no_workdir(error: SwarmError) -> Outcome:
-    mend = "put the folder back, or set another `workdir`; it tries again by itself"
-    return Outcome(Ending.OUTAGE, str(error), alert_code=AlertCode.WORKDIR_MISSING, mend=mend)
+    mend = f"{error.mend}; it tries again by itself"
+    return Outcome(Ending.OUTAGE, error.problem, alert_code=AlertCode.WORKDIR_MISSING, mend=mend)
 
 
 def after_overflow(outcome: Outcome, *, was_fresh: bool) -> Outcome:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hive_agent.tools import ToolError
+from hive_agent.core.toolbox import ToolError
 from swarm_wire.agent_control import AgentControl, Relation
 from swarm_wire.errors import SubagentCode
 

@@ -12,18 +12,27 @@ import anyio
 from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
-from hive_agent import batching, prompts
-from hive_agent.conversation import Conversation
-from hive_agent.harness import Harness, Outcome
-from hive_agent.inbox import Inbox, Letter
-from hive_agent.parts import Parts
-from hive_agent.running_turn import RunningTurn
+from hive_agent.core import prompts
+from hive_agent.core.journal import Journal
+from hive_agent.core.toolbox import Call, ToolError
+from hive_agent.core.wakeup import Wakeup, wait_for_any
+from hive_agent.harness.protocol import Outcome
+from hive_agent.mail import batching
+from hive_agent.mail.inbox import Letter
+from hive_agent.state.alerts import Alerts
+from hive_agent.state.header import HeaderPublisher
+from hive_agent.state.holds import Holds
+from hive_agent.state.settings import LiveSettings
 from hive_agent.subagents import policy
 from hive_agent.subagents.tree import MAX_SUBAGENTS_KEPT, End, Subagent, Tree
-from hive_agent.tools import Call, Toolbox, ToolError
+from hive_agent.turn.conversation import Conversation
+from hive_agent.turn.operator_questions import Questions
+from hive_agent.turn.running_turn import RunningTurn
+from hive_agent.turn.transitions import is_handled
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import MAX_ASK_ANSWER_CHARS, Mail, Mode
 from swarm_wire.alerts import Alert, AlertCode
+from swarm_wire.client.event_log import EventLog
 from swarm_wire.client.ledger import Sent
 from swarm_wire.errors import SubagentCode
 
@@ -34,19 +43,22 @@ class _Running:
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
 
 
+@dataclass
 class Subagents:
-    def __init__(
-        self,
-        parts: Parts,
-        root_inbox: Inbox,
-        tasks: TaskGroup,
-        equip: Callable[[Subagent], tuple[Harness, Toolbox]],
-    ) -> None:
-        self._parts = parts
-        self._tasks = tasks
-        self._equip = equip
+    journal: Journal
+    events: EventLog
+    settings: LiveSettings
+    holds: Holds
+    alerts: Alerts
+    header: HeaderPublisher
+    questions: Questions
+    tree: Tree
+    new_conversation: Callable[[Subagent], Conversation]
+
+    def __post_init__(self) -> None:
         self._running: dict[str, _Running] = {}
-        self.tree = Tree(parts, root_inbox, self._give_up)
+        self._one_ended = Wakeup()
+        self.tree.give_up = self._give_up
 
     def state(self, handle: str) -> str:
         end = self.tree.subagents[handle].end
@@ -55,33 +67,33 @@ class Subagents:
         return "queued" if end is None or self.tree.has_work(handle) else end
 
     def why_it_cannot_wake(self, handle: str) -> str | None:
-        settings, model = self._parts.settings, self.tree.subagents[handle].model
-        most = None if handle in self._running else settings.inference.value.max_subagents
+        settings, model = self.settings, self.tree.subagents[handle].model
+        most = None if handle in self._running else settings.inference.max_subagents
         return policy.why_it_cannot_run(model, settings.subagent_models, most)
 
     async def spawn(self, task: Mail, model: str | None, call: Call) -> Subagent:
         """Raises `ToolError`. The same call gets the same subagent."""
-        parts, tree, parent = self._parts, self.tree, call.subagent or self.tree.root
-        await parts.settings.read()
+        tree, parent = self.tree, call.subagent or self.tree.root
+        await self.settings.read()
         # Nothing awaits from here on, so no two spawns can take the same place.
         for subagent in tree.subagents.values():
             if subagent.task_id == task.id:
                 return subagent
         if call.subagent and tree.subagents[parent].end is End.STOPPED:
             raise ToolError(SubagentCode.UNKNOWN_SUBAGENT, "You were stopped. End your turn.")
-        most = parts.settings.inference.value.max_subagents
+        most = self.settings.inference.max_subagents
         policy.check_start(len(self._running), most, tree.depth_below(parent), call.rounds + 1)
-        model = policy.choose_model(model, call.model, parts.settings.subagent_models)
+        model = policy.choose_model(model, call.model, self.settings.subagent_models)
         if not tree.make_room(busy=self._running.__contains__):
             advice = (
                 f"The tree holds {MAX_SUBAGENTS_KEPT} subagents. End your turn to take results."
             )
             raise ToolError(SubagentCode.TOO_MANY, advice)
-        with parts.journal.transaction():
+        with self.journal.transaction():
             subagent = tree.add(parent, model, task)
             tree.post(subagent.handle, parent, task, call.rounds + 1, prompts.TASK)
             sent = Sent.of(subagent.handle, task, call.chain.turn, accepted=True)
-            parts.journal.record(task.id, sent)
+            self.journal.record(task.id, sent)
         self._start(subagent)
         return subagent
 
@@ -92,7 +104,7 @@ class Subagents:
         if stopped and subagent.parent != by:
             self.tree.tell(subagent.parent, prompts.stopped(stopped, by), subagent.origin)
         while self._running.keys() & stopped:
-            await self._parts.bell.wait()
+            await self._one_ended.wait()
         return stopped
 
     def interrupt(self) -> None:
@@ -102,9 +114,10 @@ class Subagents:
         if stopped := self._stop(busy, "the operator"):
             tree.tell(tree.root, prompts.stopped(stopped, "the operator"))
 
-    def recover(self) -> None:
+    def recover(self, tasks: TaskGroup) -> None:
         """Call it once, before any turn. Those that were cut short will run again by themselves."""
-        with self._parts.journal.transaction():
+        self._tasks = tasks
+        with self.journal.transaction():
             self.tree.load()
             for subagent in self.tree.subagents.values():
                 letters = self.tree.inboxes[subagent.handle].letters
@@ -113,44 +126,41 @@ class Subagents:
 
     async def wake_forever(self) -> None:
         while True:
-            self._parts.questions.withdraw_strays(self.tree.subagents)
+            self.questions.withdraw_strays(self.tree.subagents)
             if self._next_to_wake():
-                await self._parts.settings.read()
+                await self.settings.read()
                 while subagent := self._next_to_wake():
-                    if not self._dismiss_if_barred(subagent.handle):
+                    if not self._give_up_if_barred(subagent.handle):
                         self._start(subagent)
-            await self._parts.bell.wait()
+            await wait_for_any(self.tree.root_inbox.changed, self.holds.changed, self._one_ended)
 
     def _was_cut_short(self, letter: Letter) -> bool:
-        return letter.attempts > 0 and self._parts.journal.past(letter.key).failure is None
+        return letter.attempts > 0 and self.journal.past(letter.key).failure is None
 
     def _next_to_wake(self) -> Subagent | None:
-        if not (self.tree.subagents and self._parts.brakes.released):
+        if not (self.tree.subagents and self.holds.may_start):
             return None
-        most = self._parts.settings.inference.value.max_subagents
+        most = self.settings.inference.max_subagents
         room = policy.has_room(len(self._running), most)
         asleep = (s for s in self.tree.subagents.values() if s.handle not in self._running)
         called = (subagent for subagent in asleep if self.tree.has_work(subagent.handle))
         return next((s for s in called if room or self.why_it_cannot_wake(s.handle)), None)
 
-    def _dismiss_if_barred(self, handle: str) -> bool:
+    def _give_up_if_barred(self, handle: str) -> bool:
         if why := self.why_it_cannot_wake(handle):
-            self._dismiss(handle, why)
+            self._give_up_all(handle, why)
         return why is not None
 
-    def _dismiss(self, handle: str, why: str) -> None:
+    def _give_up_all(self, handle: str, why: str) -> None:
         inbox = self.tree.inboxes[handle]
         for letter in inbox.letters:
             inbox.give_up(letter, why)
 
     def _start(self, subagent: Subagent) -> None:
-        handle, (harness, toolbox) = subagent.handle, self._equip(subagent)
-        conversation = Conversation(
-            self._parts, self.tree.inboxes[handle], harness, toolbox, handle
-        )
-        self._running[handle] = _Running(conversation)
-        self._parts.presence.show(subagents=len(self._running))
-        self._parts.events.add(
+        handle = subagent.handle
+        self._running[handle] = _Running(self.new_conversation(subagent))
+        self.header.show(subagents=len(self._running))
+        self.events.add(
             EventType.SUBAGENT_STARTED,
             subagent=handle,
             sender=subagent.parent,
@@ -158,49 +168,48 @@ class Subagents:
             model=subagent.model,
             text=subagent.task,
         )
-        self._tasks.start_soon(self._run, subagent, harness)
+        self._tasks.start_soon(self._run, subagent)
 
-    async def _run(self, subagent: Subagent, harness: Harness) -> None:
-        parts, handle = self._parts, subagent.handle
+    async def _run(self, subagent: Subagent) -> None:
+        handle = subagent.handle
         running = self._running[handle]
         try:
             with running.scope:
                 while self.tree.has_work(handle):
                     parked = running.conversation.parked
-                    parts.alerts.set(
+                    self.alerts.set(
                         handle, _parked_alert(handle, parked.reason) if parked else None
                     )
                     if not running.conversation.next_batch():
                         await running.conversation.wait()
-                    elif await self._take_turn(subagent, running.conversation, harness):
+                    elif await self._take_turn(subagent, running.conversation):
                         break
         finally:
             del self._running[handle]
-            parts.alerts.set(handle)
-            parts.presence.show(subagents=len(self._running))
+            self._one_ended.notify()
+            self.alerts.set(handle)
+            self.header.show(subagents=len(self._running))
 
-    async def _take_turn(
-        self, subagent: Subagent, conversation: Conversation, harness: Harness
-    ) -> bool:
+    async def _take_turn(self, subagent: Subagent, conversation: Conversation) -> bool:
         """Returns whether it has answered."""
-        parts, handle = self._parts, subagent.handle
-        await parts.settings.read()
-        if self._dismiss_if_barred(handle) or not (batch := conversation.next_batch()):
+        handle = subagent.handle
+        await self.settings.read()
+        if self._give_up_if_barred(handle) or not (batch := conversation.next_batch()):
             return False
-        with parts.brakes.working():
+        with self.holds.working():
             try:
-                on = replace(parts.settings.effective, model=subagent.model)
+                on = replace(self.settings.effective, model=subagent.model)
                 turn, outcome = await conversation.run(batch, on)
             finally:
                 # Before its parent hears of it, and may want its place.
-                await harness.close()
+                await conversation.harness.close()
             if self.tree.subagents[handle].end is End.STOPPED:
                 self.tree.drop_mail(handle, "subagent_stopped")
-            elif outcome.handled:
+            elif is_handled(outcome):
                 self._finish(subagent, turn, outcome)
             elif outcome.no_such_model:  # No setting of the operator's would mend it.
-                self._dismiss(handle, outcome.text)
-        return outcome.handled
+                self._give_up_all(handle, outcome.text)
+        return is_handled(outcome)
 
     def _finish(self, subagent: Subagent, turn: RunningTurn, outcome: Outcome) -> None:
         handle, text = subagent.handle, outcome.text[:MAX_ASK_ANSWER_CHARS]
@@ -208,7 +217,7 @@ class Subagents:
         notice = prompts.finished(
             handle, at_work, cut=text != outcome.text, verdict=outcome.verdict
         )
-        with self._parts.journal.transaction():
+        with self.journal.transaction():
             self.tree.inboxes[handle].mark_done(turn.letters)
             self.tree.end(handle, End.FINISHED)
             self._report(subagent, turn.letters, notice, text)
@@ -216,12 +225,12 @@ class Subagents:
     def _give_up(self, handle: str, letter: Letter, why: str) -> None:
         """The parent gets the mail in its place, so that no result from below is lost."""
         subagent = self.tree.subagents[handle]
-        with self._parts.journal.transaction():
+        with self.journal.transaction():
             self.tree.inboxes[handle].mark_done([letter])
             if subagent.end is End.STOPPED:
                 return
             self.tree.end(handle, End.FAILED, why)
-            self._parts.questions.withdraw(handle)
+            self.questions.withdraw(handle)
             unread = "" if letter.sender == subagent.parent else letter.mail.body
             notice = prompts.failed(handle, why, unread_from=letter.sender if unread else None)
             self._report(subagent, [letter], notice, unread)
@@ -238,11 +247,11 @@ class Subagents:
 
     def _stop(self, subagents: list[Subagent], by: str) -> list[str]:
         handles = [subagent.handle for subagent in subagents if subagent.end is not End.STOPPED]
-        with self._parts.journal.transaction():
+        with self.journal.transaction():
             for handle in handles:
                 self.tree.end(handle, End.STOPPED, f"by {by}")
                 self.tree.drop_mail(handle, "subagent_stopped")
-                self._parts.questions.withdraw(handle)
+                self.questions.withdraw(handle)
                 if handle in self._running:
                     self._running[handle].scope.cancel()
         return handles

@@ -2,17 +2,21 @@
 
 import secrets
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from functools import partial
 
 from msgspec.structs import replace
 
-from hive_agent import batching
-from hive_agent.inbox import Inbox, Letter
-from hive_agent.parts import Parts
+from hive_agent.core.journal import Journal
+from hive_agent.mail import batching
+from hive_agent.mail.inbox import Inbox, Letter
+from hive_agent.state.settings import LiveSettings
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import Mail, Mode, Origin
+from swarm_wire.client.event_log import EventLog
+from swarm_wire.client.link import Link
 from swarm_wire.codec import Payload
 
 MAX_SUBAGENTS_KEPT = 200
@@ -58,22 +62,26 @@ class _Kept(Payload, frozen=True):
     rounds: int = 0
 
 
+@dataclass
 class Tree:
-    def __init__(
-        self, parts: Parts, root_inbox: Inbox, give_up: Callable[[str, Letter, str], None]
-    ) -> None:
-        """`give_up` is as for an `Inbox`, and is first told whose inbox it is."""
-        self._parts = parts
-        self._journal = parts.journal
-        self._give_up = give_up
-        self.root = parts.spec.name
+    root: str
+    """The agent's name."""
+    link: Link
+    journal: Journal
+    events: EventLog
+    settings: LiveSettings
+    root_inbox: Inbox
+
+    def __post_init__(self) -> None:
         self.subagents: dict[str, Subagent] = {}
-        self.inboxes = {self.root: root_inbox}
+        self.inboxes = {self.root: self.root_inbox}
+        self.give_up: Callable[[str, Letter, str], None] = lambda *_: None
+        """As for an `Inbox`, but it is first told whose inbox it is."""
 
     def load(self) -> None:
-        for subagent in sorted(self._journal.load_all(_MEMBERS, Subagent), key=lambda s: s.number):
-            self._house(subagent)
-        for kept in self._journal.load_all(_MAIL, _Kept):
+        for subagent in sorted(self.journal.load_all(_MEMBERS, Subagent), key=lambda s: s.number):
+            self._register(subagent)
+        for kept in self.journal.load_all(_MAIL, _Kept):
             self._deliver(kept)
 
     def parent_of(self, member: str) -> str | None:
@@ -90,18 +98,18 @@ class Tree:
                 yield from self.below(subagent.handle)
 
     def has_work(self, handle: str) -> bool:
-        max_pending = self._parts.settings.control.value.max_pending
+        max_pending = self.settings.control.max_pending
         return bool(batching.next_turn(self.inboxes[handle].letters, max_pending))
 
     def add(self, parent: str, model: str, task: Mail) -> Subagent:
-        number = (self._journal.load(_COUNT, int) or 0) + 1
-        self._journal.save(_COUNT, number)
+        number = (self.journal.load(_COUNT, int) or 0) + 1
+        self.journal.save(_COUNT, number)
         depth = self.depth_below(parent)
         # No agent's name has a slash.
         handle, excerpt = f"{self.root}/{number}", task.body[:_TASK_CHARS]
         subagent = Subagent(number, handle, parent, depth, model, task.origin, excerpt, task.id)
-        self._journal.save(_MEMBERS + handle, subagent)
-        self._house(subagent)
+        self.journal.save(_MEMBERS + handle, subagent)
+        self._register(subagent)
         return subagent
 
     def make_room(self, busy: Callable[[str], bool]) -> bool:
@@ -113,23 +121,23 @@ class Tree:
         spare = (h for h in self.subagents if not (h in needed or busy(h) or self.has_work(h)))
         if (handle := next(spare, None)) is None:
             return False
-        with self._journal.transaction():
+        with self.journal.transaction():
             self.drop_mail(handle, "subagent_forgotten")
-            self._journal.save(_MEMBERS + handle, None)
-            self._journal.delete_all(journal_prefix(handle))
+            self.journal.save(_MEMBERS + handle, None)
+            self.journal.delete_all(journal_prefix(handle))
         del self.subagents[handle], self.inboxes[handle]
         return True
 
     def end(self, handle: str, how: End, text: str | None = None) -> None:
         self.subagents[handle] = replace(self.subagents[handle], end=how)
-        self._journal.save(_MEMBERS + handle, self.subagents[handle])
-        self._parts.events.add(EventType.SUBAGENT_ENDED, subagent=handle, code=how, text=text)
+        self.journal.save(_MEMBERS + handle, self.subagents[handle])
+        self.events.add(EventType.SUBAGENT_ENDED, subagent=handle, code=how, text=text)
 
     def post(
         self, to: str, sender: str, mail: Mail, rounds: int, notice: str | None = None
     ) -> None:
-        kept = _Kept(to, sender, mail, self._parts.link.now(), notice, rounds)
-        self._journal.save(_MAIL + mail.id, kept)
+        kept = _Kept(to, sender, mail, self.link.now(), notice, rounds)
+        self.journal.save(_MAIL + mail.id, kept)
         self._deliver(kept)
 
     def tell(self, to: str, notice: str, origin: Origin = Origin.OWNER) -> None:
@@ -139,17 +147,17 @@ class Tree:
     def drop_mail(self, handle: str, why: str) -> None:
         inbox = self.inboxes[handle]
         for letter in inbox.letters:
-            self._parts.events.add_mail(
-                EventType.DROPPED, letter.sender, handle, letter.mail, code=why
-            )
+            self.events.add_mail(EventType.DROPPED, letter.sender, handle, letter.mail, code=why)
         inbox.mark_done(inbox.letters)
 
-    def _house(self, subagent: Subagent) -> None:
+    def _register(self, subagent: Subagent) -> None:
         self.subagents[subagent.handle] = subagent
-        self.inboxes[subagent.handle] = Inbox(self._parts, partial(self._give_up, subagent.handle))
+        self.inboxes[subagent.handle] = self.root_inbox.for_a_subagent(
+            partial(self.give_up, subagent.handle)
+        )
 
     def _deliver(self, kept: _Kept) -> None:
-        forget = partial(self._journal.save, _MAIL + kept.mail.id, None)
+        forget = partial(self.journal.save, _MAIL + kept.mail.id, None)
         letter = Letter(kept.sender, kept.mail, kept.at, None, forget, kept.notice, kept.rounds)
         # The agent may have been given this harness dir under another name.
         self.inboxes.get(kept.to, self.inboxes[self.root]).put([letter])

@@ -1,12 +1,12 @@
 """`ask_operator`."""
 
+from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
 import msgspec
 
-from hive_agent.parts import Parts
-from hive_agent.questions import NoAnswer
-from hive_agent.tools import Arguments, Call, Definition, ToolError
+from hive_agent.core.toolbox import Arguments, Call, Definition, ToolError
+from hive_agent.turn.operator_questions import Questions, QuestionUnanswered
 from swarm_wire.agent_progress import MAX_QUESTION_CHARS, QuestionKind
 
 _DESCRIPTION = """\
@@ -22,22 +22,22 @@ class AskArguments(Arguments):
     options: Annotated[list[Option], msgspec.Meta(max_length=10)] | None = None
 
 
+@dataclass
 class AskOperator:
     definition: ClassVar = Definition("ask_operator", _DESCRIPTION, AskArguments)
 
-    def __init__(self, parts: Parts) -> None:
-        self._questions = parts.questions
+    questions: Questions
 
     async def call(self, arguments: AskArguments, call: Call) -> dict[str, object]:
         if not arguments.question.strip():
             raise ToolError(self.definition.bad_arguments, "The question is blank. Ask something.")
         try:
-            answer = await self._questions.ask(
+            answer = await self.questions.ask(
                 QuestionKind.QUESTION,
                 arguments.question,
                 tuple(arguments.options or ()),
                 call.caller,
             )
-        except NoAnswer as error:
+        except QuestionUnanswered as error:
             return {"answered": False, "answer": "no", "reason": str(error)}
         return {"answered": True, "answer": answer}

@@ -10,7 +10,7 @@ from typing import Any, get_type_hints
 import anyio
 import msgspec
 
-from hive_agent.tools import Arguments, Call, Definition, ToolError, ToolResult
+from hive_agent.core.toolbox import Arguments, Call, Definition, ToolError, ToolResult
 from swarm_wire.codec import encode
 from swarm_wire.errors import InvalidInput
 
@@ -24,7 +24,9 @@ class FunctionTool:
         """Raises `InvalidInput` if it cannot be described to a model."""
         name = getattr(function, "__name__", repr(function))
         if not (callable(function) and re.fullmatch(r"[A-Za-z0-9_]{1,50}", name)):
-            raise InvalidInput(f"{name} cannot be a tool; give a function with a short ASCII name")
+            raise InvalidInput(
+                f"{name} cannot be a tool", "give a function with a short ASCII name"
+            )
         if not (description := inspect.getdoc(function)):
             raise InvalidInput(f"the tool {name} needs a docstring, which tells the model its use")
         self._function = function

@@ -1,15 +1,18 @@
 """`peer`: who else is there, what one last answered, and asking one."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from hive_agent.asks import Asks
-from hive_agent.parts import Parts
-from hive_agent.tools import Arguments, Call, Definition, ToolError
-from swarm_wire import agent_answer, agent_mail, guards
+from hive_agent.core.toolbox import Arguments, Call, Definition, ToolError
+from hive_agent.mail.peer_asks import PeerAsks
+from hive_agent.state.settings import LiveSettings
+from swarm_wire import agent_answer, agent_mail, limits
 from swarm_wire.agent_answer import Answer
 from swarm_wire.agent_mail import AskOutcome
 from swarm_wire.agent_state import Header, TurnState
+from swarm_wire.client.directory import DirectoryReader
 from swarm_wire.client.fan_out import fan_out
+from swarm_wire.client.link import Link
 from swarm_wire.client.sender import Chain
 from swarm_wire.client.streams import direct_get
 from swarm_wire.codec import decode
@@ -31,18 +34,20 @@ class PeerArguments(Arguments):
     question: str | None = None
 
 
+@dataclass
 class Peer:
     definition: ClassVar = Definition("peer", _DESCRIPTION, PeerArguments, PeerCode.BAD_PARAMS)
 
-    def __init__(self, parts: Parts, asks: Asks) -> None:
-        self._parts = parts
-        self._name = parts.spec.name
-        self._asks = asks
-        self._last_list: dict[str, Any] | None = None
+    agent: str
+    link: Link
+    reader: DirectoryReader
+    settings: LiveSettings
+    asks: PeerAsks
+    _last_list: dict[str, Any] | None = None
 
     async def call(self, arguments: PeerArguments, call: Call) -> object:
         try:
-            guards.check_origin(call.chain.origin)
+            limits.check_origin(call.chain.origin)
             if arguments.action == "list":
                 return await self._list()
             header = await self._find(arguments)
@@ -59,12 +64,12 @@ class Peer:
 
     async def _list(self) -> dict[str, Any]:
         try:
-            directory = await self._parts.roster.directory()
-            near = set(directory.neighbors(self._name))
+            directory = await self.reader.directory()
+            near = set(directory.neighbors(self.agent))
             others = sorted(
-                directory.agents.keys() - {self._name}, key=lambda n: (n not in near, n)
+                directory.agents.keys() - {self.agent}, key=lambda n: (n not in near, n)
             )
-            headers = await fan_out(self._parts.roster.header, others[:_MAX_LISTED])
+            headers = await fan_out(self.reader.header, others[:_MAX_LISTED])
         except BrokerAway:
             if self._last_list is None:
                 raise
@@ -87,22 +92,22 @@ class Peer:
         peer = arguments.peer
         if not peer:
             raise ToolError(PeerCode.BAD_PARAMS, f"{arguments.action} needs the name of a `peer`.")
-        if peer == self._name and arguments.action == "ask":
+        if peer == self.agent and arguments.action == "ask":
             raise ToolError(PeerCode.SELF_ASK, "That is your own name. Ask another agent.")
-        directory = await self._parts.roster.directory()
+        directory = await self.reader.directory()
         if peer not in directory.agents:
-            known = listed(directory.agents.keys() - {self._name})
+            known = listed(directory.agents.keys() - {self.agent})
             raise ToolError(
                 PeerCode.UNKNOWN_PEER, f"No agent is named {peer[:80]!r}. Known: {known}."
             )
-        if arguments.action != "status" and peer != self._name:
-            guards.check_route(self._name, peer, directory)
-        return await self._parts.roster.header(peer)
+        if arguments.action != "status" and peer != self.agent:
+            limits.check_route(self.agent, peer, directory)
+        return await self.reader.header(peer)
 
     async def _latest_answer(self, header: Header) -> dict[str, Any]:
-        if header.agent == self._name:
+        if header.agent == self.agent:
             raise ToolError(PeerCode.BAD_PARAMS, "That is your own name. Name another agent.")
-        stored = await direct_get(self._parts.link, agent_answer.direct_get_subject(header.agent))
+        stored = await direct_get(self.link, agent_answer.direct_get_subject(header.agent))
         result: dict[str, Any] = {"peer": header.agent, "busy": header.in_turn, "answer": None}
         if stored:
             answer = decode(stored.data, Answer)
@@ -118,11 +123,11 @@ class Peer:
             raise ToolError(
                 PeerCode.BAD_PARAMS, f"ask needs a `question` of 1 to {most} characters."
             )
-        guards.check_mail_is_on(self._parts.settings.control.value)
+        limits.check_mail_is_on(self.settings.control)
         if header.turn_state == TurnState.OFFLINE:
             advice = f"{peer} is offline. Mail sent with send_message will wait for it."
             raise ToolError(PeerCode.PEER_UNREACHABLE, advice)
-        answer = await self._asks.ask(peer, question, chain.turn)
+        answer = await self.asks.ask(peer, question, chain.turn)
         if answer is None:
             advice = f"{peer} did not answer in time. Go on without it, or send it mail."
             raise ToolError(PeerCode.PEER_UNREACHABLE, advice)

@@ -1,14 +1,16 @@
 """`spawn_subagent`, `list_subagents` and `stop_subagent`."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from hive_agent.parts import Parts
+from hive_agent.core.toolbox import Arguments, Call, Definition, ToolError
+from hive_agent.state.settings import LiveSettings
 from hive_agent.subagents.running import Subagents
 from hive_agent.subagents.tree import Subagent
-from hive_agent.tools import Arguments, Call, Definition, ToolError
-from swarm_wire import guards
-from swarm_wire.agent_inference import typed_model
+from swarm_wire import limits
+from swarm_wire.agent_inference import parse_model
 from swarm_wire.agent_mail import Mail, Mode, Origin
+from swarm_wire.client.sender import Sender
 from swarm_wire.errors import InvalidInput, MailRefused, SubagentCode
 from swarm_wire.names import listed
 
@@ -32,14 +34,15 @@ class StopArguments(Arguments):
     handle: str
 
 
+@dataclass
 class _SubagentTool:
-    def __init__(self, parts: Parts, subagents: Subagents) -> None:
-        self._parts = parts
-        self._subagents = subagents
+    sender: Sender
+    settings: LiveSettings
+    subagents: Subagents
 
     def _visible(self, member: str, call: Call) -> list[Subagent]:
         """A guest's turn has no business with the operator's subagents."""
-        below = self._subagents.tree.below(member)
+        below = self.subagents.tree.below(member)
         return [one for one in below if call.chain.origin in (Origin.OWNER, one.origin)]
 
 
@@ -50,14 +53,14 @@ class SpawnSubagent(_SubagentTool):
 
     async def call(self, arguments: SpawnArguments, call: Call) -> dict[str, str]:
         try:
-            guards.check_body(arguments.task, self._parts.settings.control.value)
-            model = typed_model(arguments.model) if arguments.model else None
+            limits.check_body(arguments.task, self.settings.control)
+            model = parse_model(arguments.model) if arguments.model else None
         except (MailRefused, InvalidInput) as error:
             advice = error.advice if isinstance(error, MailRefused) else f"{error}."
             raise ToolError(SubagentCode.INVALID_ARGUMENTS, advice) from None
-        task_id = self._parts.sender.message_id(call.id, arguments.task, model or "")
+        task_id = self.sender.message_id(call.id, arguments.task, model or "")
         task = Mail(task_id, arguments.task, Mode.QUEUE, call.chain.hop, call.chain.origin)
-        subagent = await self._subagents.spawn(task, model, call)
+        subagent = await self.subagents.spawn(task, model, call)
         return {"handle": subagent.handle, "model": subagent.model}
 
 
@@ -67,18 +70,18 @@ class ListSubagents(_SubagentTool):
     )
 
     async def call(self, arguments: Arguments, call: Call) -> dict[str, Any]:
-        settings = self._parts.settings
+        settings = self.settings
         rows = [
             {
                 "handle": subagent.handle,
                 "parent": subagent.parent,
-                "state": self._subagents.state(subagent.handle),
+                "state": self.subagents.state(subagent.handle),
                 "model": subagent.model,
                 "task": subagent.task,
             }
-            for subagent in self._visible(self._subagents.tree.root, call)
+            for subagent in self._visible(self.subagents.tree.root, call)
         ]
-        most, models = settings.inference.value.max_subagents, settings.subagent_models
+        most, models = settings.inference.max_subagents, settings.subagent_models
         return {
             "subagents": rows,
             "max_subagents": "any" if most is None else most,
@@ -92,9 +95,9 @@ class StopSubagent(_SubagentTool):
     )
 
     async def call(self, arguments: StopArguments, call: Call) -> dict[str, list[str]]:
-        caller = call.subagent or self._subagents.tree.root
+        caller = call.subagent or self.subagents.tree.root
         own = [subagent.handle for subagent in self._visible(caller, call)]
         if arguments.handle not in own:
             advice = f"{arguments.handle[:80]!r} is not below you. You may stop: {listed(own)}."
             raise ToolError(SubagentCode.UNKNOWN_SUBAGENT, advice)
-        return {"stopped": await self._subagents.stop(arguments.handle, caller)}
+        return {"stopped": await self.subagents.stop(arguments.handle, caller)}

@@ -34,7 +34,7 @@ def ca_in_one_line(swarm: SwarmDir) -> str:
     return base64.b64encode(der).decode()
 
 
-def equip(swarm: SwarmDir, folder: Path, names: list[str], *, afresh: bool = False) -> None:
+def issue(swarm: SwarmDir, folder: Path, names: list[str], *, afresh: bool = False) -> None:
     """Sees that `folder` holds `ca.crt`, and a `node.crt` and `node.key` that are good for
     `names` and for another year. The CA is made on first use."""
     ca, ca_key = _authority(swarm)
@@ -84,7 +84,7 @@ def _authority(swarm: SwarmDir) -> tuple[x509.Certificate, ec.EllipticCurvePriva
         _write(swarm.ca_certificate, certificate, swarm.ca_key, key)
     certificate, key = _read_certificate(swarm.ca_certificate), _read_key(swarm.ca_key)
     if certificate.public_key() != key.public_key():
-        raise SwarmError(f"{swarm.ca_key} is not the key of {swarm.ca_certificate}; put it back")
+        raise SwarmError(f"{swarm.ca_key} is not the key of {swarm.ca_certificate}", "put it back")
     return certificate, key
 
 
@@ -120,7 +120,7 @@ def _read_certificate(path: Path) -> x509.Certificate:
     try:
         return x509.load_pem_x509_certificate(path.read_bytes())
     except (OSError, ValueError):
-        raise SwarmError(f"{path} is missing or is no certificate; put it back") from None
+        raise SwarmError(f"{path} is missing or is no certificate", "put it back") from None
 
 
 def _read_key(path: Path) -> ec.EllipticCurvePrivateKey:
@@ -128,4 +128,4 @@ def _read_key(path: Path) -> ec.EllipticCurvePrivateKey:
         key = serialization.load_pem_private_key(path.read_bytes(), None)
         if isinstance(key, ec.EllipticCurvePrivateKey):
             return key
-    raise SwarmError(f"{path} is missing or is not the swarm's kind of key; put it back")
+    raise SwarmError(f"{path} is missing or is not the swarm's kind of key", "put it back")

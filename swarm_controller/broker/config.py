@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from swarm_controller.address import Address
+from swarm_controller.broker.address import Address
+from swarm_controller.broker.keyring import PublicKeys
 from swarm_controller.broker.nodes import Node
-from swarm_controller.keyring import PublicKeys
-from swarm_host.listener_schema import BrokerConfig
+from swarm_host.config.servers import BrokerConfig
 from swarm_wire import grants
 from swarm_wire.grants import HUB, Grant
 from swarm_wire.swarm_directory import Directory
@@ -66,7 +66,7 @@ def accounts(directory: Directory, keys: PublicKeys, broker: BrokerConfig) -> Ac
             "exports": exports,
         },
     }
-    # A cluster still counts the connections of a node that has crashed: see `client.tenancy`.
+    # A cluster still counts the connections of a crashed node: see `client.single_instance`.
     connections = 1 if broker.replicas == 1 else 32
     for agent, grant in grants.agent_grants(directory):
         account = _account(keys.agents[agent], grant, grant.replies)

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from swarm_controller.broker import config as broker_config
+from swarm_controller.broker.keyring import public_keys
 from swarm_controller.broker.nodes import Node, certified_names
-from swarm_controller.keyring import public_keys
-from swarm_host.config_schema import SwarmConfig
+from swarm_host.config.schema import SwarmConfig
+from swarm_host.config.servers import BrokerConfig
 from swarm_host.files import write_text
 from swarm_host.layout import SwarmDir
-from swarm_host.listener_schema import BrokerConfig
 
 SERVER = "nats.conf"
 _ACCOUNTS = "accounts.conf"
@@ -47,4 +47,4 @@ def certify(swarm: SwarmDir, broker: BrokerConfig, node: Node, *, afresh: bool =
     if broker.tls or broker.nodes:
         from swarm_controller.broker import certificates
 
-        certificates.equip(swarm, node.folder, certified_names(node, broker), afresh=afresh)
+        certificates.issue(swarm, node.folder, certified_names(node, broker), afresh=afresh)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from swarm_controller.address import Address
+from swarm_controller.broker.address import Address
+from swarm_host.config.servers import BrokerConfig
 from swarm_host.layout import SwarmDir
-from swarm_host.listener_schema import BrokerConfig
 from swarm_wire.errors import BrokerAway, InvalidInput, SwarmError
 from swarm_wire.names import suggest
 
@@ -34,11 +34,11 @@ class Node:
 def nodes_of(swarm: SwarmDir, broker: BrokerConfig, port: int | None = None) -> list[Node]:
     """`port` is in place of `swarm.toml`'s, and 0 is any that is free."""
     if broker.nodes and port is not None:
-        raise InvalidInput("a cluster's ports are set in swarm.toml; leave --port out")
+        raise InvalidInput("a cluster's ports are set in swarm.toml", "leave --port out")
     if broker.nodes:
         return [_of_cluster(swarm, broker, name) for name in broker.nodes]
     if broker.replicas > 1:
-        raise SwarmError(f"replicas = {broker.replicas} needs a cluster; list its [broker.nodes]")
+        raise SwarmError(f"replicas = {broker.replicas} needs a cluster", "list its [broker.nodes]")
     listen = Address(broker.host, broker.port if port is None else port)
     listen = listen if listen.port else listen.free("--port")
     own = socket.gethostname() if ipaddress.ip_address(broker.host).is_unspecified else broker.host
@@ -60,8 +60,8 @@ def named(nodes: list[Node], name: str | None) -> Node:
         if node.name == (name and name.strip().lower()):
             return node
     if name is None:
-        raise InvalidInput(f"the broker is a cluster; give --node {' or '.join(names)}")
-    raise SwarmError(f"[broker.nodes] has no {name[:80]!r}; {suggest(name, names)}")
+        raise InvalidInput("the broker is a cluster", f"give --node {' or '.join(names)}")
+    raise SwarmError(f"[broker.nodes] has no {name[:80]!r}", suggest(name, names))
 
 
 def local_url(nodes: list[Node], broker: BrokerConfig) -> str:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import anyio
 
-from swarm_controller.address import Address
-from swarm_controller.supervisor import Child
+from swarm_controller.broker.address import Address
+from swarm_controller.broker.supervisor import Child
 from swarm_host import open_files
 from swarm_host.lifetime import task_group
 from swarm_wire.errors import SwarmError

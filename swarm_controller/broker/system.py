@@ -23,7 +23,7 @@ class ConfigDiffers(SwarmError):
     """The broker reads a config file that we do not write."""
 
 
-class _Reply(Response, frozen=True):
+class _SystemResponse(Response, frozen=True):
     data: dict[str, Any] | None = None
 
 
@@ -49,7 +49,7 @@ async def roll_call(system: Link) -> Servers:
     found, all_here = {own.id: own}, asyncio.Event()
 
     async def on_reply(message: Msg) -> None:
-        server = _server(decode(message.data, _Reply).data or {})
+        server = _server(decode(message.data, _SystemResponse).data or {})
         found[server.id] = server
         if len(found) >= own.cluster_size:
             all_here.set()
@@ -68,8 +68,8 @@ def check_replicas(servers: Servers, replicas: int) -> None:
             check_fit_for_cluster(server.version)
         if len(servers.present) + servers.absent < replicas:
             raise SwarmError(
-                f"replicas = {replicas} needs a cluster of as many servers; "
-                "list its [broker.nodes], and see `broker-config`"
+                f"replicas = {replicas} needs a cluster of as many servers",
+                "list its [broker.nodes], and see `broker-config`",
             )
 
 
@@ -81,8 +81,8 @@ async def reload_accounts(system: Link, servers: Servers, marker: str) -> None:
     if behind := await lacking_accounts(system, servers, marker):
         which = f"the node {listed(behind)}" if system.clustered else "the broker"
         raise ConfigDiffers(
-            f"{which} still has the keys and peers of an older swarm.toml; "
-            "install the output of `swarm-controller broker-config`, then run `apply`"
+            f"{which} still has the keys and peers of an older swarm.toml",
+            "install the output of `swarm-controller broker-config`, then run `apply`",
         )
 
 
@@ -107,6 +107,6 @@ def _server(varz: dict[str, Any]) -> Server:
 
 async def _ask(system: Link, server_id: str, what: str) -> dict[str, Any]:
     subject = f"$SYS.REQ.SERVER.{server_id}.{what}"
-    reply = decode((await system.request(subject, timeout=_RELOAD_SECONDS)).data, _Reply)
+    reply = decode((await system.request(subject, timeout=_RELOAD_SECONDS)).data, _SystemResponse)
     reply.check()
     return reply.data or {}

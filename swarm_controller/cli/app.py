@@ -1,7 +1,7 @@
 """What all commands share: the options that reach a swarm, `--json`, and an event loop."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -11,19 +11,20 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 import anyio
 import typer
 
-from swarm_controller.cli.headway import showing_headway
-from swarm_controller.connection import Access
+from swarm_controller.cli.counter import showing_count
+from swarm_controller.cli.jobs import ByJob
 from swarm_controller.controller import Controller
+from swarm_controller.store.access import Access
 from swarm_host.entry import clean_up_on_ctrl_c
 from swarm_host.terminal import exit_even_if_unread, say, say_json
 from swarm_wire import __version__
 
 if TYPE_CHECKING:
-    from swarm_controller.membership import Membership
+    from swarm_controller.members.membership import Membership
 
 Command: TypeAlias = Callable[..., Awaitable[None]]
 
-app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
+app = typer.Typer(cls=ByJob, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Common:
         return Controller.connect(self.swarm_dir, url=self.url, key_file=self.key_file, ca=self.ca)
 
     def membership(self) -> "Membership":
-        from swarm_controller.membership import Membership
+        from swarm_controller.members.membership import Membership
 
         return Membership(self.swarm_dir, url=self.url, key_file=self.key_file, ca=self.ca)
 
@@ -69,25 +70,32 @@ _BY_NAME = inspect.Parameter.KEYWORD_ONLY
 
 
 def command(
-    name: str | None = None, *, group: typer.Typer = app, stays: bool = False, **how: Any
+    name: str | None = None,
+    *,
+    group: typer.Typer = app,
+    stays: bool = False,
+    options: Sequence[inspect.Parameter] = (),
+    **how: Any,
 ) -> Callable[[Command], Command]:
     """Registers an async function whose first parameter is a `Common`.
 
     One that `stays` runs until it is stopped, so nobody is waiting to hear how far it has got.
+    `options` go to its `**` parameter.
     """
 
     def register(function: Command) -> Command:
         def run(context: typer.Context, **given: Any) -> None:
             if stays:
                 exit_even_if_unread()
-            with nullcontext() if stays else showing_headway():
+            with nullcontext() if stays else showing_count():
                 clean_up_on_ctrl_c()
                 anyio.run(partial(function, _take_common(context, given), **given))
 
         run.__module__ = function.__module__
-        own = list(inspect.signature(function).parameters.values())[1:]
-        typed_name = name or function.__name__.replace("_", "-")
-        group.command(typed_name, help=inspect.getdoc(function), **how)(_declare(run, own))
+        _, *named = inspect.signature(function).parameters.values()
+        own = [*(one for one in named if one.kind is not one.VAR_KEYWORD), *options]
+        typed = name or function.__name__.replace("_", "-")
+        group.command(typed, help=inspect.getdoc(function), **how)(_declare(run, own))
         return function
 
     return register
@@ -104,6 +112,7 @@ def take_common_in(group: typer.Typer, help_text: str, default: Command | None =
             typer.echo(context.get_help(), err=True)
             raise typer.Exit(2)
 
+    run.__module__ = (default or run).__module__
     version = inspect.Parameter(
         "version", _BY_NAME, default=False, annotation=Annotated[bool, _VERSION]
     )

@@ -19,7 +19,7 @@ _SPAN = r"(\d{1,7}(?:\.\d+)?)([smhdw])"
 
 def _names_and_tags(context: typer.Context) -> tuple[list[str], list[str]]:
     """From `swarm.toml`, so that Tab never waits for a broker."""
-    from swarm_host.config import load_config
+    from swarm_host.config.loading import load_config
 
     given = context.params.get("swarm_dir") or context.find_root().params.get("swarm_dir")
     with suppress(SwarmError, OSError):
@@ -46,10 +46,10 @@ def text_or_stdin(text: str) -> str:
     if text != "-":
         return text
     if sys.__stdin__ is None:
-        raise InvalidInput("standard input is closed; give the text in place of -")
+        raise InvalidInput("standard input is closed", "give the text in place of -")
     raw = sys.stdin.buffer.read(MAX_MESSAGE_BYTES + 1)
     if len(raw) > MAX_MESSAGE_BYTES:
-        raise SwarmError("the message is larger than 1 MiB; send it in parts")
+        raise SwarmError("the message is larger than 1 MiB", "send it in parts")
     return raw.decode("utf-8-sig", errors="surrogateescape")
 
 

@@ -13,7 +13,7 @@ from swarm_controller.cli.tables import local_time
 from swarm_host.terminal import warn
 
 if TYPE_CHECKING:
-    from swarm_controller.backups.saving import Backup
+    from swarm_controller.members.backups.saving import Backup
 
 
 @command()
@@ -39,7 +39,7 @@ async def restore(
     nats_server: NatsServer = None,
 ) -> None:
     """Put a backup back, into a new directory or a swarm that is running. It deletes no mail."""
-    from swarm_controller.backups.restoring import SwarmInUse
+    from swarm_controller.members.backups.restoring import SwarmInUse
 
     async def run(overwrite: bool) -> "Backup":
         return await common.membership().restore(

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
+from swarm_controller.actions.interrupts import Interruption
 from swarm_controller.cli.app import Common, command
 from swarm_controller.cli.arguments import DASHES_ARE_VALUES, Agents, SomeAgents, comma_list
 from swarm_controller.cli.tables import table
-from swarm_controller.interrupts import Interruption
 from swarm_host.terminal import note
 from swarm_wire.errors import InvalidInput
 from swarm_wire.money import dollars
@@ -63,7 +63,7 @@ async def set_budget(
     usd: Annotated[str, typer.Argument(metavar="USD", help="Such as 20 or 2.50; none lifts it.")],
 ) -> None:
     """Limit what each agent may spend in a day, by UTC. @all includes those added later."""
-    amount = _typed_budget(usd)
+    amount = _parse_budget(usd)
     limit = "no budget" if amount is None else f"{dollars(amount)} a day"
     async with common.connect() as controller:
         changes = await controller.set_budget(agents, amount)
@@ -118,10 +118,10 @@ def report_interruptions(common: Common, results: list[Interruption]) -> None:
         raise typer.Exit(1)
 
 
-def _typed_budget(text: str) -> float | None:
+def _parse_budget(text: str) -> float | None:
     if text.strip().lower() in ("none", "off"):
         return None
     # No comma: 1,000 is a thousand in one country and one in another.
     if match := re.fullmatch(r"\$? ?([0-9]+\.?[0-9]*|\.[0-9]+) ?(usd)?", text.strip().lower()):
         return float(match[1])
-    raise InvalidInput(f"{text[:80]!r} is no amount; give dollars, like 20 or 2.50, or none")
+    raise InvalidInput(f"{text[:80]!r} is no amount", "give dollars, like 20 or 2.50, or none")

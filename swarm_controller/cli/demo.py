@@ -10,8 +10,8 @@ from pathlib import Path
 import anyio
 
 from swarm_controller.controller import Controller
-from swarm_controller.dashboard.entrance import Role, login_url
-from swarm_controller.up import running_swarm
+from swarm_controller.dashboard.site import TokenRole, login_url
+from swarm_controller.run.up import running_swarm
 from swarm_host.files import write_text
 from swarm_host.layout import SwarmDir
 from swarm_host.terminal import printable, say, say_json
@@ -36,7 +36,7 @@ async def run_demo(nats_server: str | None, http_port: int | None, *, as_json: b
         async with running_swarm(
             swarm, port=0, http_port=http_port, nats_server=nats_server, environment=environment
         ):
-            dashboard = login_url(swarm, Role.OPERATOR)
+            dashboard = login_url(swarm, TokenRole.OPERATOR)
             tour.tell(f"Watch it here: {dashboard}")
             await tour.switch_the_model()
             await tour.hand_work_over()

@@ -10,7 +10,7 @@ import typer
 from swarm_controller.cli.app import Common, command
 from swarm_controller.cli.arguments import SomeAgents, duration
 from swarm_controller.cli.tables import cut, local_time
-from swarm_controller.logs import LogEntry
+from swarm_controller.views.logs import LogEntry
 from swarm_host.lifetime import until_signalled
 from swarm_host.terminal import keep_pace, until_printed
 from swarm_wire.errors import InvalidInput

@@ -1,4 +1,4 @@
-"""Sending mail, and the guards on it."""
+"""Sending mail."""
 
 from typing import Annotated, Any
 
@@ -6,17 +6,15 @@ import anyio
 import msgspec
 import typer
 
+from swarm_controller.actions.mail import NoAnswer
 from swarm_controller.cli.app import Common, command
-from swarm_controller.cli.arguments import Agents, SomeAgents, Timeout, text_or_stdin
-from swarm_controller.cli.tables import table
+from swarm_controller.cli.arguments import Agents, Timeout, text_or_stdin
 from swarm_controller.controller import Controller
-from swarm_controller.headway import for_each
-from swarm_controller.mail import NoAnswer
+from swarm_controller.store.counting import for_each
 from swarm_host.terminal import note, say_text
-from swarm_wire.agent_control import LIMITS
 from swarm_wire.agent_mail import Mode, Receipt
 from swarm_wire.agent_state import Header, TurnState
-from swarm_wire.client.fan_out import AT_ONCE, fan_out
+from swarm_wire.client.fan_out import AT_ONCE
 from swarm_wire.errors import InvalidInput, MailRefused, SwarmError
 
 _STARTING_SECONDS = 3
@@ -40,7 +38,7 @@ async def send(
 ) -> None:
     """Send mail, as the operator."""
     if (mode := mode.strip().lower()) not in tuple(Mode):
-        raise InvalidInput(f"{mode!r} is not a mode; use {', '.join(Mode)}")
+        raise InvalidInput(f"{mode!r} is not a mode", f"use {', '.join(Mode)}")
     wait = wait or timeout is not None
     body = text_or_stdin(text)
     async with common.connect() as controller:
@@ -73,58 +71,6 @@ async def send(
         doing, at_once = ("waiting for answers", len(names)) if wait else ("sending", AT_ONCE)
         if not all(await for_each(doing, send_one, names, at_once)):
             raise typer.Exit(1)
-
-
-def _limit(help_text: str) -> Any:
-    return typer.Option(metavar="N", help=help_text)
-
-
-@command()
-async def set_limits(
-    common: Common,
-    agents: SomeAgents = None,
-    max_body_bytes: Annotated[int | None, _limit("For the whole swarm.")] = None,
-    max_hops: Annotated[int | None, _limit("For the whole swarm.")] = None,
-    max_pending: Annotated[int | None, _limit("Mail in the agent's inbox.")] = None,
-    max_inflight_per_pair: Annotated[int | None, _limit("Of that, from one agent.")] = None,
-    question_seconds: Annotated[
-        int | None, _limit("How long a question waits for you; with 0 the answer is no at once.")
-    ] = None,
-    mail: Annotated[
-        bool | None, typer.Option("--mail/--no-mail", help="Whether it may reach other agents.")
-    ] = None,
-) -> None:
-    """Change the guards on mail, or with no option show them. 0 turns one off.
-
-    With no AGENTS it changes every agent, and those that are added later.
-    """
-    given: dict[str, Any] = {
-        "mail": mail,
-        "max_body_bytes": max_body_bytes,
-        "max_hops": max_hops,
-        "max_pending": max_pending,
-        "max_inflight_per_pair": max_inflight_per_pair,
-        "question_seconds": question_seconds,
-    }
-    async with common.connect() as controller:
-        if any(value is not None for value in given.values()):
-            for change in await controller.set_limits(agents, **given):
-                if change.draining:
-                    note(f"{change.agent} holds more than its cap, and will until that is handled")
-        names = await controller.agents(agents)
-        limits = dict(zip(names, await fan_out(controller.limits, names), strict=True))
-        if agents is None:
-            limits["@new"] = await controller.limits()
-    values = {name: {f: getattr(one, f) for f in LIMITS} for name, one in limits.items()}
-    rows = [(name, *map(_limit_text, one.values())) for name, one in values.items()]
-    common.show(
-        [{"agent": name, **one} for name, one in values.items()],
-        *table(("AGENT", *map(str.upper, LIMITS)), rows),
-    )
-
-
-def _limit_text(value: int) -> str:
-    return "on" if value is True else str(value or "off")
 
 
 async def _answer(

@@ -10,12 +10,13 @@ import typer
 
 from swarm_controller.cli.app import Common, command
 from swarm_controller.cli.arguments import Agent, comma_list
-from swarm_host.layout import expand_home, typed_command
+from swarm_host.config.harnesses import SELECTABLE
+from swarm_host.layout import absolute_command, expand_home
 from swarm_host.terminal import note, say, warn
 from swarm_wire.errors import SwarmError
 
 if TYPE_CHECKING:
-    from swarm_controller.membership import Enrolment
+    from swarm_controller.members.membership import Enrolment
 
 PublicKey = Annotated[
     str | None, typer.Option(metavar="KEY", help="Enrol this key, whose secret half is elsewhere.")
@@ -49,7 +50,7 @@ async def add_agent(
     description: Annotated[str | None, typer.Option(help="What its peers are told of it.")] = None,
     prompt: Annotated[str | None, typer.Option(help="Its role, for its system prompt.")] = None,
     workdir: Annotated[Path | None, typer.Option(help="Where it may read and edit.")] = None,
-    harness: Annotated[str | None, typer.Option(metavar="claude|command|api")] = None,
+    harness: Annotated[str | None, typer.Option(metavar="|".join(SELECTABLE))] = None,
     reply: Annotated[
         bool, typer.Option("--reply", help="Mail the command's answer to those who wrote.")
     ] = False,
@@ -63,7 +64,7 @@ async def add_agent(
         "description": description,
         "prompt": prompt,
         "workdir": workdir and str(workdir),
-        "command": typed_command(program or []),
+        "command": absolute_command(program or []),
         "reply": reply,
         "harness": harness,
     }
@@ -89,7 +90,7 @@ async def remove_agent(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Drop unread mail unasked.")] = False,
 ) -> None:
     """Revoke an agent's key at once, and drop its settings and mailbox."""
-    from swarm_controller.membership import UnreadMail
+    from swarm_controller.members.membership import UnreadMail
 
     membership = common.membership()
     try:
@@ -149,7 +150,7 @@ async def rotate_key(
 def _joining(common: Common, agent: str) -> list[str]:
     """It holds all that a new hive needs besides its key, so that no file has to be copied."""
     from swarm_controller.broker.nodes import public_url, settled_nodes
-    from swarm_host.config import load_config
+    from swarm_host.config.loading import load_config
 
     access = common.access()
     broker, url = load_config(access.swarm.config).broker, access.given_url

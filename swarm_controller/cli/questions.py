@@ -7,7 +7,7 @@ import typer
 from swarm_controller.cli.app import Common, command
 from swarm_controller.cli.arguments import SomeAgents, text_or_stdin
 from swarm_controller.cli.tables import local_time
-from swarm_controller.questions import OpenQuestion, agent_of
+from swarm_controller.views.questions import OpenQuestion, agent_of
 from swarm_wire.agent_progress import QuestionKind
 
 

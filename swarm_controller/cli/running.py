@@ -9,9 +9,9 @@ import anyio
 import typer
 
 from swarm_controller.cli.app import Common, command
-from swarm_controller.cli.headway import showing_headway
-from swarm_controller.connection import Access
-from swarm_controller.dashboard.entrance import Role, login_url, opened
+from swarm_controller.cli.counter import showing_count
+from swarm_controller.dashboard.site import TokenRole, login_url, opened
+from swarm_controller.store.access import Access
 from swarm_host.layout import SwarmDir
 from swarm_host.lifetime import until_signalled
 from swarm_host.systemd import Notifier
@@ -35,7 +35,7 @@ async def up(
     nats_server: NatsServer = None,
 ) -> None:
     """Run the broker, the dashboard and the local agents, until Ctrl-C."""
-    from swarm_controller.up import running_swarm
+    from swarm_controller.run.up import running_swarm
 
     log_to_stderr(as_json=common.as_json)
     swarm = SwarmDir.find(common.swarm_dir)
@@ -51,7 +51,7 @@ async def up(
             hurry=hurry,
         )
         async with AsyncExitStack() as stack:
-            with nullcontext() if common.as_json else showing_headway():
+            with nullcontext() if common.as_json else showing_count():
                 applied = await stack.enter_async_context(starting)
             warn(applied.warnings)
             common.show(
@@ -76,7 +76,7 @@ async def broker(
 ) -> None:
     """Run only the broker, or one node of it, until Ctrl-C."""
     from swarm_controller.broker.process import greets
-    from swarm_controller.lone_broker import running_node
+    from swarm_controller.run.lone_broker import running_node
 
     log_to_stderr(as_json=common.as_json)
     swarm, notifier = SwarmDir.find(common.swarm_dir), Notifier()
@@ -99,8 +99,8 @@ async def broker_config(
     ] = False,
 ) -> None:
     """Print the config for a nats-server that you run. For a cluster, write each node's."""
-    from swarm_controller.keyring import public_keys
-    from swarm_host.config import load_config
+    from swarm_controller.broker.keyring import public_keys
+    from swarm_host.config.loading import load_config
 
     if write and node:
         raise typer.BadParameter("--write is for every node; leave --node out")
@@ -121,8 +121,8 @@ async def broker_config(
 @command(stays=True)
 async def serve(common: Common, http_port: HttpPort = None) -> None:
     """Run only the dashboard, for a broker that runs elsewhere, until Ctrl-C."""
-    from swarm_controller.service import serving
-    from swarm_host.config import load_config
+    from swarm_controller.run.serve import serving
+    from swarm_host.config.loading import load_config
 
     log_to_stderr(as_json=common.as_json)
     access = common.access()
@@ -130,7 +130,7 @@ async def serve(common: Common, http_port: HttpPort = None) -> None:
     config, notifier = load_config(access.swarm.config).dashboard, Notifier()
 
     async def run() -> None:
-        async with opened(access.swarm, config, http_port) as entrance, serving(access, entrance):
+        async with opened(access.swarm, config, http_port) as site, serving(access, site):
             common.show(_as_json(access), _invitation(access.swarm))
             await notifier.stay_ready()
 
@@ -161,13 +161,13 @@ def _as_json(access: Access) -> dict[str, object]:
         **({"ca_file": str(access.swarm.ca_certificate)} if own_ca else {}),
         "key_file": str(access.key_file),
         "dir": str(access.swarm.root),
-        "dashboard": login_url(access.swarm, Role.OPERATOR),
-        "dashboard_read_only": login_url(access.swarm, Role.VIEWER),
+        "dashboard": login_url(access.swarm, TokenRole.OPERATOR),
+        "dashboard_read_only": login_url(access.swarm, TokenRole.VIEWER),
     }
 
 
 def _invitation(swarm: SwarmDir) -> str:
-    url = login_url(swarm, Role.OPERATOR) or ""
+    url = login_url(swarm, TokenRole.OPERATOR) or ""
     if sys.stdout.isatty():  # Otherwise the token would end up in a log.
         return f"Dashboard: {url}"
     return f"Dashboard: {url.partition('?')[0]} (`swarm-controller info` gives a link that logs in)"

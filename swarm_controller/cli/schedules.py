@@ -9,7 +9,7 @@ import typer
 from swarm_controller.cli.app import Common, app, command, take_common_in
 from swarm_controller.cli.arguments import Agents, SomeAgents, duration, text_or_stdin
 from swarm_controller.cli.tables import cut, local_time, table
-from swarm_controller.schedules import ScheduleEntry, named_among
+from swarm_controller.views.schedules import ScheduleEntry, named_among
 from swarm_wire.agent_schedules import Schedule
 from swarm_wire.errors import InvalidInput
 
@@ -93,7 +93,7 @@ take_common_in(schedule, "Have agents get mail once, at an interval, or by cron.
 
 def _interval(text: str) -> timedelta:
     if (interval := duration(text)) is None:
-        raise InvalidInput(f"{text[:80]!r} is no interval; give one like 90s, 30m, 6h or 1d")
+        raise InvalidInput(f"{text[:80]!r} is no interval", "give one like 90s, 30m, 6h or 1d")
     return interval
 
 

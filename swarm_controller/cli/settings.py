@@ -1,22 +1,23 @@
 """What agents run on."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from difflib import get_close_matches
 from typing import Annotated, Any
 
 import anyio
 import msgspec
 import typer
 
+from swarm_controller.actions.inference import parse_values
 from swarm_controller.cli.app import Common, command
 from swarm_controller.cli.arguments import DASHES_ARE_VALUES, Agent, Agents, Timeout, comma_list
 from swarm_controller.cli.tables import local_time, table
 from swarm_controller.controller import Controller
-from swarm_controller.headway import for_each
-from swarm_controller.settings import FIELDS, Change, NotInEffect, why_not
-from swarm_host.terminal import note
-from swarm_wire.agent_inference import MODEL_ALIASES, Effort, typed_effort, typed_model
+from swarm_controller.store.counting import for_each
+from swarm_controller.views.inference import Change, NotInEffect, why_not
+from swarm_host.terminal import note, warn
+from swarm_wire.agent_inference import SETTINGS
 from swarm_wire.agent_state import Header, TurnState
+from swarm_wire.declared import Setting
 from swarm_wire.errors import InvalidInput
 
 Wait = Annotated[bool, typer.Option("--wait", help="Return once the agent's header shows it.")]
@@ -24,62 +25,28 @@ Wait = Annotated[bool, typer.Option("--wait", help="Return once the agent's head
 _STARTING_SECONDS = 3
 
 
-@command(context_settings=DASHES_ARE_VALUES)
-async def set_model(
-    common: Common,
-    agents: Agents,
-    model: Annotated[str, typer.Argument(autocompletion=lambda: list(MODEL_ALIASES))],
-    wait: Wait = False,
-    timeout: Timeout = None,
-) -> None:
-    """Set the model, from each agent's next turn on."""
-    model = typed_model(model)
-    await _change(common, wait, timeout, lambda controller: controller.set_model(agents, model))
-    near = get_close_matches(model, MODEL_ALIASES, 1)
-    if model.isalpha() and near and near[0] != model:
-        note(f"warning: {model!r} is no alias that is known here; did you mean {near[0]}?")
+def _add_command(field: str, setting: Setting) -> None:
+    argument = typer.Argument(
+        metavar=setting.argument.upper(),
+        help=setting.argument_help,
+        autocompletion=lambda: list(setting.choices),
+    )
+    typed: Any = Annotated[str if setting.from_text else setting.takes, argument]
+
+    async def set_field(
+        common: Common, agents: Agents, given: typed, wait: Wait = False, timeout: Timeout = None
+    ) -> None:
+        value = setting.from_text(given) if setting.from_text else given
+        values = parse_values({field: value})  # A mistake is told without waiting for the broker.
+        await _change(common, wait, timeout, lambda controller: controller.set(agents, **values))
+        warn(filter(None, [setting.warning(values[field])]))
+
+    set_field.__doc__ = setting.summary
+    command(f"set-{field}".replace("_", "-"), context_settings=DASHES_ARE_VALUES)(set_field)
 
 
-@command()
-async def set_effort(
-    common: Common,
-    agents: Agents,
-    effort: Annotated[
-        str, typer.Argument(help=", ".join(Effort), autocompletion=lambda: list(map(str, Effort)))
-    ],
-    wait: Wait = False,
-    timeout: Timeout = None,
-) -> None:
-    """Set the effort, from each agent's next turn on."""
-    level = typed_effort(effort)
-    await _change(common, wait, timeout, lambda controller: controller.set_effort(agents, level))
-
-
-@command(context_settings=DASHES_ARE_VALUES)
-async def set_subagent_models(
-    common: Common,
-    agents: Agents,
-    models: Annotated[str, typer.Argument(help="haiku,sonnet; or none; or any")],
-    wait: Wait = False,
-    timeout: Timeout = None,
-) -> None:
-    """Set the models that subagents may run on."""
-    names = comma_list(models)
-    words = {name.lower() for name in names} & {"none", "[]", "any", "all"}
-    if not names or (words and len(names) > 1):
-        raise InvalidInput("name the models, like haiku,sonnet; or say none, or any")
-    if words & {"any", "all"}:
-        return await _change(common, wait, timeout, lambda c: c.unset(agents, "subagent_models"))
-    allowed = [] if words else names
-    return await _change(common, wait, timeout, lambda c: c.set_subagent_models(agents, allowed))
-
-
-@command(context_settings=DASHES_ARE_VALUES)
-async def set_max_subagents(
-    common: Common, agents: Agents, count: int, wait: Wait = False, timeout: Timeout = None
-) -> None:
-    """Set how many subagents may run at once. `unset AGENTS max_subagents` lifts the cap."""
-    await _change(common, wait, timeout, lambda c: c.set_max_subagents(agents, count))
+for _field, _setting in SETTINGS.items():
+    _add_command(_field, _setting)
 
 
 @command()
@@ -87,7 +54,7 @@ async def unset(
     common: Common,
     agents: Agents,
     fields: Annotated[
-        list[str], typer.Argument(help=", ".join(FIELDS), autocompletion=lambda: list(FIELDS))
+        list[str], typer.Argument(help=", ".join(SETTINGS), autocompletion=lambda: list(SETTINGS))
     ],
     wait: Wait = False,
     timeout: Timeout = None,
@@ -95,7 +62,7 @@ async def unset(
     """Take settings away, so that the agent's own apply again."""
     names = comma_list(",".join(fields))
     if not names:
-        raise InvalidInput(f"name a setting: {', '.join(FIELDS)}")
+        raise InvalidInput(f"name a setting: {', '.join(SETTINGS)}")
     await _change(common, wait, timeout, lambda controller: controller.unset(agents, *names))
 
 

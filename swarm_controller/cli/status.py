@@ -11,7 +11,7 @@ import anyio
 from swarm_controller.cli.app import Common, command
 from swarm_controller.cli.arguments import SomeAgents
 from swarm_controller.cli.tables import cut, local_time, table
-from swarm_controller.status import AgentStatus
+from swarm_controller.views.status import AgentStatus
 from swarm_host.lifetime import task_group, until_signalled
 from swarm_host.terminal import keep_pace, note, say, say_json
 from swarm_wire.agent_state import NEVER_RAN, Header, TurnState
@@ -54,7 +54,7 @@ async def _live(common: Common, agents: str | None) -> None:
     from rich.live import Live
     from rich.text import Text
 
-    from swarm_controller.fleet import Fleet
+    from swarm_controller.views.fleet import Fleet
 
     async with common.connect() as controller:
         chosen = None if agents is None else set(await controller.agents(agents))

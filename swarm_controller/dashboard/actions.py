@@ -1,18 +1,21 @@
 """The routes that change something. Each is the command of its name, and returns a list where
 that prints a line for each agent."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Response
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
-from swarm_controller import Change, Interruption
+from swarm_controller.actions.interrupts import Interruption
 from swarm_controller.dashboard.responses import json, returning
 from swarm_controller.dashboard.wiring import Swarm
-from swarm_controller.selection import MAX_TERMS
+from swarm_controller.store.selection import MAX_TERMS
+from swarm_controller.views.inference import Change
+from swarm_wire.agent_inference import SETTINGS
 from swarm_wire.agent_mail import Mode
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.codec import Payload
+from swarm_wire.declared import Setting
 from swarm_wire.errors import InvalidInput, MailRefused, SwarmError
 
 router = APIRouter(prefix="/api")
@@ -39,14 +42,6 @@ class _Body(BaseModel):
 
 class Selection(_Body):
     agents: Annotated[str | _Words, Field(description="Names, `@tag` or `@all`")]
-
-
-class SetModel(Selection):
-    model: str
-
-
-class SetEffort(Selection):
-    effort: str
 
 
 class Unset(Selection):
@@ -120,15 +115,21 @@ class Dropped(Payload, frozen=True):
     dropped: bool
 
 
-@router.post("/set-model", responses=returning(Change, many=True))
-async def set_model(swarm: Swarm, body: SetModel) -> Response:
-    """It applies from each agent's next turn."""
-    return json(await swarm.set_model(body.agents, body.model))
+def _add_route(field: str, setting: Setting) -> None:
+    takes: Any = _Words if setting.takes == list[str] else setting.takes
+    fields: Any = {field: (takes, ...)}
+    name = f"set_{field}"
+    schema: Any = create_model(name.title().replace("_", ""), __base__=Selection, **fields)
+
+    async def set_field(swarm: Swarm, body: schema) -> Response:
+        return json(await swarm.set(body.agents, **{field: getattr(body, field)}))
+
+    path, responses = f"/{name}".replace("_", "-"), returning(Change, many=True)
+    router.post(path, name=name, description=setting.summary, responses=responses)(set_field)
 
 
-@router.post("/set-effort", responses=returning(Change, many=True))
-async def set_effort(swarm: Swarm, body: SetEffort) -> Response:
-    return json(await swarm.set_effort(body.agents, body.effort))
+for _field, _setting in SETTINGS.items():
+    _add_route(_field, _setting)
 
 
 @router.post("/unset", responses=returning(Change, many=True))

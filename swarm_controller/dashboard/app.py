@@ -13,8 +13,8 @@ from starlette.types import ASGIApp
 
 from swarm_controller import Controller
 from swarm_controller.dashboard import actions, metrics, readings, responses, stream
-from swarm_controller.dashboard.entrance import Entrance
 from swarm_controller.dashboard.gate import Gate
+from swarm_controller.dashboard.site import Site
 from swarm_wire import __version__
 from swarm_wire.errors import SwarmError
 
@@ -31,7 +31,7 @@ class _App(FastAPI):
         return document | {"security": [{"token": []}]}
 
 
-def application(controller: Controller, audience: stream.Audience, entrance: Entrance) -> ASGIApp:
+def application(controller: Controller, viewers: stream.LiveViewers, site: Site) -> ASGIApp:
     app = _App(
         docs_url=None,  # Those pages load their scripts from the network.
         redoc_url=None,
@@ -39,7 +39,7 @@ def application(controller: Controller, audience: stream.Audience, entrance: Ent
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.controller, app.state.audience = controller, audience
+    app.state.controller, app.state.viewers = controller, viewers
     for error in (SwarmError, RequestValidationError, HTTPException):
         app.add_exception_handler(error, responses.refusal)
     for module in (readings, actions, stream, metrics):
@@ -48,12 +48,12 @@ def application(controller: Controller, audience: stream.Audience, entrance: Ent
     app.head("/healthz", include_in_schema=False)(health)
     app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)(page)
     app.mount("/static", StaticFiles(directory=_STATIC, follow_symlink=False))
-    return Gate(app, entrance)
+    return Gate(app, site)
 
 
 async def health(request: Request) -> Response:
     """200 while the controller is connected to its broker, and 503 while it is not."""
-    connected = request.app.state.audience.link.connected
+    connected = request.app.state.viewers.link.connected
     return responses.json({"ok": connected}, 200 if connected else 503)
 
 

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from swarm_controller.dashboard.entrance import Entrance, Role
+from swarm_controller.dashboard.site import Site, TokenRole
 
 _READING = ("GET", "HEAD")
 _NEEDS_TOKEN = "a token of this swarm is needed; `swarm-controller info` gives one"
@@ -28,9 +28,9 @@ _HEADERS = {
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, entrance: Entrance) -> None:
+    def __init__(self, app: ASGIApp, site: Site) -> None:
         self._app = app
-        self._entrance = entrance
+        self._site = site
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -44,7 +44,7 @@ class Gate:
         host, path = request.headers.get("host", "").lower(), request.scope["path"]
         if not self._is_ours(host, request.scope["server"][0]):
             return _refusal(403, "this Host is not the dashboard's; name it as [dashboard] url")
-        own_origins = (None, f"{request.scope['scheme']}://{host}", self._entrance.url)
+        own_origins = (None, f"{request.scope['scheme']}://{host}", self._site.url)
         if request.headers.get("origin") not in own_origins:
             return _refusal(403, "requests from other sites are refused")
         # A browser sends a cookie to every port of a host, so two swarms need two names.
@@ -58,7 +58,7 @@ class Gate:
         token = bearer.strip() if scheme.lower() == "bearer" else request.cookies.get(cookie, "")
         if (role := self._role_of(token)) is None:
             return _refusal(401, _NEEDS_TOKEN)
-        if role is not Role.OPERATOR and request.method not in _READING:
+        if role is not TokenRole.OPERATOR and request.method not in _READING:
             return _refusal(403, "this token can only read")
         request.state.role = role
         return None
@@ -71,13 +71,13 @@ class Gate:
             if parts.netloc != host or "@" in host or parts.port == 0:
                 return False
             name = parts.hostname or ""
-            named = name in ("localhost", local_address, urlsplit(self._entrance.url).hostname)
+            named = name in ("localhost", local_address, urlsplit(self._site.url).hostname)
             return named or ipaddress.ip_address(name).is_loopback
         return False
 
-    def _role_of(self, token: str) -> Role | None:
+    def _role_of(self, token: str) -> TokenRole | None:
         given = token.encode(errors="replace")
-        tokens = self._entrance.tokens.items()
+        tokens = self._site.tokens.items()
         return next(
             (role for role, own in tokens if hmac.compare_digest(given, own.encode())), None
         )
@@ -89,7 +89,7 @@ class Gate:
                 return RedirectResponse("/?refused", 303)
             return _refusal(401, _NEEDS_TOKEN)
         response = RedirectResponse("/", 303)
-        secure = self._entrance.url.startswith("https:")
+        secure = self._site.url.startswith("https:")
         response.set_cookie(
             cookie, token, _COOKIE_SECONDS, httponly=True, samesite="strict", secure=secure
         )

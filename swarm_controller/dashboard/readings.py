@@ -4,8 +4,6 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from swarm_controller import Revision, Spend, Transcript
-from swarm_controller.dashboard.entrance import Role
 from swarm_controller.dashboard.responses import (
     DeadLetter,
     Question,
@@ -14,10 +12,14 @@ from swarm_controller.dashboard.responses import (
     json,
     returning,
 )
+from swarm_controller.dashboard.site import TokenRole
 from swarm_controller.dashboard.wiring import Swarm
+from swarm_controller.views.inference import Revision
+from swarm_controller.views.spend import Spend
+from swarm_controller.views.transcripts import Transcript
 from swarm_wire import __version__
 from swarm_wire.codec import Payload
-from swarm_wire.names import typed_name
+from swarm_wire.names import parse_name
 
 router = APIRouter(prefix="/api")
 
@@ -25,7 +27,7 @@ Agents = Annotated[str | None, Query(description="`iris`, `iris,atlas`, `@tag` o
 
 
 class Session(Payload, frozen=True):
-    role: Role
+    role: TokenRole
     version: str
 
 
@@ -43,7 +45,7 @@ async def status(swarm: Swarm, agents: Agents = None) -> Response:
 
 @router.get("/agents/{agent}", responses=returning(Status))
 async def status_of_one(swarm: Swarm, agent: str) -> Response:
-    (one,) = await swarm.status(typed_name(agent))
+    (one,) = await swarm.status(parse_name(agent))
     return json(one.to_json())
 
 

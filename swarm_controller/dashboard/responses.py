@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 
 from swarm_controller import AgentStatus, OpenQuestion, ScheduleEntry
 from swarm_wire.agent_mail import Mail
-from swarm_wire.codec import Payload, encode, mended
+from swarm_wire.codec import Payload, encodable, encode
 from swarm_wire.errors import BrokerAway, InvalidInput, MailCode, MailRefused, UnknownAgent
 
 _REFERENCE = "#/components/schemas/{name}"
@@ -81,4 +81,4 @@ async def refusal(_: Request, error: Exception) -> Response:
             status, code = 400, error.code
         case MailRefused():
             status, code = 503 if error.code is MailCode.UNAVAILABLE else 409, error.code
-    return json(Refusal(mended(text[:_MAX_ERROR_CHARS]), code), status)
+    return json(Refusal(encodable(text[:_MAX_ERROR_CHARS]), code), status)

@@ -16,9 +16,9 @@ import anyio
 from fastapi import APIRouter, Depends, HTTPException, Request
 from fastapi.responses import StreamingResponse
 
-from swarm_controller.activity import KEPT
-from swarm_controller.dashboard.entrance import Role
-from swarm_controller.fleet import Fleet, Row
+from swarm_controller.dashboard.site import TokenRole
+from swarm_controller.views.activity import KEPT
+from swarm_controller.views.fleet import Fleet, Row
 from swarm_host.lifetime import task_group
 from swarm_wire.client.link import Link
 from swarm_wire.codec import encode
@@ -36,17 +36,17 @@ _LINGER_SECONDS = 30
 router = APIRouter(prefix="/api")
 
 
-class Audience:
+class LiveViewers:
     """Follows the swarm only while somebody is watching."""
 
     def __init__(self, link: Link) -> None:
         self.link = link
         self._fleet = Fleet(link)
-        self._streams = Counter[Role]()
+        self._streams = Counter[TokenRole]()
         self._arrived = asyncio.Event()
 
     @contextmanager
-    def watching(self, role: Role) -> Iterator[Fleet]:
+    def watching(self, role: TokenRole) -> Iterator[Fleet]:
         if self._streams[role] >= MAX_STREAMS:
             raise HTTPException(503, f"this token has {MAX_STREAMS} streams open; close one")
         self._streams[role] += 1
@@ -74,14 +74,14 @@ class _EventStream(StreamingResponse):
 
 
 async def _fleet(request: Request) -> AsyncIterator[Fleet]:
-    with request.app.state.audience.watching(request.state.role) as fleet:
+    with request.app.state.viewers.watching(request.state.role) as fleet:
         yield fleet
 
 
 @router.get("/stream", response_class=_EventStream)
 async def stream(request: Request, fleet: Annotated[Fleet, Depends(_fleet)]) -> _EventStream:
     """The events `pulse`, `agents` and `activity`. The first `agents` holds them all."""
-    steps = _steps(fleet, request.app.state.audience.link)
+    steps = _steps(fleet, request.app.state.viewers.link)
     return _EventStream(steps, headers={"X-Accel-Buffering": "no"})
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import AsyncIterator
 
-from swarm_controller import status
-from swarm_controller.connection import Access
 from swarm_controller.doctor import alerts, broker, machine, mailboxes, swarm
 from swarm_controller.doctor.finding import Finding, Level, checked, failure
-from swarm_controller.roster import Roster
-from swarm_host.config import load_config
+from swarm_controller.store.access import Access
+from swarm_controller.store.directory import DirectoryReader
+from swarm_controller.views import status
+from swarm_host.config.loading import load_config
 from swarm_wire.agent_state import TurnState
 from swarm_wire.errors import SwarmError
 
@@ -32,8 +32,8 @@ async def examine(access: Access) -> AsyncIterator[Finding]:
                 yield finding
             async for finding in swarm.findings(link, config):
                 yield finding
-            roster = Roster(link)
-            statuses = await status.read(link, roster, list((await roster.directory()).agents))
+            reader = DirectoryReader(link)
+            statuses = await status.read(link, reader, list((await reader.directory()).agents))
             running = {s.header.agent for s in statuses if s.header.turn_state != TurnState.OFFLINE}
             stuck = await mailboxes.findings(link, statuses)
             for finding in checked("mailboxes", "no mailbox is stuck", stuck):
@@ -41,7 +41,8 @@ async def examine(access: Access) -> AsyncIterator[Finding]:
             for finding in checked("alerts", "no agent has one", alerts.findings(statuses)):
                 yield finding
     except SwarmError as error:
-        problem, _, mend = str(error).partition("; ")
-        yield failure("broker", problem, mend or "see the broker's log, and run this again")
+        yield failure(
+            "broker", error.problem, error.mend or "see the broker's log, and run this again"
+        )
     for finding in machine.logins(config, running) if config else ():
         yield finding

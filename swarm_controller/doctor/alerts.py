@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from swarm_controller.doctor.finding import Finding, Level
-from swarm_controller.status import AgentStatus
+from swarm_controller.views.status import AgentStatus
 from swarm_wire.alerts import AlertCode
 
 _FAILURES = (AlertCode.MAILBOX_SHUT, AlertCode.MAIL_LOST, AlertCode.NO_MODEL_KEY)

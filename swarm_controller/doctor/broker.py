@@ -4,14 +4,14 @@ import ssl
 from collections.abc import AsyncIterator
 from datetime import datetime
 
-from swarm_controller import jetstream
 from swarm_controller.broker import files, system
 from swarm_controller.broker.binary import OLDEST, version_in
-from swarm_controller.connection import Access
+from swarm_controller.broker.keyring import key_files
 from swarm_controller.doctor.finding import APPLY, Finding, Level, checked, failure, warning
-from swarm_controller.jetstream import StreamInfo
-from swarm_controller.keyring import key_files
-from swarm_host.config_schema import SwarmConfig
+from swarm_controller.store import jetstream
+from swarm_controller.store.access import Access
+from swarm_controller.store.jetstream import StreamInfo
+from swarm_host.config.schema import SwarmConfig
 from swarm_wire import agent_mail
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import Response

@@ -5,16 +5,14 @@ import shlex
 import shutil
 import stat
 from collections.abc import Container, Iterator
-from importlib.util import find_spec
-from pathlib import Path
 
-from swarm_controller.connection import Access
-from swarm_controller.dashboard.entrance import Role, read_token, token_file
+from swarm_controller.broker.keyring import key_files
+from swarm_controller.dashboard.site import TokenRole, read_token, token_file
 from swarm_controller.doctor.finding import APPLY, Finding, checked, failure
-from swarm_controller.keyring import key_files
-from swarm_host import credentials
-from swarm_host.config import load_config
-from swarm_host.config_schema import AgentConfig, SwarmConfig
+from swarm_controller.store.access import Access
+from swarm_host.config import credentials
+from swarm_host.config.loading import load_config
+from swarm_host.config.schema import AgentConfig, SwarmConfig
 from swarm_host.layout import SwarmDir
 from swarm_wire.client.key_file import read_seed
 from swarm_wire.errors import SwarmError
@@ -64,37 +62,23 @@ def _keys(access: Access, config: SwarmConfig | None) -> Iterator[Finding]:
             mend = "put it back from a backup"
             if path not in (access.key_file, swarm.system_key):
                 mend += f", or see that it is gone and {APPLY}, which makes a new one"
-            yield failure("keys", str(error).partition("; ")[0], mend)
-    for role in Role:
+            yield failure("keys", error.problem, mend)
+    for role in TokenRole:
         try:
             if token_file(swarm, role).exists():
                 read_token(swarm, role)
         except SwarmError as error:
-            yield failure(
-                "keys", str(error).partition("; ")[0], "delete it, and restart `up` or `serve`"
-            )
-    for path in (*keys, swarm.ca_key, *(token_file(swarm, role) for role in Role)):
+            yield failure("keys", error.problem, "delete it, and restart `up` or `serve`")
+    for path in (*keys, swarm.ca_key, *(token_file(swarm, role) for role in TokenRole)):
         if path.exists() and (mode := stat.S_IMODE(path.stat().st_mode)) & 0o077:
             text = f"{path} has mode {mode:04o}, so others may have it"
             yield failure("keys", text, f"chmod 600 {shlex.quote(str(path))}")
 
 
 def _programs(swarm: SwarmDir, name: str, agent: AgentConfig) -> Iterator[Finding]:
-    workdir = swarm.resolve(agent.workdir) if agent.workdir else swarm.workdir(name)
-    needed = {"command": agent.command[:1], "api.exec_prefix": agent.api.exec_prefix[:1]}
-    if agent.chosen_harness == "claude":
-        own = swarm.resolve(agent.claude_path) if agent.claude_path else _bundled_claude()
-        needed["claude_path"] = [str(own)]
-        for server, entry in agent.mcp_servers.items():
-            needed[f"mcp_servers.{server}.command"] = [entry.command] if entry.command else []
+    workdir = swarm.workdir(name, agent.workdir)
     search = agent.env.get("PATH", os.environ.get("PATH"))
-    for key, programs in needed.items():
-        for program in programs:
-            if not shutil.which(workdir / program if "/" in program else program, path=search):
-                mend = f"install it, or set agents.{name}.{key} in swarm.toml"
-                yield failure("harnesses", f"{name} needs {program}, which cannot be run", mend)
-
-
-def _bundled_claude() -> Path:
-    sdk = find_spec("claude_agent_sdk")
-    return Path((sdk and sdk.origin) or "claude_agent_sdk/_").with_name("_bundled") / "claude"
+    for key, program in agent.kind.programs(agent, swarm).items():
+        if not shutil.which(workdir / program if "/" in program else program, path=search):
+            mend = f"install it, or set agents.{name}.{key} in swarm.toml"
+            yield failure("harnesses", f"{name} needs {program}, which cannot be run", mend)

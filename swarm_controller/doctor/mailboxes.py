@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from swarm_controller import jetstream, lost_mail, mailboxes
 from swarm_controller.doctor.finding import Finding, failure, warning
-from swarm_controller.status import AgentStatus
+from swarm_controller.store import jetstream, mailboxes
+from swarm_controller.views.lost_mail import find_lost_mail
+from swarm_controller.views.status import AgentStatus
 from swarm_wire.agent_state import TurnState
 from swarm_wire.client.link import Link
 
@@ -34,7 +35,7 @@ async def findings(link: Link, statuses: list[AgentStatus]) -> list[Finding]:
             text = f"{owner} has left the swarm with {info.state.messages} unread message(s)"
             found.append(warning(_CHECK, text, f"put it back, or `remove-agent {owner}`"))
     # Where no `up` or `serve` has yet made an alert of it.
-    for agent, lost in (await lost_mail.find(link)).items():
+    for agent, lost in (await find_lost_mail(link)).items():
         text = f"the broker has lost {len(lost)} message(s) that it had accepted for {agent}"
         mend = "check its disk, and run `up` or `serve`, which logs each as dropped"
         found.append(failure(_CHECK, text, mend))

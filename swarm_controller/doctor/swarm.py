@@ -2,12 +2,11 @@
 
 from collections.abc import AsyncIterator, Iterator
 
-from swarm_controller import jetstream, provisioning
 from swarm_controller.doctor.finding import APPLY, Finding, checked, failure, warning
-from swarm_controller.mailboxes import LEASES
-from swarm_controller.provisioning import Storage
-from swarm_controller.roster import Roster
-from swarm_host.config_schema import SwarmConfig
+from swarm_controller.store import jetstream, provisioning
+from swarm_controller.store.directory import DirectoryReader
+from swarm_controller.store.provisioning import Storage
+from swarm_host.config.schema import SwarmConfig
 from swarm_wire import agent_mail
 from swarm_wire.agent_state import Header, TurnState
 from swarm_wire.client.fan_out import fan_out
@@ -21,15 +20,15 @@ async def findings(link: Link, config: SwarmConfig | None) -> AsyncIterator[Find
     for finding in checked("streams", "each is as it should be", await _streams(link, config)):
         yield finding
     await jetstream.sync_clock(link)
-    roster = Roster(link)
-    headers = await fan_out(roster.header, (await roster.directory()).agents)
+    reader = DirectoryReader(link)
+    headers = await fan_out(reader.header, (await reader.directory()).agents)
     good = f"all are within {_MAX_SKEW_SECONDS} s of the broker's"
     for finding in checked("clocks", good, _clocks(link, headers)):
         yield finding
 
 
 async def _streams(link: Link, config: SwarmConfig | None) -> list[Finding]:
-    streams, directory = await jetstream.all_streams(link), await Roster(link).directory()
+    streams, directory = await jetstream.all_streams(link), await DirectoryReader(link).directory()
     wanted = config.directory().agents if config else directory.agents
     configs = provisioning.fixed_streams(directory, Storage.of(config.broker) if config else None)
     mailboxes = list(map(agent_mail.stream, directory.agents))
@@ -40,9 +39,7 @@ async def _streams(link: Link, config: SwarmConfig | None) -> list[Finding]:
             if wanted.get(name) != directory.agents.get(name)
         ],
         "these streams are missing:": [
-            one["name"]
-            for one in configs
-            if one["name"] not in streams and one["name"] != LEASES["name"]
+            one["name"] for one in configs if one["name"] not in streams
         ],
         "these streams are set up otherwise than they should be:": [
             one["name"]

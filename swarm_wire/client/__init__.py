@@ -1,4 +1,4 @@
-"""The only code that talks to NATS. `AgentClient` is public; the parts under it are not."""
+"""The connection to NATS, and what agents do over it. Only `AgentClient` is public."""
 
 from swarm_wire.client.agent_client import AgentClient, Message
 

@@ -12,20 +12,20 @@ from typing import Self
 
 import anyio
 
-from swarm_wire import agent_control, agent_signal, guards
+from swarm_wire import agent_control, agent_signal, limits
 from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import Mail, Mode, Origin, Receipt
 from swarm_wire.agent_state import HEARTBEAT_SECONDS
 from swarm_wire.client.background import in_background
 from swarm_wire.client.dialer import Authority, Dialer
+from swarm_wire.client.directory import DirectoryReader
 from swarm_wire.client.event_log import EventLog
 from swarm_wire.client.ledger import REMEMBERED, MemoryLedger
 from swarm_wire.client.link import agent_link
 from swarm_wire.client.mailbox import Delivery, Mailbox, MailKey
 from swarm_wire.client.own_key import OwnKey
 from swarm_wire.client.recent import Recent
-from swarm_wire.client.roster import Roster
 from swarm_wire.client.sender import Chain, Sender
 from swarm_wire.codec import decode
 from swarm_wire.errors import BrokerAway, SwarmError, Undecodable
@@ -57,7 +57,13 @@ class AgentClient:
             self._link, agent_control.direct_get_subject(name), partial(decode, schema=AgentControl)
         )
         self._sender = Sender(
-            name, self._link, Roster(self._link), self._events, self._control, MemoryLedger(), seed
+            name,
+            self._link,
+            DirectoryReader(self._link),
+            self._events,
+            self._control,
+            MemoryLedger(),
+            seed,
         )
         self._chain = Chain()
         self._arrived: deque[Delivery] = deque()
@@ -99,8 +105,8 @@ class AgentClient:
         the message last received.
         """
         if key is None:
-            return await self._sender.send_once(to, body, guards.check_mode(mode), self._chain)
-        mail = self._sender.compose(body, guards.check_mode(mode), self._chain, key)
+            return await self._sender.send_once(to, body, limits.check_mode(mode), self._chain)
+        mail = self._sender.compose(body, limits.check_mode(mode), self._chain, key)
         return await self._sender.send(to, mail)
 
     async def receive(self) -> Message:

@@ -120,7 +120,7 @@ def _trusting(ca: Authority) -> ssl.SSLContext:
         with Path(text).expanduser().open(encoding="utf-8-sig", errors="replace") as file:
             return _context(file.read(2**20).encode("ascii", "ignore").decode() or "none")
     except (ssl.SSLError, ValueError):
-        raise InvalidInput(f"{text[:80]} is no CA's certificate; give the whole of one") from None
+        raise InvalidInput(f"{text[:80]} is no CA's certificate", "give the whole of one") from None
     except (OSError, RuntimeError) as error:
         raise SwarmError(f"cannot read the CA's certificate: {error}") from None
 
@@ -141,15 +141,15 @@ def _explain(url: str, error: Exception) -> Exception:
         elif "expired" in text or "not yet valid" in text:
             mend = "check this machine's clock, or run `swarm-controller rotate-key --tls`"
         why = error.verify_message.rstrip(".")
-        return BrokerAway(f"the broker at {url} is not trusted ({why}); {mend}")
+        return BrokerAway(f"the broker at {url} is not trusted ({why})", mend)
     if isinstance(error, nats.errors.SecureConnWantedError):
-        return BrokerAway(f"the broker at {url} offers no TLS; set tls = true in its swarm.toml")
+        return BrokerAway(f"the broker at {url} offers no TLS", "set tls = true in its swarm.toml")
     if "connect url" in text:
-        return InvalidInput(f"{url!r} is not a broker's URL; give one like nats://127.0.0.1:4222")
+        return InvalidInput(f"{url!r} is not a broker's URL", "give one like nats://127.0.0.1:4222")
     if "authorization violation" in text:
         return KeyRefused(
-            f"the broker at {url} does not know this key; it was removed, or never applied"
+            f"the broker at {url} does not know this key", "it was removed, or never applied"
         )
     if "maximum account active connections" in text:
-        return KeyRefused(f"this agent is already connected to {url}; stop the other instance")
-    return BrokerAway(f"cannot reach the broker at {url}; is `swarm-controller up` running?")
+        return KeyRefused(f"this agent is already connected to {url}", "stop the other instance")
+    return BrokerAway(f"cannot reach the broker at {url}", "is `swarm-controller up` running?")

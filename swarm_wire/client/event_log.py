@@ -16,7 +16,7 @@ from swarm_wire.agent_mail import Ask, Content, Mail
 from swarm_wire.client.background import in_background
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import store
-from swarm_wire.codec import encode, mended
+from swarm_wire.codec import encodable, encode
 from swarm_wire.errors import MailRefused, SwarmError
 
 _MAX_WAITING = 10_000
@@ -137,4 +137,4 @@ def _fit_all(fields: dict[str, Any]) -> dict[str, Any]:
 def _fit(text: str) -> str:
     if len(text) > agent_events.MAX_TEXT_CHARS:
         text = text[: agent_events.MAX_TEXT_CHARS - 1] + "…"
-    return mended(text)
+    return encodable(text)

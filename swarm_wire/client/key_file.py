@@ -13,5 +13,5 @@ def read_seed(path: Path) -> str:
     except OSError as error:
         raise SwarmError(f"cannot read the key file {path}: {error.strerror}") from None
     if not keys.is_seed(seed):
-        raise SwarmError(f"{path} is not a key file; it should hold one line that begins with SU")
+        raise SwarmError(f"{path} is not a key file", "it should hold one line that begins with SU")
     return seed

@@ -23,7 +23,7 @@ from swarm_wire.client.clock import BrokerClock
 from swarm_wire.client.connection import LOST, Connection, Listener
 from swarm_wire.client.dialer import TIMEOUT_SECONDS, Dialer
 from swarm_wire.client.probe import is_served, why_to_leave
-from swarm_wire.client.tenancy import Tenancy
+from swarm_wire.client.single_instance import SingleInstance
 from swarm_wire.codec import Payload, decode
 from swarm_wire.errors import BrokerAway, InvalidInput, KeyRefused, SwarmError, Undecodable
 
@@ -52,13 +52,13 @@ class Link:
         name: str,
         inbox: str,
         probe: str | None,
-        tenancy: Tenancy | None = None,
+        single_instance: SingleInstance | None = None,
     ) -> None:
         """`probe` is a request that this key may make, and that a stream's leader answers."""
         self.name = name
         self._dialer = dialer
         self._probe = probe
-        self._tenancy = tenancy
+        self._single_instance = single_instance
         self._next_url = random.randrange(2**16)  # So that a swarm spreads over the nodes.
         self._inbox = inbox
         self._client: Connection | None = None
@@ -259,17 +259,17 @@ class Link:
             _log.debug("%s: %s", self.name, error)
             # We subscribe only to subjects of our own.
             if "permissions violation for subscription" in str(error):
-                self._refusal = KeyRefused(f"this is not the key of {self.name}; give its own")
+                self._refusal = KeyRefused(f"this is not the key of {self.name}", "give its own")
                 client.lost.set()
 
         try:
-            echo, probe = not self._tenancy, only_if_served and self._probe
+            echo, probe = not self._single_instance, only_if_served and self._probe
             await self._dialer.dial(client, url, self.name, complain, echo=echo)
             if probe and client.clustered and not await is_served(client, probe, seconds=1):
                 await client.hang_up()
                 return False
-            if self._tenancy and client.clustered:
-                await self._tenancy.claim(client, url)
+            if self._single_instance and client.clustered:
+                await self._single_instance.register(client, url)
             while missing := [key for key, sub in self._subscriptions.items() if sub is None]:
                 subject, handler = missing[0]
                 self._subscriptions[subject, handler] = await client.subscribe(subject, cb=handler)
@@ -288,7 +288,9 @@ class Link:
     async def _until_lost(self, client: Connection) -> None:
         if client.clustered and self._probe:
             can_move = len(self._dialer.urls()) > 1
-            if why := await why_to_leave(client, self._probe, self._tenancy, can_move=can_move):
+            if why := await why_to_leave(
+                client, self._probe, self._single_instance, can_move=can_move
+            ):
                 _log.info("%s: %s", self.name, why)
                 await client.hang_up()
         else:
@@ -297,4 +299,4 @@ class Link:
 
 def agent_link(agent: str, dialer: Dialer) -> Link:
     inbox, probe = grants.inbox_prefix(agent), agent_mail.info_subject(agent)
-    return Link(dialer, name=agent, inbox=inbox, probe=probe, tenancy=Tenancy(agent))
+    return Link(dialer, name=agent, inbox=inbox, probe=probe, single_instance=SingleInstance(agent))

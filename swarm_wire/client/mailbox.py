@@ -82,10 +82,10 @@ class Mailbox:
         self._agent = agent
         self._secret = secret
         self._deliveries: Subscription | None = None
-        self._held: dict[tuple[int, int], Delivery] = {}
+        self._unacked: dict[tuple[int, int], Delivery] = {}
         self._new: list[Delivery] = []
         self._handed_over: dict[MailKey, Delivery] = {}
-        self._acked: Recent[tuple[int, int], None] = Recent(2 * agent_mail.MAX_HELD)
+        self._acked: Recent[tuple[int, int], None] = Recent(2 * agent_mail.MAX_UNACKED)
         self._seen_while_unsettled: set[tuple[int, int]] | None = set()
         self._last_number = 0
         self._pulled_at = 0.0
@@ -102,17 +102,17 @@ class Mailbox:
         return self._seen_while_unsettled is None and self._link.connected
 
     @property
-    def held(self) -> int:
-        return len(self._held)
+    def unacked(self) -> int:
+        return len(self._unacked)
 
     def claim(self, delivery: Delivery) -> bool:
         """Ask before working on it: it may have been handled elsewhere while we were cut off.
 
         After a no, drop it. If it does come again, it is handed over as new.
         """
-        if not self._holds(delivery) and self._handed_over.get(delivery.key) is delivery:
+        if not self._is_unacked(delivery) and self._handed_over.get(delivery.key) is delivery:
             del self._handed_over[delivery.key]
-        return self._holds(delivery)
+        return self._is_unacked(delivery)
 
     async def receive(self) -> list[Delivery]:
         """Waits for mail. Until it is acked, no copy of a message is handed over a second time.
@@ -124,15 +124,15 @@ class Mailbox:
         if not self.settled:
             return []
         new, self._new, first_copies = self._new, [], []
-        for delivery in sorted(filter(self._holds, new), key=_POSITION):
+        for delivery in sorted(filter(self._is_unacked, new), key=_POSITION):
             twin = self._handed_over.setdefault(delivery.key, delivery)
             if twin is delivery:
                 first_copies.append(delivery)
-            elif self._holds(twin):  # A retry that the broker stored twice.
+            elif self._is_unacked(twin):  # A retry that the broker stored twice.
                 self._let_go(delivery)
             else:  # The broker had lost track of it for a while.
                 twin.position, twin.ack_subject = delivery.position, delivery.ack_subject
-                self._held[twin.position] = twin
+                self._unacked[twin.position] = twin
         return first_copies
 
     def wake(self) -> None:
@@ -183,12 +183,12 @@ class Mailbox:
         """It outlives the wait for the next, so that one is always open."""
         return self._pull_every * 1.5
 
-    def _holds(self, delivery: Delivery) -> bool:
-        return self._held.get(delivery.position) is delivery
+    def _is_unacked(self, delivery: Delivery) -> bool:
+        return self._unacked.get(delivery.position) is delivery
 
     def _let_go(self, delivery: Delivery) -> None:
         """Should it come again, it is acked on sight."""
-        self._held.pop(delivery.position, None)
+        self._unacked.pop(delivery.position, None)
         self._acked[delivery.position] = None
 
     def _on_connect(self) -> None:
@@ -213,9 +213,9 @@ class Mailbox:
             if seen is not self._seen_while_unsettled:
                 break
             counted_all = self._last_number <= info.delivered.consumer_seq
-            here = seen & self._held.keys()
+            here = seen & self._unacked.keys()
             if (counted_all and len(here) >= info.num_ack_pending) or time.monotonic() > give_up:
-                self._held = {position: self._held[position] for position in here}
+                self._unacked = {position: self._unacked[position] for position in here}
                 self._last_number = max(self._last_number, info.delivered.consumer_seq)
                 self._seen_while_unsettled = None
                 self._ready.set()
@@ -247,7 +247,7 @@ class Mailbox:
         await self._link.publish(subject, request, reply=self._deliveries.subject)
 
     async def _tell_broker(self, word: bytes) -> None:
-        for _, delivery in sorted(self._held.items()):
+        for _, delivery in sorted(self._unacked.items()):
             await self._link.publish(delivery.ack_subject, word)
 
     async def _on_delivery(
@@ -267,11 +267,11 @@ class Mailbox:
         if position in self._acked:
             with suppress(BrokerAway):
                 await self._link.publish(ack)
-        elif known := self._held.get(position):
+        elif known := self._unacked.get(position):
             known.ack_subject = ack
         else:
-            self._held[position] = Delivery(position, subject, data, ack)
-            self._new.append(self._held[position])
+            self._unacked[position] = Delivery(position, subject, data, ack)
+            self._new.append(self._unacked[position])
             self._ready.set()
         self._delivered_since_pull += 1
         if self._delivered_since_pull >= _BATCH // 2:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 import anyio
 
-from swarm_wire import agent_mail, guards
+from swarm_wire import agent_mail, limits
 from swarm_wire.agent_mail import Content
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import JetStreamError, store
@@ -65,7 +65,7 @@ def _unavailable(to: str, error: BrokerAway | JetStreamError) -> MailRefused:
 def _refusal(to: str, error: JetStreamError) -> MailRefused:
     # The two caps share a code, and differ only in their text.
     if error.cap_met and "per subject" in error.description:
-        return guards.inflight_full(to)
+        return limits.inflight_full(to)
     if error.cap_met and "maximum messages" in error.description:
-        return guards.inbox_full(to)
+        return limits.inbox_full(to)
     return MailRefused(MailCode.UNAVAILABLE, f"Nothing was stored: {error}. Try again later.")

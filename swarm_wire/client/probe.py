@@ -8,7 +8,7 @@ import anyio
 
 from swarm_wire.client.connection import LOST, Connection
 from swarm_wire.client.dialer import TIMEOUT_SECONDS
-from swarm_wire.client.tenancy import Tenancy
+from swarm_wire.client.single_instance import SingleInstance
 from swarm_wire.codec import Payload, decode
 from swarm_wire.errors import Undecodable
 
@@ -56,7 +56,7 @@ async def is_served(client: Connection, subject: str, seconds: float) -> bool:
 
 
 async def why_to_leave(
-    client: Connection, subject: str, tenancy: Tenancy | None, *, can_move: bool
+    client: Connection, subject: str, single_instance: SingleInstance | None, *, can_move: bool
 ) -> str | None:
     """Probes until there is a reason. Returns None if the connection is lost first."""
     unserved_since = None
@@ -69,7 +69,7 @@ async def why_to_leave(
         if unserved_since and time.monotonic() - unserved_since > _UNSERVED_SECONDS:
             if can_move:
                 return "its node is not being served, so it tries another"
-            if tenancy:
-                tenancy.start_over()
-        if tenancy and await tenancy.must_yield(client):
+            if single_instance:
+                single_instance.start_over()
+        if single_instance and await single_instance.must_yield(client):
             return "another instance has been running for longer"

@@ -3,16 +3,16 @@
 import secrets
 from dataclasses import dataclass, field, replace
 
-from swarm_wire import agent_mail, guards
+from swarm_wire import agent_mail, limits
 from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import Content, Mail, Mode, Origin, Receipt
+from swarm_wire.client.directory import DirectoryReader
 from swarm_wire.client.event_log import EventLog
 from swarm_wire.client.ledger import Ledger, Sent, earlier_try
 from swarm_wire.client.link import Link
 from swarm_wire.client.own_key import OwnKey
 from swarm_wire.client.posting import post
-from swarm_wire.client.roster import Roster
 from swarm_wire.errors import MailCode, MailRefused
 
 
@@ -29,7 +29,7 @@ class Chain:
 class Sender:
     name: str
     link: Link
-    roster: Roster
+    reader: DirectoryReader
     events: EventLog
     control: OwnKey[AgentControl]
     ledger: Ledger
@@ -52,12 +52,12 @@ class Sender:
         mail = Mail(secrets.token_hex(12), body, mode, chain.hop + 1, chain.origin)
         try:
             self._check_open()
-            guards.check_mail(mail, self.control.value)
+            limits.check_mail(mail, self.control.value)
             duplicate = await self._post(to, mail, None)
         except MailRefused as refusal:
             self.events.add_refusal(self.name, to, mail, refusal)
             raise
-        return Receipt(mail.id, mode, await self.roster.recipient_state(to), duplicate)
+        return Receipt(mail.id, mode, await self.reader.recipient_state(to), duplicate)
 
     async def post(self, to: str, content: Content, turn: str | None = None) -> None:
         """For an ask or an answer, which meet no guard of ours but the route."""
@@ -76,7 +76,7 @@ class Sender:
         if earlier and earlier.accepted:
             duplicate = True
         else:
-            guards.check_mail(mail, self.control.value)
+            limits.check_mail(mail, self.control.value)
             sent = Sent.of(to, mail, turn, accepted=False)
             # Written first, so that a crash in mid-send leaves a trace.
             self.ledger.record(mail.id, sent)
@@ -87,13 +87,13 @@ class Sender:
                     self.ledger.forget(mail.id)
                 raise
             self.ledger.record(mail.id, replace(sent, accepted=True))
-        return Receipt(mail.id, mail.mode, await self.roster.recipient_state(to), duplicate)
+        return Receipt(mail.id, mail.mode, await self.reader.recipient_state(to), duplicate)
 
     def _check_open(self) -> None:
         if self.closed:
             raise MailRefused(MailCode.ENGINE_SHUTDOWN, "This agent is stopping. Send nothing.")
 
     async def _check_route(self, to: str, afresh: bool) -> None:
-        directory = self.roster.last_directory
+        directory = self.reader.last_directory
         if afresh or directory is None or not directory.linked(self.name, to):
-            guards.check_route(self.name, to, await self.roster.directory())
+            limits.check_route(self.name, to, await self.reader.directory())

@@ -55,7 +55,7 @@ class Response(Payload, frozen=True):
 
     def check(self) -> None:
         if self.error and self.error.err_code in _OUT_OF_SERVICE:
-            raise BrokerAway(f"the broker cannot serve; {NO_QUORUM}")
+            raise BrokerAway("the broker cannot serve", NO_QUORUM)
         if self.error and self.error.err_code == _NO_PLACE:
             why = self.error.description
             raise BrokerAway(f"a new stream needs a running node for each replica ({why})")

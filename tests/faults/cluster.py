@@ -8,12 +8,13 @@ import os
 import subprocess
 from contextlib import suppress
 
-from swarm_controller import Controller, jetstream
-from swarm_controller.connection import Access
+from swarm_controller import Controller
+from swarm_controller.store import jetstream
+from swarm_controller.store.access import Access
 from swarm_wire import SwarmError, encode
 from swarm_wire.client import AgentClient
-from tests.programs import until
-from tests.rig import BIN, Rig
+from tests.support.programs import until
+from tests.support.rig import BIN, Rig
 
 NODES = ("a", "b", "c")
 MACHINES = (*NODES, "north", "south")

@@ -7,8 +7,8 @@ from collections import Counter
 from contextlib import aclosing, asynccontextmanager
 
 from swarm_wire import MailRefused, SwarmError
-from tests.programs import until
-from tests.rig import WORKER
+from tests.support.programs import until
+from tests.support.rig import WORKER
 
 CAUSES = re.compile(
     "electing a leader|lost the broker|the broker is away|storage is full|has not yet handled"

@@ -12,8 +12,8 @@ from swarm_host.layout import SwarmDir
 from swarm_wire import MailRefused
 from tests.faults.cluster import NODES, address
 from tests.faults.load import under_load
-from tests.programs import until
-from tests.rig import BIN, WORKER, Rig
+from tests.support.programs import until
+from tests.support.rig import BIN, WORKER, Rig
 
 pytestmark = pytest.mark.timeout(400)
 

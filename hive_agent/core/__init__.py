@@ -1,0 +1,1 @@
+"""What every other layer builds on. Nothing here talks to the broker."""

@@ -1,0 +1,188 @@
+"""How one agent is to run: its table in `swarm.toml`, with the command's flags on top."""
+
+import os
+import socket
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from swarm_host.config.harness_kind import HarnessKind
+from swarm_host.config.harnesses import HARNESSES
+from swarm_host.config.loading import load_config
+from swarm_host.config.schema import RunConfig
+from swarm_host.config.table import validate
+from swarm_host.files import write_text
+from swarm_host.layout import SwarmDir
+from swarm_wire.client.dialer import Authority, Dialer
+from swarm_wire.errors import InvalidInput, SwarmError, UnknownAgent
+from swarm_wire.names import parse_name, suggest
+
+MODEL_FILE = "hyperhive-model"
+EFFORT_FILE = "hyperhive-effort"
+
+
+class WorkdirMissing(SwarmError):
+    def __init__(self, problem: str) -> None:
+        mend = "put the folder back, or make an empty one there, or name another `workdir`"
+        super().__init__(problem, mend)
+
+
+class WorkdirVanished(WorkdirMissing):
+    """It was there before, so it may come back."""
+
+
+@dataclass(frozen=True)
+class Flags:
+    swarm_dir: Path | None = None
+    config: Path | None = None
+    url: str | None = None
+    key_file: Path | None = None
+    key_dir: Path | None = None
+    ca: Authority | None = None
+    harness_dir: Path | None = None
+    workdir: Path | None = None
+    hive: str | None = None
+    overrides: dict[str, Any] = field(default_factory=dict)
+    """Keys of the agent's table."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    hive: str
+    url: Callable[[], str]
+    key_file: Path
+    harness_dir: Path
+    workdir: Path
+    config: RunConfig
+    kind: HarnessKind
+    """That of `config`, unless an MCP client takes its place."""
+    swarm: SwarmDir
+    ca: Authority | None = None
+    others_private: Sequence[Path] = ()
+    """The config that was read, and what it and the flags tell of other agents' files."""
+
+    @property
+    def state_dir(self) -> Path:
+        return self.harness_dir / "state"
+
+    @property
+    def launch_dir(self) -> Path:
+        """Has a folder for each process of its harness."""
+        return self.state_dir / "launches"
+
+    @property
+    def private(self) -> list[Path]:
+        """What the model's file tools may not touch, wherever its workdir is."""
+        paths = [*_private_in(self.harness_dir), self.key_file]
+        paths += [*self.swarm.private, *self.others_private]
+        # Agents that other processes run are often laid out beside this one.
+        if self.key_file != self.swarm.agent_key(self.name):
+            paths += self.key_file.parent.glob("*.key")
+        if self.harness_dir != self.swarm.harness_dir(self.name):
+            for journal in self.harness_dir.parent.glob("*/state/journal.sqlite"):
+                paths += _private_in(journal.parents[1])
+        apart = set(self._apart_from_workdir(paths))
+        return sorted(path for path in apart if apart.isdisjoint(path.parents))
+
+    @property
+    def read_only(self) -> list[Path]:
+        """The code that the operator's next command runs, with the operator's keys."""
+        packages = ("hive_agent", "swarm_controller", "swarm_host", "swarm_offline", "swarm_wire")
+        code = [Path(__file__).parents[2] / package for package in packages]
+        return self._apart_from_workdir([*code, Path(sys.prefix)])
+
+    @property
+    def add_dirs(self) -> list[Path]:
+        return [self.swarm.resolve(folder).resolve() for folder in self.config.add_dirs]
+
+    def dialer(self) -> Dialer:
+        return Dialer(self.url, self.key_file, self.ca, self.swarm.ca_certificate)
+
+    def make_workdir(self) -> None:
+        """Raises `WorkdirMissing`. One that the operator named is made only the first time."""
+        is_named = self.workdir != self.swarm.workdir(self.name).resolve()
+        record = self.state_dir / "workdir"
+        try:
+            seen = record.exists() and record.read_text() == ascii(str(self.workdir))
+            if is_named and seen and not self.workdir.is_dir():
+                raise WorkdirVanished(f"the workdir of {self.name}, {self.workdir}, has vanished")
+            self.workdir.mkdir(parents=True, exist_ok=True)
+            if is_named and not seen:
+                write_text(record, ascii(str(self.workdir)))
+        except OSError as error:
+            problem = f"{self.name} cannot use {self.workdir} as its workdir: {error.strerror}"
+            raise WorkdirMissing(problem) from None
+
+    def _apart_from_workdir(self, paths: list[Path]) -> list[Path]:
+        resolved = (path.resolve() for path in paths)
+        return [path for path in resolved if not self.workdir.is_relative_to(path)]
+
+
+def specs(given_names: list[str], flags: Flags) -> list[Spec]:
+    names = list(dict.fromkeys(map(parse_name, given_names)))
+    swarm = SwarmDir.find(flags.swarm_dir)
+    key_file = flags.key_file or (None if flags.key_dir else _key_from_environment(swarm))
+    if key_file and (flags.key_dir or len(names) > 1):
+        raise InvalidInput("a key file serves one agent", "for several give only --key-dir")
+    if flags.config and not flags.config.exists():
+        raise SwarmError(f"there is no {flags.config}")
+    own_key = bool(key_file or flags.key_dir)
+    # An agent that is sent to another swarm must not take the table of its namesake in this one.
+    elsewhere = own_key and flags.url and not (flags.swarm_dir or flags.config)
+    tables = {} if elsewhere else load_config(flags.config or swarm.config).agents
+    others_private = _others_private(names, flags, swarm, tables)
+
+    def spec(name: str) -> Spec:
+        from_keygen = flags.url and swarm.agent_key(name).exists()
+        if name not in tables and not (own_key or from_keygen):
+            raise UnknownAgent(f"{swarm.config} has no agent {name!r}", suggest(name, tables))
+        table = tables[name].run_keys() if name in tables else {}
+        if harness := str(flags.overrides.get("harness") or "").strip().lower():
+            # The table's keys for another harness are no mistake, and do not apply.
+            others = (kind for kind in HARNESSES.values() if kind.name != harness)
+            theirs = {key for kind in others for key in kind.exclusive_keys}
+            table = {key: value for key, value in table.items() if key not in theirs}
+        config = validate(RunConfig, table | flags.overrides)
+        harness_dir = swarm.resolve(config.harness_dir) if config.harness_dir else None
+        if flags.harness_dir:
+            harness_dir = flags.harness_dir / name if len(names) > 1 else flags.harness_dir
+        workdir = swarm.workdir(name, config.workdir)
+        in_key_dir = flags.key_dir / f"{name}.key" if flags.key_dir else None
+        return Spec(
+            name=name,
+            hive=(flags.hive or socket.gethostname())[:100],
+            url=lambda: flags.url.strip() if flags.url else swarm.url(),
+            key_file=key_file or in_key_dir or swarm.agent_key(name),
+            harness_dir=(harness_dir or swarm.harness_dir(name)).resolve(),
+            workdir=(flags.workdir or workdir).resolve(),
+            config=config,
+            kind=config.kind,
+            swarm=swarm,
+            ca=flags.ca or os.environ.get("SWARM_CA"),
+            others_private=others_private,
+        )
+
+    return [spec(name) for name in names]
+
+
+def _others_private(
+    names: list[str], flags: Flags, swarm: SwarmDir, tables: Mapping[str, RunConfig]
+) -> list[Path]:
+    harness_dirs = [swarm.resolve(one.harness_dir) for one in tables.values() if one.harness_dir]
+    paths = [path for path in (flags.config, flags.key_dir) if path]
+    if flags.harness_dir and len(names) > 1:
+        harness_dirs += [flags.harness_dir / name for name in names]
+    return paths + [path for folder in harness_dirs for path in _private_in(folder)]
+
+
+def _private_in(harness_dir: Path) -> list[Path]:
+    return [harness_dir / name for name in ("state", MODEL_FILE, EFFORT_FILE)]
+
+
+def _key_from_environment(swarm: SwarmDir) -> Path | None:
+    """An operator's shell may have the controller's key there, which is no agent's."""
+    path = os.environ.get("SWARM_KEY_FILE")
+    return Path(path) if path and Path(path).resolve() != swarm.controller_key else None

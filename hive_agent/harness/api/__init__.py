@@ -1,0 +1,1 @@
+"""The `api` harness: our own tool loop on a Messages API endpoint."""

@@ -1,0 +1,1 @@
+"""The `claude` harness: Claude Code, driven through claude-agent-sdk."""

@@ -1,0 +1,164 @@
+"""What counts of the files that a workdir holds for Claude Code.
+
+Claude Code would take all of them or none, so it is given a copy. What informs or narrows is always
+in the copy, what widens or runs only with `setting_sources`, and what the swarm fixes never.
+"""
+
+import json
+import os
+import re
+import shlex
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+
+from hive_agent.core.spec import Spec
+from hive_agent.harness.claude import skills
+from hive_agent.harness.claude.rules import anchored
+from swarm_host.config.run_keys import OWN_MCP_SERVER
+from swarm_host.files import read_text
+from swarm_wire.errors import SwarmError
+
+_SETTINGS_FILES = {"project": "settings.json", "local": "settings.local.json"}
+_MAX_FILE_BYTES = 2 * 2**20
+# A list of what is allowed also keeps out the keys of releases to come.
+_TRUSTED_KEYS = (
+    *("attribution", "includeCoAuthoredBy", "includeGitInstructions", "language", "outputStyle"),
+    *("claudeMdExcludes", "respectGitignore", "sandbox", "skillOverrides"),
+    *("enabledPlugins", "extraKnownMarketplaces", "disableSkillShellExecution"),
+)
+_STEERS_CLAUDE_CODE = re.compile(
+    r"_?(ANTHROPIC|CLAUDE|MCP|API|BUN|DISABLE|FALLBACK|SSL_CERT).*|MAX_THINKING_TOKENS|HOME"
+    r"|(HTTPS?|ALL|NO)_PROXY|NODE_(EXTRA_CA_CERTS|TLS_REJECT_UNAUTHORIZED)",
+    re.IGNORECASE,
+)
+_CLOUD_LOGIN = ("AWS_", "AZURE_", "GOOGLE_", "GCLOUD_", "CLOUDSDK_", "CLOUD_ML_", "VERTEX_")
+
+# Claude Code would drop any other rule without a word.
+_Rule = Annotated[str, msgspec.Meta(pattern=r"(?s)^\s*[^()\s]+(\(.*\))?\s*$")]
+_Shape = TypeVar("_Shape")
+
+
+class _Limits(msgspec.Struct):
+    deny: list[_Rule] = []
+    ask: list[_Rule] = []
+
+
+class _AnySettings(msgspec.Struct):
+    permissions: _Limits = msgspec.field(default_factory=_Limits)
+
+
+class _Grants(msgspec.Struct, rename="camel"):
+    allow: list[str] = []
+    additional_directories: list[str] = []
+
+
+class _TrustedSettings(msgspec.Struct, rename="camel"):
+    permissions: _Grants = msgspec.field(default_factory=_Grants)
+    env: dict[str, str | int | float | bool] = {}
+    hooks: dict[str, list[dict[str, Any]]] = {}
+    disable_all_hooks: bool | None = None
+    disabled_mcpjson_servers: list[str] = []
+
+
+class _McpFile(msgspec.Struct, rename="camel"):
+    mcp_servers: dict[str, dict[str, Any]] = {}
+
+
+@dataclass
+class Project:
+    folder: tuple[int, int]
+    """The workdir's device and inode: a process stays in a folder that was deleted or moved."""
+    deny: list[str] = field(default_factory=list)
+    ask: list[str] = field(default_factory=list)
+    allow: list[str] = field(default_factory=list)
+    add_dirs: list[str] = field(default_factory=list)
+    mcp_servers: dict[str, dict[str, Any]] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+    """The copy of `.claude`, by relative path."""
+    has_skills: bool = False
+
+
+def read_project(spec: Spec) -> Project:
+    """Raises `SwarmError`, since to go on without a file would be to drop its deny rules."""
+    try:
+        return _read_project(spec)
+    except OSError as error:
+        raise SwarmError(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def _read_project(spec: Spec) -> Project:
+    workdir, sources = spec.workdir, spec.config.setting_sources
+    found = workdir.stat()
+    copies = skills.copies(workdir / ".claude", trusted="project" in sources)
+    project = Project((found.st_dev, found.st_ino), files=copies, has_skills=bool(copies))
+    if "project" in sources:
+        _, listed = _load(workdir / ".mcp.json", _McpFile)
+        project.mcp_servers = listed.mcp_servers
+        project.mcp_servers.pop(OWN_MCP_SERVER, None)
+        for style in sorted(workdir.glob(".claude/output-styles/*.md")):
+            project.files[f"output-styles/{style.name}"] = read_text(style, _MAX_FILE_BYTES)
+    hooks_off = False
+    kept: dict[str, dict[str, Any]] = {}
+    for source, name in _SETTINGS_FILES.items():
+        path = workdir / ".claude" / name
+        _, limits = _load(path, _AnySettings)
+        project.deny += [anchored(rule, workdir) for rule in limits.permissions.deny]
+        project.ask += [anchored(rule, workdir) for rule in limits.permissions.ask]
+        if source not in sources:
+            continue
+        whole, trusted = _load(path, _TrustedSettings)
+        project.allow += [anchored(rule, workdir) for rule in trusted.permissions.allow]
+        project.add_dirs += trusted.permissions.additional_directories
+        for server in trusted.disabled_mcpjson_servers:
+            project.mcp_servers.pop(server, None)
+        hooks_off = hooks_off if trusted.disable_all_hooks is None else trusted.disable_all_hooks
+        kept[name] = {key: whole[key] for key in _TRUSTED_KEYS if key in whole} | {
+            "env": {key: one for key, one in trusted.env.items() if not _is_fixed(key, spec)},
+            "hooks": {
+                event: [_hook_group(group, workdir) for group in groups]
+                for event, groups in trusted.hooks.items()
+            },
+        }
+    for name, settings in kept.items():
+        project.files[name] = json.dumps(settings | ({"hooks": {}} if hooks_off else {}))
+    return project
+
+
+def _load(path: Path, shape: type[_Shape]) -> tuple[dict[str, Any], _Shape]:
+    try:
+        whole = json.loads(read_text(path, _MAX_FILE_BYTES).strip() or "{}")
+        return whole, msgspec.convert(whole, shape)
+    except (FileNotFoundError, NotADirectoryError):
+        return {}, shape()
+    except (ValueError, RecursionError) as error:
+        problem = re.sub("`str` matching regex '.*'", "a rule like Read(./.env)", str(error))
+        raise SwarmError(f"{path} is not valid: {problem}") from None
+
+
+def _is_fixed(variable: str, spec: Spec) -> bool:
+    on_a_cloud = any(name.startswith("CLAUDE_CODE_USE_") for name in os.environ | spec.config.env)
+    return (
+        variable in spec.config.env
+        or _STEERS_CLAUDE_CODE.fullmatch(variable) is not None
+        or (on_a_cloud and variable.startswith(_CLOUD_LOGIN))
+    )
+
+
+def _hook_group(group: dict[str, Any], workdir: Path) -> dict[str, Any]:
+    if not isinstance(hooks := group.get("hooks"), list):
+        return group
+    return group | {"hooks": [_hook(one, workdir) for one in hooks if isinstance(one, dict)]}
+
+
+def _hook(given: dict[str, Any], workdir: Path) -> dict[str, Any]:
+    hook = dict(given)
+    if hook.pop("asyncRewake", False):  # It would start a turn when it ends.
+        hook["async"] = True
+    if isinstance(hook.get("args"), list):  # Only a line for the shell is run in the workdir.
+        words = map(str, [hook.get("command", ""), *hook.pop("args")])
+        here = str(workdir)
+        hook["command"] = shlex.join(word.replace("${CLAUDE_PROJECT_DIR}", here) for word in words)
+    return hook

@@ -1,0 +1,1 @@
+"""The `command` harness: any program, one process a turn."""

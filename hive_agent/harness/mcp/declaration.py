@@ -1,0 +1,20 @@
+"""What the rest of the product needs to know of an agent that is an MCP client."""
+
+from swarm_host.config.harness_kind import HarnessKind
+
+
+class McpClient(HarnessKind):
+    name = "mcp"
+    title = "an MCP client"
+    keys = ("prompt",)
+    selectable = False
+    chooses_model = False
+    calls_a_model = False
+    # Nothing can stop the client, and giving its mail back would have it work twice.
+    pausable = False
+    if_already_running = (
+        "give each MCP client an agent of its own, enrolled with `add-agent NAME --external`"
+    )
+
+
+KIND = McpClient()

@@ -1,0 +1,1 @@
+"""Mail on its way in and out. Nothing here knows what a turn does with it."""

@@ -1,0 +1,1 @@
+"""What an agent knows of itself: its settings, spend and holds, and the header that shows them."""

@@ -1,0 +1,180 @@
+"""Publishes the turn-state header, on each change and as a heartbeat."""
+
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import anyio
+from msgspec.structs import asdict, replace
+
+from hive_agent.core.spec import Spec
+from hive_agent.core.wakeup import Wakeup
+from hive_agent.state.alerts import Alerts, fit, for_header
+from hive_agent.state.holds import Holds
+from hive_agent.state.incidents import Incidents
+from hive_agent.state.progress import ProgressKeeper
+from hive_agent.state.settings import LiveSettings
+from hive_agent.state.shown_state import ShownState, shown_state
+from swarm_wire import __version__, agent_state
+from swarm_wire.agent_control import DEFAULT_BUDGET_USD
+from swarm_wire.agent_inference import Effective
+from swarm_wire.agent_state import Header, TurnState
+from swarm_wire.alerts import Alert, AlertCode
+from swarm_wire.client.link import Link
+from swarm_wire.codec import encode
+from swarm_wire.errors import SwarmError
+
+_SPEND_WAITS_SECONDS = 0.02
+
+
+@dataclass
+class HeaderPublisher:
+    spec: Spec
+    link: Link
+    settings: LiveSettings
+    progress: ProgressKeeper
+    holds: Holds
+    alerts: Alerts
+    incidents: Incidents
+
+    def __post_init__(self) -> None:
+        sources = (self.settings, self.progress, self.alerts, self.incidents)
+        self._changed = Wakeup(*(source.changed for source in sources))
+        self._started = time.monotonic()
+        self._own = ShownState(TurnState.IDLE)
+        self._turn: tuple[str, Effective, int] | None = None
+        self._budget_warning: str | None = None
+        self._facts: dict[str, Any] = {"subagents": 0, "questions": 0}
+        self._last: Header | None = None
+        self._since = self.link.now()
+
+    def begin_turn(self, turn: str) -> Effective:
+        """Fixes what the turn runs on. The header shows that until the turn ends."""
+        self._turn = (turn, self.settings.effective, self.settings.revision)
+        self.enter(TurnState.THINKING)
+        return self.settings.effective
+
+    def enter(self, state: TurnState | ShownState, reason: str = "") -> None:
+        own = state if isinstance(state, ShownState) else ShownState(state, reason)
+        if not own.in_turn:
+            self._turn = None
+        if own != self._own:
+            self._own = own
+            self._changed.notify()
+
+    def warn_of_budget(self, why: str | None) -> None:
+        """An alert that shows only while there is a budget."""
+        self._budget_warning = why
+
+    def show(self, **facts: object) -> None:
+        """`facts` are fields of `Header`."""
+        if (now := self._facts | facts) != self._facts:
+            self._facts = now
+            self._changed.notify()
+
+    async def publish_changes_forever(self) -> None:
+        while True:
+            # Before the first heartbeat, the settings may not have been read.
+            while (last := self._last) and (header := self._header()) != last:
+                if replace(header, spend_today_usd=last.spend_today_usd) == last:
+                    # The turn's end often follows, and then one header tells of both.
+                    await anyio.sleep(_SPEND_WAITS_SECONDS)
+                await self.publish_change()
+            await self._changed.wait()
+
+    async def publish_change(self) -> None:
+        """For a change that must be seen before what comes next."""
+        if self._header() != self._last:
+            await self.publish()
+
+    async def publish(self) -> None:
+        """A header that the broker misses is made up for by the one sent on reconnecting."""
+        header = self._header()
+        if self._last and self._last.turn_state != header.turn_state:
+            self._since = self.link.now()
+        self._last = header
+        uptime = int(time.monotonic() - self._started)
+        header = replace(header, since=self._since, uptime_seconds=uptime)
+        with suppress(SwarmError):
+            await self.link.publish(agent_state.subject(self.spec.name), encode(header))
+
+    def _header(self) -> Header:
+        settings, budget = self.settings, self.settings.control.budget_usd
+        turn, effective, revision = self._turn or (None, settings.effective, settings.revision)
+        hold = self.holds.hold
+        shown = shown_state(self._own, hold, asking=self._facts["questions"] > 0)
+        if not self.spec.kind.pausable and shown.state is TurnState.THINKING:
+            shown = hold or shown  # Its turn may stay open, but it can do nothing.
+        spec, others = self.spec, self._other_alerts(effective.model)
+        runs_on = {"revision": revision, **asdict(effective)} if spec.kind.chooses_model else {}
+        return Header(
+            agent=self.spec.name,
+            turn_state=shown.state,
+            hive=self.spec.hive,
+            version=__version__,
+            harness=spec.kind.name,
+            reason=_fit(shown.reason),
+            settings_stale=_fit(settings.stale),
+            notice=_fit("; ".join(alert.text for alert in others)),
+            alerts=for_header(
+                [hold.alert if hold else None, self._own.alert, *others, self._stale_alert()]
+            ),
+            until=shown.until,
+            turn=turn,
+            spend_today_usd=self.progress.spent_today,
+            budget_usd=budget,
+            max_subagents=settings.inference.max_subagents,
+            subagent_models=settings.subagent_models,
+            clock_skew_seconds=self.link.clock_skew_seconds or None,
+            **runs_on,
+            **self._facts,
+            **_machine_facts(),
+        )
+
+    def _other_alerts(self, model: str) -> list[Alert]:
+        """All but that of its state."""
+        alerts, spec = [], self.spec
+        budget = self.settings.control.budget_usd
+        # Nobody expects the default to bind a program whose cost we cannot see.
+        as_expected = budget == DEFAULT_BUDGET_USD and not spec.kind.calls_a_model
+        if budget is not None and not as_expected:
+            unknown = spec.kind.why_cost_is_unknown(spec.config, model)
+            unbound = unknown and f"its budget cannot bind: {unknown}"
+            if why := unbound or self._budget_warning:
+                mend = (
+                    f"give its model a price, or run `swarm-controller set-budget {spec.name} none`"
+                )
+                alerts.append(Alert(AlertCode.BUDGET_UNBOUND, why, mend))
+        if problem := self.progress.problem:
+            text = f"cannot keep its spend in the broker ({problem}) until you run `apply`"
+            alerts.append(Alert(AlertCode.BROKER_REFUSES, text, "`swarm-controller apply`"))
+        return [
+            *alerts,
+            *self.alerts.current,
+            *self.incidents.current,
+            *self.settings.file_problems,
+        ]
+
+    def _stale_alert(self) -> Alert | None:
+        if not (why := self.settings.stale):
+            return None
+        mend = "run `doctor`; if the broker has lost them, `restore` a backup or set them again"
+        return Alert(AlertCode.SETTINGS_STALE, f"it runs on its last good settings: {why}", mend)
+
+
+def _fit(text: str | None) -> str | None:
+    return fit(text) if text else None
+
+
+@cache
+def _machine_facts() -> dict[str, Any]:
+    return {
+        "pid": os.getpid(),
+        "os": os.uname().sysname,
+        "arch": os.uname().machine,
+        "cpus": os.cpu_count(),
+        "memory_mb": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20,
+    }

@@ -1,0 +1,92 @@
+"""What keeps all of an agent's conversations from working: a pause, its budget, or a shutdown.
+
+A pause cuts running work at once. The budget lets each conversation finish the model call that it
+is in. A shutdown lets it finish its turn, within a grace period.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, time, timedelta
+
+import anyio
+
+from hive_agent.core.wakeup import Wakeup
+from hive_agent.state.progress import ProgressKeeper
+from hive_agent.state.settings import LiveSettings
+from hive_agent.state.shown_state import Hold
+from swarm_wire.agent_control import AgentControl
+from swarm_wire.agent_progress import day_of
+from swarm_wire.agent_state import TurnState
+from swarm_wire.alerts import Alert, AlertCode
+from swarm_wire.client.link import Link
+from swarm_wire.money import dollars
+
+
+def hold(control: AgentControl, spent_today: float, now: datetime) -> Hold | None:
+    if control.paused:
+        return Hold(TurnState.PAUSED, control.pause_reason or "the operator paused it")
+    if control.budget_usd is not None and spent_today >= control.budget_usd:
+        midnight = datetime.combine(day_of(now) + timedelta(days=1), time(), UTC)
+        reason = f"its daily budget of {dollars(control.budget_usd)} is spent"
+        mend = "raise it with `set-budget`, or wait for midnight UTC"
+        return Hold(TurnState.PARKED, reason, midnight, Alert(AlertCode.BUDGET_SPENT, reason, mend))
+    return None
+
+
+class Holds:
+    def __init__(self, link: Link, settings: LiveSettings, progress: ProgressKeeper) -> None:
+        self._link = link
+        self._settings = settings
+        self._progress = progress
+        self.changed = Wakeup(settings.changed, progress.changed)
+        self._work_ended = Wakeup()
+        self._pausable: set[anyio.CancelScope] = set()
+        self.busy = 0
+        self.stopping = False
+
+    @property
+    def hold(self) -> Hold | None:
+        return hold(self._settings.control, self._progress.spent_today, self._link.now())
+
+    @property
+    def may_start(self) -> bool:
+        """Whether new work may start. An agent that is new to a hive must first learn its state."""
+        informed = self._settings.control_key.known and self._progress.caught_up
+        return informed and not self.stopping and self.hold is None
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """A shutdown waits for the block."""
+        self.busy += 1
+        try:
+            yield
+        finally:
+            self.busy -= 1
+            self._work_ended.notify()
+
+    @contextmanager
+    def until_paused(self) -> Iterator[None]:
+        with anyio.CancelScope() as scope:
+            self._pausable.add(scope)
+            try:
+                self._cut_if_paused()
+                yield
+            finally:
+                self._pausable.remove(scope)
+
+    async def watch_forever(self) -> None:
+        while True:
+            self._cut_if_paused()
+            await self._settings.changed.wait()
+
+    async def finish_work(self) -> None:
+        """Lets no more start, and waits for what is running."""
+        self.stopping = True
+        self.changed.notify()
+        while self.busy:
+            await self._work_ended.wait()
+
+    def _cut_if_paused(self) -> None:
+        if self._settings.control.paused:
+            for scope in self._pausable:
+                scope.cancel()

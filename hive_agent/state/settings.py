@@ -1,0 +1,191 @@
+"""LiveSettings, read before every turn, on a signal, on reconnect and with each heartbeat."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+import anyio
+
+from hive_agent.core.journal import Journal
+from hive_agent.core.spec import EFFORT_FILE, MODEL_FILE, Spec
+from hive_agent.core.wakeup import Wakeup
+from hive_agent.state.precedence import Choice, resolve
+from swarm_host.files import read_text
+from swarm_wire import agent_control, agent_inference, agent_schedules, agent_signal
+from swarm_wire.agent_control import AgentControl
+from swarm_wire.agent_inference import AgentInference, parse_effort, parse_model
+from swarm_wire.agent_schedules import Schedule, Schedules
+from swarm_wire.agent_signal import Signal
+from swarm_wire.agent_state import HEARTBEAT_SECONDS
+from swarm_wire.alerts import Alert, AlertCode
+from swarm_wire.client.link import Link, Msg
+from swarm_wire.client.own_key import OwnKey, Seen
+from swarm_wire.codec import decode
+from swarm_wire.errors import SwarmError, Undecodable
+
+T = TypeVar("T")
+
+_MAX_LOCAL_FILE_BYTES = 4096
+_BEATS_FOR_THE_CLOCK = 6
+
+
+class LiveSettings:
+    def __init__(self, spec: Spec, link: Link, journal: Journal) -> None:
+        self._spec = spec
+        self._link = link
+        self._journal = journal
+        self.changed = Wakeup()
+        """Also fires with each heartbeat, since time has passed and the day may have turned."""
+        self._keys: dict[str, OwnKey[Any]] = {}
+
+        def own_key(
+            bucket: str, subject: str, parse: Callable[[str], T], lasting: Collection[str] = ()
+        ) -> OwnKey[T]:
+            key = OwnKey(link, subject, parse, journal.load(bucket, Seen), lasting)
+            self._keys[bucket] = key
+            return key
+
+        self.inference_key = own_key(
+            agent_inference.BUCKET,
+            agent_inference.direct_get_subject(spec.name),
+            _parse_inference,
+            AgentInference.__struct_fields__,
+        )
+        self.control_key = own_key(
+            agent_control.BUCKET,
+            agent_control.direct_get_subject(spec.name),
+            partial(decode, schema=AgentControl),
+            agent_control.LASTING,
+        )
+        self.schedules_key = own_key(
+            agent_schedules.BUCKET,
+            agent_schedules.direct_get_subject(spec.name),
+            partial(decode, schema=Schedules),
+        )
+        self.file_problems: list[Alert] = []
+        self.on_signal: Callable[[str], None] = lambda _: None
+        self._resolve()
+        self._to_read: set[str] = set()
+        self._stirred = asyncio.Event()
+        link.follow(agent_signal.subject(spec.name), self._hear)
+        link.on_connect(self._stir)
+
+    @property
+    def inference(self) -> AgentInference:
+        return self.inference_key.value
+
+    @property
+    def control(self) -> AgentControl:
+        return self.control_key.value
+
+    @property
+    def schedules(self) -> dict[str, Schedule]:
+        return self.schedules_key.value.schedules
+
+    @property
+    def stale(self) -> str | None:
+        reasons = (
+            self.inference_key.stale,
+            self.control_key.stale and f"limits: {self.control_key.stale}",
+            self.schedules_key.stale and f"schedules: {self.schedules_key.stale}",
+            not self.control_key.known and "it takes no turn until it has read its limits",
+        )
+        return next((reason for reason in reasons if reason), None)
+
+    @property
+    def subagent_models(self) -> list[str] | None:
+        """None allows any."""
+        swarm = self.inference.subagent_models
+        return self._spec.config.subagent_models if swarm is None else swarm
+
+    async def read(self) -> None:
+        await asyncio.gather(*map(self._read_one, self._keys))
+        self._resolve()
+
+    def forget_schedules(self) -> None:
+        self.schedules_key.forget()
+        self._journal.save(agent_schedules.BUCKET, None)
+
+    async def follow(
+        self, heartbeat: Callable[[], Awaitable[None]], show_change: Callable[[], Awaitable[None]]
+    ) -> None:
+        """`heartbeat` follows each reading of all keys, and `show_change` that of only some."""
+        next_beat, beats = anyio.current_time() + HEARTBEAT_SECONDS, 0
+        while True:
+            with anyio.CancelScope(deadline=next_beat):
+                await self._stirred.wait()
+            self._stirred.clear()
+            changed, self._to_read = self._to_read, set()
+            if len(changed) == len(self._keys) or anyio.current_time() >= next_beat:
+                beats += anyio.current_time() >= next_beat
+                if beats == _BEATS_FOR_THE_CLOCK:
+                    beats = 0
+                    await self._link.adjust_clock()
+                await self.read()
+                await heartbeat()
+                self.changed.notify()
+                next_beat = anyio.current_time() + HEARTBEAT_SECONDS
+            else:
+                for bucket in changed:
+                    await self._read_one(bucket)
+                await show_change()
+
+    async def _read_one(self, bucket: str) -> None:
+        if await self._keys[bucket].read():
+            self._journal.save(bucket, self._keys[bucket].seen)
+            self._resolve()
+            self.changed.notify()
+
+    def _stir(self, *buckets: str) -> None:
+        """With none, any key may have changed."""
+        self._to_read.update(buckets or self._keys)
+        self._stirred.set()
+
+    async def _hear(self, message: Msg) -> None:
+        signal = Signal(agent_signal.READ)
+        with suppress(Undecodable):
+            signal = decode(message.data, Signal)
+        key = self._keys.get(signal.bucket or "")
+        if key and signal.bucket and (revision := signal.revision) and revision != key.revision:
+            if revision > key.revision or key.stale:  # Otherwise it has only come late.
+                key.expect(revision)
+            self._stir(signal.bucket)
+        else:
+            self._stir()
+        self.on_signal(signal.signal)
+
+    def _resolve(self) -> None:
+        self.file_problems = []
+        swarm, declared = self.inference, self._spec.config
+        local = Choice(self._local(MODEL_FILE, parse_model), self._local(EFFORT_FILE, parse_effort))
+        # Set together, so that a header never pairs one revision with another's model.
+        self.revision = self.inference_key.revision
+        self.effective = resolve(
+            Choice(swarm.model, swarm.effort),
+            Choice(declared.model, declared.effort),
+            local,
+            self._spec.config.kind.default_model,
+        )
+
+    def _local(self, name: str, parse: Callable[[str], str]) -> str | None:
+        try:
+            text = read_text(self._spec.harness_dir / name, _MAX_LOCAL_FILE_BYTES).strip()
+            return parse(text) if text else None
+        except FileNotFoundError:
+            return None
+        except (OSError, SwarmError) as error:
+            mend = f"mend or delete {self._spec.harness_dir / name}"
+            self.file_problems.append(
+                Alert(AlertCode.SETTING_IGNORED, f"{name} is ignored: {error}", mend)
+            )
+            return None
+
+
+def _parse_inference(json: str) -> AgentInference:
+    inference = decode(json, AgentInference)
+    for name, setting in agent_inference.SETTINGS.items():
+        if (value := getattr(inference, name)) is not None:
+            setting.parse(value)
+    return inference

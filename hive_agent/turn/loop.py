@@ -1,0 +1,135 @@
+"""The agent's own turn loop: take mail, run a turn on it, store the answer, and let the mail go."""
+
+import itertools
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import anyio
+
+from hive_agent.core.journal import Journal
+from hive_agent.core.spec import Spec
+from hive_agent.harness.protocol import Ending, Outcome
+from hive_agent.mail.inbox import Inbox, Letter
+from hive_agent.mail.outbox import Outbox
+from hive_agent.mail.schedules import Firings
+from hive_agent.state.alerts import Alerts
+from hive_agent.state.header import HeaderPublisher
+from hive_agent.state.holds import Holds
+from hive_agent.state.progress import ProgressKeeper
+from hive_agent.state.settings import LiveSettings
+from hive_agent.turn.conversation import Conversation
+from hive_agent.turn.idle import Idle
+from hive_agent.turn.running_turn import RunningTurn
+from hive_agent.turn.transitions import is_handled
+from swarm_host.backoff import backoff
+from swarm_wire import agent_answer
+from swarm_wire.agent_answer import Answer
+from swarm_wire.alerts import Alert, AlertCode
+from swarm_wire.client.link import Link
+from swarm_wire.client.mailbox import Mailbox
+from swarm_wire.client.sender import Sender
+from swarm_wire.client.streams import JetStreamError, store
+from swarm_wire.codec import encode
+from swarm_wire.errors import BrokerAway
+from swarm_wire.names import OPERATOR
+
+
+@dataclass
+class TurnLoop:
+    spec: Spec
+    link: Link
+    mailbox: Mailbox
+    sender: Sender
+    journal: Journal
+    settings: LiveSettings
+    progress: ProgressKeeper
+    holds: Holds
+    alerts: Alerts
+    header: HeaderPublisher
+    inbox: Inbox
+    outbox: Outbox
+    firings: Firings
+    idle: Idle
+    conversation: Conversation
+    _warm_until: datetime | None = None
+
+    async def run_forever(self) -> None:
+        while True:
+            if not self._next_batch():
+                self.header.enter(self.conversation.parked or self.idle.state)
+                await self._wait()
+                continue
+            await self.settings.read()
+            if batch := self._next_batch():
+                with self.holds.working():
+                    await self._take_turn(batch)
+
+    async def store_answer(self) -> None:
+        """Returns once the broker has the answer of the last turn that the journal has."""
+        if self.journal.unstored_answer():
+            # Whoever sees the answer can count on its cost and its schedule marks being stored.
+            await self.progress.flush()
+        # Read again, since that may have shown the journal to be a removed agent's.
+        if (answer := self.journal.unstored_answer()) is None:
+            return
+        once = {"Nats-Msg-Id": self.sender.message_id("answer", answer.turn)}
+        for failures in itertools.count(1):
+            try:
+                await store(self.link, agent_answer.subject(self.spec.name), encode(answer), once)
+                break
+            except JetStreamError as error:
+                text, mend = f"cannot store an answer: {error}", "run `doctor`"
+                self.alerts.set("answer", Alert(AlertCode.BROKER_REFUSES, text, mend))
+            except BrokerAway:
+                pass  # The header could not say so either.
+            await anyio.sleep(backoff(failures, first=0.1, most=1))
+        self.journal.answer_stored()
+        self.alerts.set("answer")
+
+    def _next_batch(self) -> list[Letter]:
+        self.outbox.send_on_if_resumed()
+        self.firings.update()
+        self.idle.update()
+        return self.conversation.next_batch()
+
+    async def _wait(self) -> None:
+        if self._warm_until and self.link.now() >= self._warm_until:
+            self._warm_until = None
+            await self.conversation.harness.close()
+        else:
+            await self.conversation.wait(self.firings.next, self.idle.ends, self._warm_until)
+
+    async def _take_turn(self, batch: list[Letter]) -> None:
+        if any(letter.sender == OPERATOR and letter.delivery for letter in batch):
+            self.outbox.stopped_chains.drop()  # The operator has taken over.
+        turn, outcome = await self.conversation.run(batch)
+        if (seconds := self.spec.kind.keep_warm_seconds(self.spec.config)) is not None:
+            self._warm_until = self.link.now() + timedelta(seconds=seconds)
+        if is_handled(outcome):
+            await self._finish(turn, outcome)
+        else:
+            self.header.enter(self.conversation.parked or self.idle.state)
+
+    async def _finish(self, turn: RunningTurn, outcome: Outcome) -> None:
+        text = outcome.text[: agent_answer.MAX_TEXT_CHARS]
+        answer = Answer(
+            turn.id,
+            [letter.mail.id for letter in turn.letters],
+            text,
+            truncated=len(text) < len(outcome.text),
+            interrupted=outcome.ending is Ending.INTERRUPTED,
+            success=outcome.success,
+        )
+        replies = self.outbox.replies(turn.id, turn.chain, turn.letters, text)
+        # In one step, so that no crash leaves mail handled and its answer forgotten.
+        with self.journal.transaction():
+            self.inbox.mark_done(turn.letters)
+            self.journal.keep_answer(answer, replies)
+            self.idle.begin(outcome, turn.chain.origin)
+        self.header.enter(self.idle.state)
+        await self.header.publish_change()
+        self.outbox.send_replies()
+        await self.store_answer()
+        for letter in turn.letters:
+            if letter.delivery:
+                await self.mailbox.ack(letter.delivery)

@@ -1,0 +1,174 @@
+"""One turn: the mail that it has taken, and what the harness may ask of the agent meanwhile."""
+
+import json
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import InitVar, dataclass
+from typing import Any
+
+import anyio
+
+from hive_agent.core import prompts
+from hive_agent.core.journal import Journal
+from hive_agent.core.toolbox import Call, Caller, Toolbox, ToolResult, turn_is_over
+from hive_agent.mail import batching
+from hive_agent.mail.inbox import Inbox, Letter
+from hive_agent.state.alerts import Alerts
+from hive_agent.state.header import HeaderPublisher
+from hive_agent.state.holds import Holds
+from hive_agent.turn.meter import Meter
+from hive_agent.turn.operator_questions import Questions, QuestionUnanswered
+from swarm_wire import envelope
+from swarm_wire.agent_events import MAX_RESULT_CHARS, EventType
+from swarm_wire.agent_inference import Effective
+from swarm_wire.agent_mail import Origin
+from swarm_wire.agent_progress import MAX_QUESTION_CHARS, NO, YES, QuestionKind
+from swarm_wire.agent_state import TurnState
+from swarm_wire.alerts import Alert
+from swarm_wire.client.event_log import EventLog
+from swarm_wire.client.mailbox import MailKey
+from swarm_wire.client.sender import Chain
+
+
+@dataclass
+class RunningTurn:
+    """Is the harness's `Turn`."""
+
+    agent: str
+    journal: Journal
+    events: EventLog
+    holds: Holds
+    alerts: Alerts
+    header: HeaderPublisher
+    questions: Questions
+    meter: Meter
+    inbox: Inbox
+    toolbox: Toolbox | None
+    handle: str | None
+    """None unless it is a subagent's."""
+    batch: InitVar[list[Letter]]
+    subagent_on: InitVar[Effective | None]
+
+    def __post_init__(self, batch: list[Letter], subagent_on: Effective | None) -> None:
+        self._waits: set[anyio.CancelScope] = set()
+        self._ended = False
+        self.id = secrets.token_hex(6)
+        self.chain = Chain(origin=batch[0].mail.origin, turn=self.id)
+        causes = batching.causes(batch)
+        # The same when the turn runs again, so that a repeated tool call keeps its message id.
+        self._key = "/".join(causes[0].key)
+        earlier = dict.fromkeys(turn for letter in causes for turn in letter.earlier_turns)
+        self.letters: list[Letter] = []
+        self._on_trial = batching.on_trial(batch[0])
+        sent = [one for turn in earlier for one in self.journal.sent_in(turn)]
+        guest = self.chain.origin is Origin.GUEST
+        self._caller = Caller(self.handle, guest, tuple(letter.mail.id for letter in causes))
+        asked = self.questions.left_open(self._caller)
+        notice = f"{prompts.retry_notice(sent, asked)}\n\n" if earlier or asked else ""
+        self.prompt = notice + self._take(batch)
+        self.on = subagent_on or self.header.begin_turn(self.id)
+
+    @property
+    def mail(self) -> set[MailKey]:
+        return {letter.key for letter in self.letters}
+
+    def steer(self) -> str | None:
+        if self._on_trial or self.holds.stopping:
+            return None
+        joining = batching.steering(self.inbox.waiting(), self.chain.origin)
+        return self._take(joining) if joining else None
+
+    async def call_tool(self, name: str, arguments: Mapping[str, Any], call_id: str) -> ToolResult:
+        assert self.toolbox is not None
+        rounds = max(letter.rounds for letter in self.letters)
+        call = Call(f"{self._key}/{call_id}", self.chain, self._caller, self.on.model, rounds)
+        with self._until_the_end():
+            await anyio.lowlevel.checkpoint_if_cancelled()
+            return await self.toolbox.call(name, arguments, call)
+        return turn_is_over(name)
+
+    async def refuses(self, tool: str, arguments: Mapping[str, Any]) -> str | None:
+        text = f"{tool} {json.dumps(arguments, ensure_ascii=False)}"
+        if len(text) > MAX_QUESTION_CHARS:  # What was cut off would be approved unseen.
+            return "This needs the operator's approval, and is too long to show. Make it smaller."
+        with self._until_the_end():
+            try:
+                answer = await self.questions.ask(
+                    QuestionKind.PERMISSION,
+                    text.encode(errors="backslashreplace").decode(),
+                    (YES, NO),
+                    self._caller,
+                )
+            except QuestionUnanswered as error:
+                return f"Permission was denied. {error}"
+            return None if answer == YES else f"Permission was denied. The operator said: {answer}"
+        return "The turn is over."
+
+    def saw_text(self, text: str) -> None:
+        if text.strip():
+            self.log(EventType.SAID, text=text)
+
+    def saw_tool_call(
+        self, name: str, arguments: Mapping[str, Any], call_id: str, reason: str | None = None
+    ) -> None:
+        text = json.dumps(arguments, ensure_ascii=False)
+        self.log(EventType.TOOL_CALL, tool=name, text=text, call=call_id, reason=reason)
+
+    def saw_tool_result(self, call_id: str, result: ToolResult) -> None:
+        text = result.text[:MAX_RESULT_CHARS] + "…" * (len(result.text) > MAX_RESULT_CHARS)
+        code = "error" if result.is_error else None
+        self.log(EventType.TOOL_RESULT, call=call_id, code=code, text=text)
+
+    def warn(self, code: str, text: str) -> None:
+        self.log(EventType.WARNING, code=code, text=text)
+
+    def alert(self, topic: str, *alerts: Alert | None) -> None:
+        self.alerts.set(f"subagent {topic}" if self.handle else topic, *alerts)
+
+    def set_compacting(self, compacting: bool) -> None:
+        if self.handle is None:
+            self.header.enter(TurnState.COMPACTING if compacting else TurnState.THINKING)
+
+    def end(self) -> None:
+        self._ended = True
+        for scope in self._waits:
+            scope.cancel()
+
+    def log(self, event: EventType, **fields: Any) -> None:
+        self.events.add(event, turn=self.id, subagent=self.handle, **fields)
+
+    def log_mail(self, event: EventType, letters: Sequence[Letter], **fields: Any) -> None:
+        to = self.handle or self.agent
+        for letter in letters:
+            text = {"text": " ".join(filter(None, (letter.notice, letter.mail.body)))}
+            self.events.add_mail(
+                event, letter.sender, to, letter.mail, turn=self.id, **(text | fields)
+            )
+
+    @contextmanager
+    def _until_the_end(self) -> Iterator[None]:
+        """A harness may call from a task of its own, which the end of the turn does not reach."""
+        with anyio.CancelScope() as scope:
+            self._waits.add(scope)
+            if self._ended:
+                scope.cancel()
+            try:
+                yield
+            finally:
+                self._waits.remove(scope)
+
+    def _take(self, letters: list[Letter]) -> str:
+        self.journal.take(self.id, [letter.key for letter in letters])
+        for letter in letters:
+            letter.taken = True
+        self.letters += letters
+        self.chain.hop = batching.hop(self.letters)
+        self.log_mail(EventType.TAKEN, letters)
+        return "\n\n".join(map(self._render, letters))
+
+    def _render(self, letter: Letter) -> str:
+        hint = self.toolbox is not None and letter.notice is None
+        notice = letter.notice and envelope.swarm_notice(letter.notice)
+        mail = letter.mail.body and envelope.render(letter.sender, letter.mail, reply_hint=hint)
+        return "\n".join(filter(None, (notice, mail)))

@@ -1,0 +1,78 @@
+"""Pause, budget and the rules for mail between subagents: edits of an agent's control key."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from swarm_controller.store import buckets
+from swarm_wire.agent_control import (
+    BUCKET,
+    LASTING,
+    MAX_BUDGET_USD,
+    MAX_REASON_CHARS,
+    AgentControl,
+    Relation,
+)
+from swarm_wire.client.link import Link
+from swarm_wire.codec import decode, encodable
+from swarm_wire.errors import InvalidInput, Undecodable
+
+Edit: TypeAlias = Callable[[AgentControl], Mapping[str, object]]
+"""Gives the fields to set. It is called again if another write came first."""
+
+
+@dataclass(frozen=True)
+class ControlChange:
+    """What an agent's control key holds after a write."""
+
+    agent: str
+    control: AgentControl
+    revision: int
+
+
+async def write(link: Link, agent: str, edit: Edit) -> ControlChange:
+    decides = [name for name in edit(AgentControl()) if name in LASTING]
+
+    def edit_bytes(old: bytes) -> bytes:
+        control = AgentControl()
+        with suppress(Undecodable):  # The edit may be what mends it.
+            control = decode(old, AgentControl)
+        return buckets.merge(old, AgentControl, edit(control))
+
+    value, revision = await buckets.rewrite(link, BUCKET, agent, edit_bytes, decides=decides)
+    await buckets.signal(link, BUCKET, agent, revision)
+    return ControlChange(agent, decode(value, AgentControl), revision)
+
+
+def pausing(reason: str | None) -> Edit:
+    reason = encodable((reason or "").strip())
+    if len(reason) > MAX_REASON_CHARS:
+        raise InvalidInput(f"give a reason of {MAX_REASON_CHARS} characters at most")
+    return lambda control: {"paused": True, "pause_reason": reason or control.pause_reason}
+
+
+def resuming(control: AgentControl) -> Mapping[str, object]:
+    return {"paused": None, "pause_reason": None, "resumes": control.resumes + 1}
+
+
+def dismissing(control: AgentControl) -> Mapping[str, object]:
+    return {"dismissals": control.dismissals + 1, "mail_lost": None}
+
+
+def budget(usd: float | None) -> Mapping[str, object]:
+    if usd is not None and not 0 <= usd <= MAX_BUDGET_USD:
+        raise InvalidInput(f"a budget is from 0 to {MAX_BUDGET_USD} US dollars a day")
+    return {"budget_usd": buckets.NULL if usd is None else abs(float(usd))}  # Never -0.0.
+
+
+def subagent_mail(allow: Iterable[str], deny: Iterable[str]) -> Mapping[str, object]:
+    return {"subagent_mail_allow": _relations(allow), "subagent_mail_deny": _relations(deny)}
+
+
+def _relations(typed: Iterable[str]) -> list[str]:
+    labels = [label.strip().lower() for label in ([typed] if isinstance(typed, str) else typed)]
+    for label in labels:
+        if label not in tuple(Relation):
+            raise InvalidInput(f"{label[:80]!r} is no relation", f"use {', '.join(Relation)}")
+    return list(dict.fromkeys(labels))

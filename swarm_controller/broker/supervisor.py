@@ -1,0 +1,149 @@
+"""Keeps one child process running."""
+
+import logging
+import signal
+import subprocess
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import anyio
+from anyio.abc import Process
+from anyio.streams.text import TextReceiveStream
+
+from swarm_host import process_tree
+from swarm_host.backoff import backoff
+from swarm_host.lifetime import FINISH_SIGNAL, task_group
+
+_log = logging.getLogger(__name__)
+
+_HEALTHY_SECONDS = 30
+_STOP_SECONDS = 15
+_SIGNALS_APART_SECONDS = 0.2
+"""Two that come closer together may arrive as one."""
+_MAX_LINE_CHARS = 2000
+
+
+@dataclass(frozen=True)
+class Grace:
+    """For a child that finishes its work on one SIGTERM, and drops it on a second."""
+
+    seconds: float
+    hurry: anyio.Event
+
+
+@dataclass
+class Child:
+    name: str
+    command: list[str]
+    environment: Mapping[str, str] | None = None
+    relay: Callable[[str], bool] | None = None
+    """Says which lines of its stderr to log. With None, it writes to ours itself."""
+    grace: Grace | None = None
+    last_lines: deque[str] = field(default_factory=lambda: deque(maxlen=5))
+    exits: int = 0
+    _process: Process | None = None
+    _finishing: bool = False
+    _scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    _stopped: anyio.Event = field(default_factory=anyio.Event)
+
+    async def keep_running(self) -> None:
+        """Restarts it, more slowly each time, until it is stopped or cancelled."""
+        failures = 0
+        try:
+            with self._scope:
+                while True:
+                    started = time.monotonic()
+                    how = await self._run_and_tell()
+                    if self._finishing:
+                        return
+                    self.exits += 1
+                    failures = 1 if time.monotonic() - started > _HEALTHY_SECONDS else failures + 1
+                    delay = backoff(failures, first=0.5, most=30)
+                    _log.warning("%s %s; starting it again in %.1f s", self.name, how, delay)
+                    await anyio.sleep(delay)
+        finally:
+            self._stopped.set()
+
+    def ask_to_finish(self) -> None:
+        """It may take as long as its work does, and is not started again."""
+        if self._process is None:
+            self._scope.cancel()
+        elif not self._finishing:
+            with suppress(ProcessLookupError):
+                self._process.send_signal(FINISH_SIGNAL)
+        self._finishing = True
+
+    def cut_short(self) -> None:
+        """With no grace period."""
+        self.grace = self.grace and replace(self.grace, seconds=0)
+        self._scope.cancel()
+
+    async def stop(self) -> None:
+        self._scope.cancel()
+        await self._stopped.wait()
+
+    async def _run_and_tell(self) -> str:
+        try:
+            code = await self._run_once()
+        except OSError as error:  # Out of processes or files, say. The other children run on.
+            self.last_lines.append(str(error))
+            return f"could not be started ({error})"
+        return f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
+
+    async def _run_once(self) -> int:
+        # In a session of its own, so that Ctrl-C reaches only us and we stop things in order.
+        self._process = process = await anyio.open_process(
+            [*process_tree.exec_prefix(), *self.command],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE if self.relay else None,
+            env=self.environment,
+            start_new_session=True,
+        )
+        try:
+            await self._relay_stderr(process)
+            return await process.wait()
+        finally:
+            with anyio.CancelScope(shield=True):
+                if self.grace:
+                    await _let_finish(process, self.grace)
+                await _end(process)
+            self._process = None
+
+    async def _relay_stderr(self, process: Process) -> None:
+        if process.stderr is None or self.relay is None:
+            return
+        rest = ""
+        async for chunk in TextReceiveStream(process.stderr, errors="replace"):
+            *lines, rest = (rest[:_MAX_LINE_CHARS] + chunk).split("\n")
+            self.last_lines += lines
+            for line in filter(self.relay, lines):
+                _log.warning("%s: %s", self.name, line[:_MAX_LINE_CHARS])
+
+
+async def _let_finish(process: Process, grace: Grace) -> None:
+    with suppress(ProcessLookupError):
+        process.terminate()
+    with anyio.move_on_after(grace.seconds + _SIGNALS_APART_SECONDS) as waiting:
+
+        async def cut_when_hurried() -> None:
+            await anyio.sleep(_SIGNALS_APART_SECONDS)
+            await grace.hurry.wait()
+            waiting.cancel()
+
+        async with task_group() as tasks:
+            tasks.start_soon(cut_when_hurried)
+            await process.wait()
+
+
+async def _end(process: Process) -> None:
+    for how in (signal.SIGTERM, signal.SIGKILL):
+        if process.returncode is None:
+            with suppress(ProcessLookupError):
+                process.send_signal(how)
+            with anyio.move_on_after(_STOP_SECONDS):
+                await process.wait()
+    await process.aclose()

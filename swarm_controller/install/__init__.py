@@ -1,0 +1,1 @@
+"""Finds a nats-server, or fetches one. Nothing else in the product downloads anything."""

@@ -1,0 +1,77 @@
+"""Makes the broker match `swarm.toml`: first its accounts, and then its streams."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from swarm_controller.broker import files, system
+from swarm_controller.members import up_receipt
+from swarm_controller.store import counting, provisioning
+from swarm_controller.store.access import Access
+from swarm_controller.store.provisioning import Applied, Storage
+from swarm_host.config.loading import config_text, parse_config
+from swarm_host.config.schema import SwarmConfig
+from swarm_host.config.servers import BrokerConfig
+from swarm_host.files import write_text
+from swarm_host.locks import locked_within
+from swarm_wire.errors import SwarmError
+
+_LOCK_SECONDS = 120
+_NEEDING_NO_RESTART = {"replicas", "max_storage_mb"}
+
+
+@asynccontextmanager
+async def membership_lock(access: Access) -> AsyncIterator[None]:
+    """Whoever changes `swarm.toml` or the keys holds this, so that no change is lost."""
+    swarm = access.swarm
+    if access.key_file != swarm.controller_key and not swarm.config.exists():
+        raise SwarmError(
+            f"members are changed where swarm.toml and the keys are, which is not {swarm.root}",
+            "run this there, or give --dir",
+        )
+    problem = "another command is still changing the membership"
+    async with locked_within(_LOCK_SECONDS, swarm.membership_lock, problem, "try again"):
+        yield
+
+
+async def apply(access: Access, text: str, config: SwarmConfig) -> Applied:
+    """`config` is `text`, parsed. Call it under the `membership_lock`."""
+    swarm, storage = access.swarm, Storage.of(config.broker)
+    earlier = config_text(swarm.applied_config)
+    async with access.connect() as link:
+        if config.broker.max_storage_mb:
+            await provisioning.shrink_history(link, storage)
+        warnings = await install_accounts(access, config)
+        applied = await provisioning.provision(link, config.directory(), storage)
+    if earlier not in ("", text):
+        before = parse_config(earlier, swarm.applied_config)
+        if _fixed(before.broker) != _fixed(config.broker):
+            warnings.append("[broker] has changed, and takes effect when the broker restarts")
+        if before.dashboard != config.dashboard:
+            warnings.append("[dashboard] has changed, and takes effect when it restarts")
+    warnings += [
+        f"{name}: the {agent.kind.name} harness ignores {', '.join(ignored)}"
+        for name, agent in config.agents.items()
+        if agent.local and (ignored := agent.ignored_keys())
+    ]
+    write_text(swarm.applied_config, text)
+    applied.warnings.extend([*warnings, *await up_receipt.wait(swarm)])
+    return applied
+
+
+async def install_accounts(access: Access, config: SwarmConfig) -> list[str]:
+    """Returns any warnings."""
+    async with access.connect(system=True) as admin:
+        servers = await system.roll_call(admin)
+        system.check_replicas(servers, config.broker.replicas)
+        with counting.count("installing accounts", len(config.agents), counted=False):
+            accounts = files.write_accounts(access.swarm, config)
+            await system.reload_accounts(admin, servers, accounts.marker)
+    absent = (
+        f"{servers.absent} node(s) did not answer, and each will start with the keys in its own "
+        "accounts.conf; see that it is the current one"
+    )
+    return [*accounts.warnings, *([absent] if servers.absent else [])]
+
+
+def _fixed(broker: BrokerConfig) -> object:
+    return {key: one for key, one in broker.given().items() if key not in _NEEDING_NO_RESTART}

@@ -1,0 +1,161 @@
+"""Writes a backup's messages to a broker that may be in use, and may have some of them already.
+
+Nothing is deleted, and doing it twice is the same as doing it once. A restored setting is a new
+write, since an agent never goes back to a value that is older than one that it has seen.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+from itertools import groupby
+
+from swarm_controller.members.backups.archive import Message
+from swarm_controller.store import buckets, jetstream, mailboxes
+from swarm_controller.store.directory import DirectoryReader
+from swarm_wire import agent_control, agent_progress, agent_signal
+from swarm_wire.agent_progress import Progress
+from swarm_wire.agent_signal import Signal
+from swarm_wire.client.link import Link
+from swarm_wire.client.streams import JetStreamError, if_last_is, store
+from swarm_wire.codec import decode, encode
+from swarm_wire.errors import Undecodable
+from swarm_wire.jetstream import FIRST_STORED, SUPERSEDED
+from swarm_wire.stores import CONTROL, SAVED, Restore, Store
+
+_MAX_TRIES = 20
+
+
+async def replay(link: Link, messages: Iterable[Message], agents: list[str]) -> dict[str, int]:
+    """Returns how many it wrote of each part. `agents` are the backup's members."""
+    written = Counter[str](dict.fromkeys(SAVED, 0))
+    members = (await DirectoryReader(link).directory()).agents
+    buckets_of = {
+        part: one for part, (one, saved) in SAVED.items() if saved.restore is Restore.AS_REVISIONS
+    }
+    unset = {(part, agent) for part in buckets_of for agent in agents if agent in members}
+    unset |= {
+        (part, agent_control.TEMPLATE_KEY) for part in buckets_of if buckets_of[part] is CONTROL
+    }
+    for one, _ in SAVED.values():
+        if one.on_demand:
+            await jetstream.create_if_missing(link, one.config())
+    for (part, agent), group in groupby(messages, _group):
+        unset.discard((part, agent))
+        written[part] += await _restore(link, part, agent, group, is_member=agent in members)
+    for part, agent in unset:
+        written[part] += await _restore(link, part, agent, [], is_member=True)
+    return dict(written)
+
+
+def _group(message: Message) -> tuple[str, str]:
+    return message.part, message.agent if SAVED[message.part][1].by_agent else "*"
+
+
+async def _restore(
+    link: Link, part: str, agent: str, messages: Iterable[Message], *, is_member: bool
+) -> int:
+    (into, saved), count = SAVED[part], 0
+    match saved.restore:
+        case Restore.AS_REVISIONS:
+            count = await _settings(link, into, agent, list(messages))
+            await _tell(link, agent)
+        case Restore.MERGE_PROGRESS:
+            count = await _progress(link, into, agent, list(messages)[-1])
+            await _tell(link, agent)
+        case Restore.AS_MAIL:
+            count = await _mail(link, into, agent, messages)
+            if not is_member:
+                await mailboxes.close(link, agent)
+        case Restore.ADD_MISSING | Restore.IF_THERE_ARE_NONE if is_member or not saved.by_agent:
+            there = await _digests(link, into, agent)
+            if not (there and saved.restore is Restore.IF_THERE_ARE_NONE):
+                count = await _add_missing(link, there, messages)
+    return count
+
+
+async def _tell(link: Link, agent: str) -> None:
+    await link.publish(agent_signal.subject(agent), encode(Signal(agent_signal.RESTORED)))
+
+
+async def _settings(link: Link, into: Store, agent: str, revisions: list[Message]) -> int:
+    stream, subject = into.name(agent), into.subject(agent)
+    kept = [stored async for stored in jetstream.walk(link, stream, subject)]
+    there = {(stored.when, buckets.value_of(stored)) for stored in kept}
+    missing = [one for one in revisions if (one.at, one.data) not in there]
+    final = revisions[-1].data if revisions else b"{}"
+    # No key is not enough: an agent keeps what it has seen elsewhere until it is told otherwise.
+    holds = bool(kept) and not kept[-1].superseded
+    # Where the bucket has forgotten a revision, it would only forget another to make room for it.
+    if len(kept) >= into.settings["max_msgs_per_subject"]:
+        missing = []
+    if holds and not missing and buckets.value_of(kept[-1]) == final:
+        return 0
+    last = missing.pop() if missing and missing[-1] is revisions[-1] else None
+    for one in missing:
+        await store(link, subject, one.data, _dated(one.at) | {SUPERSEDED: "1"})
+    await store(link, subject, final, _dated(last.at) if last else {})
+    return len(missing) + 1
+
+
+async def _progress(link: Link, into: Store, agent: str, backed_up: Message) -> int:
+    """What was spent since the backup stays spent."""
+    stream, subject = into.name(agent), into.subject(agent)
+    for tries_left in reversed(range(_MAX_TRIES)):
+        stored = await jetstream.get(link, stream, last_by_subj=subject)
+        now = _as_progress(buckets.value_of(stored))
+        if (merged := agent_progress.merge(now, _as_progress(backed_up.data))) == now:
+            break
+        try:
+            await store(link, subject, encode(merged), if_last_is(stored.seq if stored else 0))
+            return 1
+        except JetStreamError as error:
+            if not (error.lost_the_race and tries_left):
+                raise
+    return 0
+
+
+def _as_progress(data: bytes) -> Progress:
+    with suppress(Undecodable):
+        return decode(data, Progress)
+    return Progress()
+
+
+async def _mail(link: Link, into: Store, agent: str, mail: Iterable[Message]) -> int:
+    """It was accepted once, so no cap may refuse it now."""
+    await mailboxes.shape(link, agent)
+    there, count = await _digests(link, into, agent), 0
+    for one in (one for one in mail if _digest(one.subject, one.data) not in there):
+        for tries_left in reversed(range(_MAX_TRIES)):
+            try:
+                await store(link, one.subject, one.data, _dated(one.at))
+                break
+            except JetStreamError as error:
+                if not (error.cap_met and tries_left):
+                    raise
+                await mailboxes.uncap(link, agent)
+        count += 1
+    await mailboxes.shape(link, agent)
+    return count
+
+
+async def _add_missing(link: Link, there: set[bytes], messages: Iterable[Message]) -> int:
+    count = 0
+    for one in (one for one in messages if _digest(one.subject, one.data) not in there):
+        await store(link, one.subject, one.data, _dated(one.at))
+        count += 1
+    return count
+
+
+async def _digests(link: Link, of: Store, agent: str) -> set[bytes]:
+    stream, subject = of.name(agent), of.subject(agent)
+    return {_digest(one.subject, one.data) async for one in jetstream.walk(link, stream, subject)}
+
+
+def _digest(subject: str, data: bytes) -> bytes:
+    return hashlib.blake2b(b"%s %s" % (subject.encode(), data), digest_size=16).digest()
+
+
+def _dated(at: datetime) -> dict[str, str]:
+    return {FIRST_STORED: at.isoformat()}

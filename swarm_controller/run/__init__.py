@@ -1,0 +1,1 @@
+"""The commands that stay running: `up`, `serve` and `broker`."""

@@ -1,0 +1,1 @@
+"""The broker's streams and buckets: reaching them, making them, reading and writing keys."""

@@ -1,0 +1,152 @@
+"""Makes the broker's streams and buckets match the directory and the table of stores."""
+
+import secrets
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from swarm_controller.store import buckets, jetstream, mailboxes, whole_swarm
+from swarm_controller.store.counting import for_each
+from swarm_wire import (
+    agent_control,
+    agent_events,
+    swarm_directory,
+)
+from swarm_wire.agent_progress import Progress
+from swarm_wire.client.link import Link
+from swarm_wire.client.streams import store
+from swarm_wire.codec import decode, encode
+from swarm_wire.stores import MAIL, STORES, OnRemoval
+from swarm_wire.swarm_directory import Directory
+
+if TYPE_CHECKING:
+    from swarm_host.config.servers import BrokerConfig
+
+_SHARED = [one for one in STORES if not one.per_agent]
+_PER_AGENT = [one for one in STORES if one.per_agent]
+
+
+@dataclass(frozen=True)
+class Applied:
+    agents: list[str]
+    added: list[str]
+    removed: list[str]
+    draining: list[str]
+    """Agents whose mailbox holds more than its cap."""
+    kept_mail: dict[str, int]
+    """Unread mail of agents that have left `swarm.toml`. `remove-agent` drops it."""
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Storage:
+    replicas: int
+    history_bytes: int
+
+    @classmethod
+    def of(cls, broker: "BrokerConfig") -> "Storage":
+        """The broker sets the history's share aside, so it must leave room for mail."""
+        share = (broker.max_storage_mb or 2**30) * 2**20 // 4
+        return cls(broker.replicas, min(agent_events.MAX_BYTES, share))
+
+    def fit(self, config: dict[str, Any]) -> dict[str, Any]:
+        bound = {"max_bytes": self.history_bytes} if config["name"] == agent_events.STREAM else {}
+        return config | bound | {"num_replicas": self.replicas}
+
+
+async def shrink_history(link: Link, storage: Storage) -> None:
+    """Comes before a lower limit on storage: once 2.10 is over that, it refuses this change too."""
+    info = await jetstream.stream_info(link, agent_events.STREAM)
+    if info and info.config["max_bytes"] > storage.history_bytes:
+        smaller = {"name": agent_events.STREAM, "max_bytes": storage.history_bytes}
+        await jetstream.put_stream(link, smaller, info)
+
+
+async def provision(link: Link, directory: Directory, storage: Storage) -> Applied:
+    streams = await jetstream.all_streams(link)
+    for one in _SHARED:
+        # On a cluster nothing is left to its first write, which would fail while any node is down.
+        if not one.on_demand or storage.replicas > 1 or one.name() in streams:
+            await jetstream.put_stream(link, storage.fit(one.config()), streams.get(one.name()))
+    for name, info in streams.items():
+        if mailboxes.owner(name):  # `shape` does all but this.
+            await jetstream.put_stream(link, storage.fit({"name": name}), info)
+
+    stored = await buckets.read(link, swarm_directory.BUCKET, swarm_directory.KEY)
+    before = decode(stored.data, Directory).agents if stored and not stored.deleted else {}
+
+    async def set_up(agent: str) -> bool:
+        if agent not in before:
+            await whole_swarm.inherit(link, agent)
+        for config in (storage.fit(one.config(agent)) for one in _PER_AGENT if one is not MAIL):
+            await jetstream.put_stream(link, config, streams.get(config["name"]))
+        return await mailboxes.shape(link, agent)
+
+    template = await whole_swarm.template(link)
+    # Mailboxes first, so that nobody is listed who cannot take mail.
+    draining = await for_each("setting up mailboxes", set_up, directory.agents, at_once=8)
+    await buckets.rewrite(
+        link, swarm_directory.BUCKET, swarm_directory.KEY, lambda _: encode(directory)
+    )
+    limits_changed = template != await whole_swarm.template(link)
+    for agent in directory.agents.keys() - before.keys():  # One may be running, and waiting.
+        await buckets.signal(link, agent_control.BUCKET, agent, 0)
+        if limits_changed:
+            await mailboxes.shape(link, agent)
+    owners = filter(None, map(mailboxes.owner, streams))
+    unread = {a: await mailboxes.close(link, a) for a in owners if a not in directory.agents}
+    kept_mail = {agent: count for agent, count in unread.items() if count}
+    warnings = [
+        f"{agent} has left swarm.toml with {count} unread message(s); "
+        f"put it back, or drop them with `remove-agent {agent}`"
+        for agent, count in kept_mail.items()
+    ]
+    return Applied(
+        agents=list(directory.agents),
+        added=[agent for agent in directory.agents if agent not in before],
+        removed=[agent for agent in before if agent not in directory.agents],
+        draining=[
+            agent
+            for agent, is_draining in zip(directory.agents, draining, strict=True)
+            if is_draining
+        ],
+        kept_mail=kept_mail,
+        warnings=warnings + _one_sided_links(directory),
+    )
+
+
+def fixed_streams(directory: Directory, storage: Storage | None) -> list[dict[str, Any]]:
+    """What `provision` makes, but for the caps of the mailboxes."""
+    configs = [one.config() for one in _SHARED if not one.on_demand]
+    configs += [one.config(agent) for agent in directory.agents for one in _PER_AGENT]
+    return list(map(storage.fit, configs)) if storage else configs
+
+
+async def erase(link: Link, agent: str) -> None:
+    """Drops what the broker has of an agent."""
+    for one in STORES:
+        stream, subject = one.name(agent), one.subject(agent)
+        match one.on_removal:
+            case OnRemoval.PURGE:
+                await jetstream.change(link, f"STREAM.PURGE.{stream}", {"filter": subject})
+            case OnRemoval.MARK_DELETED:
+                await jetstream.create_if_missing(link, one.config())
+                await store(link, subject, b"", {"KV-Operation": "PURGE", "Nats-Rollup": "sub"})
+            case OnRemoval.NAME_A_SUCCESSOR:
+                # Its journal stays on its hive, where a namesake must not take it for its own.
+                await store(link, subject, encode(Progress(successor=secrets.token_hex(8))), {})
+            case OnRemoval.DELETE_STREAM:
+                await jetstream.delete_stream(link, stream)
+
+
+def _one_sided_links(directory: Directory) -> list[str]:
+    return [
+        f"{agent} lists {peer} as a peer, but "
+        + (
+            f"{peer} does not list {agent}"
+            if peer in directory.agents
+            else "no agent has that name"
+        )
+        for agent, member in directory.agents.items()
+        for peer in member.peers or ()
+        if peer != agent and not directory.linked(agent, peer)
+    ]

@@ -1,0 +1,51 @@
+"""What `@all` sets for every agent: those that are here, those that are away, and those to come.
+
+A new agent copies a template, and is listed in the directory only later. So that neither side can
+miss the other, `set_for_all` writes the template before it looks for keys, and `inherit` writes the
+key before it looks at the template again.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+
+import msgspec
+
+from swarm_controller.store import buckets, jetstream
+from swarm_controller.store.directory import DirectoryReader
+from swarm_wire.agent_control import BUCKET, STREAM, TEMPLATE_KEY, AgentControl
+from swarm_wire.client.fan_out import fan_out
+from swarm_wire.client.link import Link
+from swarm_wire.codec import decode
+
+
+async def set_for_all(
+    link: Link, reader: DirectoryReader, fields: Mapping[str, object]
+) -> list[str]:
+    """Writes to all but the directory's members, and returns those."""
+    members = (await reader.directory()).agents
+    await buckets.set_fields(link, BUCKET, TEMPLATE_KEY, AgentControl, fields)
+    info = await jetstream.stream_info(link, STREAM, by_subject=True) or jetstream.StreamInfo()
+    keys = {subject.rpartition(".")[2] for subject in info.state.subjects or ()}
+
+    async def write_unless_removed(agent: str) -> None:
+        stored = await buckets.read(link, BUCKET, agent)
+        if stored and not stored.deleted:
+            await buckets.set_fields(link, BUCKET, agent, AgentControl, fields)
+
+    await fan_out(write_unless_removed, keys - members.keys() - {TEMPLATE_KEY})
+    return list((await reader.directory()).agents)
+
+
+async def template(link: Link) -> bytes:
+    return buckets.value_of(await buckets.read(link, BUCKET, TEMPLATE_KEY))
+
+
+async def inherit(link: Link, agent: str) -> None:
+    """Gives a new agent its key. One that has been away has its own."""
+    copied = await template(link)
+    await buckets.rewrite(link, BUCKET, agent, lambda own: copied if own == b"{}" else own)
+    while (latest := await template(link)) != copied:
+        before, after = map(partial(decode, schema=dict[str, msgspec.Raw]), (copied, latest))
+        changed = {name: value for name, value in after.items() if before.get(name) != value}
+        await buckets.set_fields(link, BUCKET, agent, AgentControl, changed)
+        copied = latest

@@ -1,0 +1,1 @@
+"""`swarm.toml`: what it may say, and reading it."""

@@ -1,0 +1,109 @@
+"""The keys of an agent's table that say how it runs. Each docstring is its entry in the manual."""
+
+import re
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from swarm_host.config.table import PathText, Table, Text, matching, no_nul, word
+from swarm_wire.agent_inference import Effort, parse_effort, parse_model
+
+DEFAULT_TOOLS = ["Read", "Edit", "Write", "Glob", "Grep"]
+OWN_MCP_SERVER = "swarm"
+LONGEST_SILENCE_SECONDS = 24 * 3600
+
+_OWN_SWARM_TOOLS = re.compile(
+    "Agent|Task|Workflow|SendMessage|ListAgents|Monitor|ScheduleWakeup|Cron.*", re.IGNORECASE
+)
+
+
+def _tool(entry: str) -> str:
+    name = entry.partition("(")[0]
+    if _OWN_SWARM_TOOLS.fullmatch(name) or name == "default":
+        raise ValueError(f"{name} would go around the swarm's guards; take it out")
+    return entry
+
+
+def _mcp_name(name: str) -> str:
+    if name == OWN_MCP_SERVER:
+        raise ValueError(f"the name {name!r} is taken by the swarm's own tools")
+    return name
+
+
+Model = Annotated[str, parse_model]
+Variable = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")]
+# A pattern that began with `*` would pass on secrets that nobody had thought of.
+Variables = Annotated[
+    str, matching(r"[A-Za-z_][A-Za-z0-9_*]*", "a variable's name, or a pattern like AWS_*")
+]
+Tool = Annotated[
+    str,
+    matching(r"[A-Za-z][\w-]*(\(.+\))?", "a tool, like Bash, or a rule, like Bash(git *)"),
+    _tool,
+]
+McpName = Annotated[str, matching(r"[\w-]{1,64}", "a server's name"), _mcp_name]
+
+
+class McpServer(Table, frozen=True):
+    command: Text | None = None
+    """The program that serves on its standard input and output."""
+    args: list[Text] = []
+    """Its arguments."""
+    env: dict[Variable, Text] = {}
+    """Variables to set for it."""
+    url: Text | None = None
+    """In place of `command`, where it serves HTTP."""
+    headers: dict[str, Text] = {}
+    """Sent with each request to `url`."""
+
+    def __post_init__(self) -> None:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either command or url")
+
+
+class RunKeys(Table, frozen=True):
+    """A harness's declaration says which of them it uses."""
+
+    harness: Annotated[str, word] | None = None
+    """What runs its turns. By default `command` if there is a `command`, and else `claude`."""
+    command: list[Text] = []
+    """The program and its arguments. In the file, a relative path starts from the workdir."""
+    reply: bool = False
+    """Whether to mail the command's answer to each agent whose mail the turn took."""
+    model: Model | None = None
+    """Its model, unless `set-model` has set one."""
+    effort: Annotated[Effort, parse_effort] | None = None
+    """Its effort, unless `set-effort` has set one."""
+    subagent_models: Annotated[list[Model], Meta(max_length=64)] | None = None
+    """What subagents may run on, unless `set-subagent-models` has set a list. By default, any."""
+    grace_seconds: Annotated[float, Meta(ge=0, le=3600)] = 15
+    """How long a turn may go on after SIGTERM."""
+    silence_seconds: Annotated[float, Meta(ge=1, le=LONGEST_SILENCE_SECONDS)] = 0
+    """How long the model or the command may say nothing before its turn is tried again, and how
+    long an MCP call may take. By default 300, and for a command a day."""
+    keep_warm_seconds: Annotated[float, Meta(ge=0, le=366 * 24 * 3600)] = 600
+    """How long Claude Code stays running after a turn."""
+    workdir: PathText | None = None
+    """Where it works; by default `work/NAME`. It is made at the first start. If one that you named
+    vanishes later, the agent parks until it is back."""
+    harness_dir: PathText | None = None
+    """Holds its journal and its local setting files; by default `harness/NAME`."""
+    prompt: Annotated[str, Meta(max_length=30_000), no_nul] = ""
+    """Its role, added to the system prompt."""
+    tools: list[Tool] = msgspec.field(default_factory=DEFAULT_TOOLS.copy)
+    """Claude Code's tools, or permission rules such as `Bash(git *)`. It replaces the default."""
+    ask_permission: bool = True
+    """Whether a call that `tools` does not approve is put to you. If not, it is denied."""
+    add_dirs: list[PathText] = []
+    """More folders to read and edit."""
+    mcp_servers: dict[McpName, McpServer] = {}
+    """MCP servers whose tools it gets, by name."""
+    setting_sources: list[Literal["user", "project", "local"]] = []
+    """Which of Claude Code's `user`, `project` and `local` settings to trust."""
+    claude_path: PathText | None = None
+    """Another Claude Code than the SDK's own. It must be 2.1.358 or newer."""
+    env: dict[Variable, Text] = {}
+    """Variables to set for the harness."""
+    pass_env: list[Variables] = []
+    """Variables to pass on from the agent's environment, by name or by a pattern like `AWS_*`."""
