@@ -139,9 +139,7 @@ class Agent:
         await self.loop.run_forever()
 
     async def _heartbeat(self) -> None:
-        problem = self.mailbox.problem
-        text, mend = f"cannot reach its mailbox ({problem})", "check its key, and run `apply`"
-        self.alerts.set("mailbox", Alert(AlertCode.BROKER_REFUSES, text, mend) if problem else None)
+        self.dispatch.report_mailbox()  # No sooner, since most such trouble passes in a moment.
         await self.header.publish()
 
     def _on_signal(self, signal: str) -> None:

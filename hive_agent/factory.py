@@ -146,8 +146,9 @@ def build_agent(
         name, link, sender, mailbox, journal, events, settings, holds, harness, new_meter
     )
     dispatch = Dispatch(
-        name, mailbox, journal, events, progress, inbox, dead_letters, own_asks, aside.answer_ask
-    )
+        name, mailbox, journal, events, progress, alerts, inbox, dead_letters, own_asks,
+        aside.answer_ask,
+    )  # fmt: skip
     return Agent(
         spec, link, mailbox, events, sender, settings, progress, holds, alerts, header,
         outbox, dead_letters, dispatch, harness, own, loop, subagents, toolbox,

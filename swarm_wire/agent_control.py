@@ -76,6 +76,8 @@ class AgentControl(Payload, frozen=True):
 
 
 LIMITS = declared(AgentControl, Limit)
+CAPS = ("max_pending", "max_inflight_per_pair")
+"""The limits that the broker enforces, as part of the mailbox."""
 
 _BOOKKEEPING = ("resumes", "answers", "dismissals", "mail_lost")
 LASTING = tuple(name for name in AgentControl.__struct_fields__ if name not in _BOOKKEEPING)

@@ -76,6 +76,8 @@ class Header(Payload, frozen=True):
     """Why it is paused, parked or offline, or what it reported if it is done."""
     settings_stale: str | None = None
     """Why it runs on the last good settings and not on fresh ones."""
+    carried: tuple[str, ...] = ()
+    """The settings and limits that the broker has lost, and that it keeps to."""
     notice: str | None = None
     """The text of its alerts in one line, but for what `reason` and `settings_stale` say."""
     alerts: tuple[Alert, ...] = ()

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from hive_agent.harness.protocol import Ending, Outcome
 from swarm_wire.alerts import AlertCode
@@ -37,7 +37,7 @@ def failure(
     status: int = 0,
     *,
     outage: bool = False,
-    resets_at: datetime | None = None,
+    resets: datetime | timedelta | None = None,
     kind: str = "",
     code: str = "",
 ) -> Outcome:
@@ -51,9 +51,18 @@ def failure(
     if not named and (status == 413 or (status != 429 and _TOO_LONG.search(text))):
         return Outcome(Ending.OVERFLOW, text)
     if named or outage or status in _NOT_THE_MAIL or status >= 500 or _OUT_OF_MONEY.search(text):
-        resets_at = _reset_named_in(text) or resets_at
-        return Outcome(Ending.OUTAGE, text, resets_at=resets_at, no_such_model=status == 404)
+        resets = _reset_named_in(text) or resets
+        return Outcome(Ending.OUTAGE, text, resets=resets, no_such_model=status == 404)
     return Outcome(Ending.FAILED, text)
+
+
+def refusal(text: str) -> Outcome:
+    """Not by `failure`, since a refusal's explanation may hold any words."""
+    return Outcome(Ending.FAILED, text, about_the_mail=True)
+
+
+def empty_reply() -> Outcome:
+    return Outcome(Ending.FAILED, "the model's reply was empty")
 
 
 def silent_for(seconds: float) -> Outcome:
@@ -68,7 +77,9 @@ def no_workdir(error: SwarmError) -> Outcome:
 def after_overflow(outcome: Outcome, *, was_fresh: bool) -> Outcome:
     """If even a fresh conversation overflows, the mail is to blame, and its attempts run out."""
     ending = Ending.FAILED if was_fresh else Ending.OVERFLOW
-    return Outcome(ending, outcome.text, forgot_conversation=not was_fresh)
+    return Outcome(
+        ending, outcome.text, forgot_conversation=not was_fresh, about_the_mail=was_fresh
+    )
 
 
 def _reset_named_in(text: str) -> datetime | None:

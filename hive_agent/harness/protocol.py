@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import Enum, StrEnum, auto
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
@@ -64,13 +64,15 @@ class Outcome:
     """The answer, or what went wrong."""
     fell_back_to: str | None = None
     """The model that the turn ran on, if it was not the one asked for."""
-    resets_at: datetime | None = None
-    """When an outage ends, if the provider has said."""
+    resets: datetime | timedelta | None = None
+    """When an outage ends, or after how long, if the provider has said."""
     alert_code: AlertCode = AlertCode.MODEL_FAILING
     """What kind of outage it is."""
     mend: str = "mend that cause if it lasts, then run `resume`"
     """What the operator can do about an outage."""
     no_such_model: bool = False
+    about_the_mail: bool = False
+    """Whether a failure names the mail's own words or size as its cause."""
     forgot_conversation: bool = False
     success: bool | None = None
     """If the turn ended in a report, what it says of the work."""

@@ -9,10 +9,12 @@ from hive_agent.core.journal import Journal
 from hive_agent.mail.dead_letters import DeadLetters
 from hive_agent.mail.inbox import Inbox, Letter
 from hive_agent.mail.peer_asks import PeerAsks
+from hive_agent.state.alerts import Alerts
 from hive_agent.state.progress import ProgressKeeper
 from swarm_host.lifetime import task_group
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import Ask, AskAnswer
+from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.client.event_log import EventLog
 from swarm_wire.client.mailbox import Delivery, Mailbox
 from swarm_wire.errors import Undecodable
@@ -25,6 +27,7 @@ class Dispatch:
     journal: Journal
     events: EventLog
     progress: ProgressKeeper
+    alerts: Alerts
     inbox: Inbox
     dead_letters: DeadLetters
     own_asks: PeerAsks
@@ -34,12 +37,19 @@ class Dispatch:
         async with task_group() as answering:
             while True:
                 deliveries = await self.mailbox.receive()
+                if not self.mailbox.problem:
+                    self.report_mailbox()
                 # Until then, the journal may be that of a removed agent of this name.
                 while deliveries and not self.progress.caught_up:
                     await self.progress.changed.wait()
                 for delivery in deliveries:
                     await self._dispatch(delivery, answering)
                 self.inbox.changed.notify()  # The mailbox may have settled.
+
+    def report_mailbox(self) -> None:
+        problem = self.mailbox.problem
+        text, mend = f"cannot reach its mailbox ({problem})", "check its key, and run `apply`"
+        self.alerts.set("mailbox", Alert(AlertCode.BROKER_REFUSES, text, mend) if problem else None)
 
     async def _dispatch(self, delivery: Delivery, answering: TaskGroup) -> None:
         sender, content = delivery.sender, delivery.content

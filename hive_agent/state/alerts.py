@@ -12,19 +12,23 @@ class Alerts:
 
     def __init__(self) -> None:
         self.changed = Wakeup()
-        self._by_topic: dict[str, list[Alert]] = {}
+        self._by_topic: dict[tuple[str | None, str], list[Alert]] = {}
 
     @property
     def current(self) -> list[Alert]:
         return [alert for alerts in self._by_topic.values() for alert in alerts]
 
-    def set(self, topic: str, *alerts: Alert | None) -> None:
+    def set(self, topic: str, *alerts: Alert | None, subagent: str | None = None) -> None:
         """Replaces the topic's alerts. With none, the cause has ended."""
-        now = [alert for alert in alerts if alert]
-        if now != self._by_topic.get(topic, []):
-            self._by_topic.pop(topic, None)
-            self._by_topic |= {topic: now} if now else {}
+        key, now = (subagent, topic), [alert for alert in alerts if alert]
+        if now != self._by_topic.get(key, []):
+            self._by_topic.pop(key, None)
+            self._by_topic |= {key: now} if now else {}
             self.changed.notify()
+
+    def end_those_of(self, subagent: str) -> None:
+        for topic in [topic for owner, topic in self._by_topic if owner == subagent]:
+            self.set(topic, subagent=subagent)
 
 
 def for_header(alerts: Iterable[Alert | None]) -> tuple[Alert, ...]:

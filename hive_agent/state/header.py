@@ -19,7 +19,7 @@ from hive_agent.state.progress import ProgressKeeper
 from hive_agent.state.settings import LiveSettings
 from hive_agent.state.shown_state import ShownState, shown_state
 from swarm_wire import __version__, agent_state
-from swarm_wire.agent_control import DEFAULT_BUDGET_USD
+from swarm_wire.agent_control import CAPS, DEFAULT_BUDGET_USD
 from swarm_wire.agent_inference import Effective
 from swarm_wire.agent_state import Header, TurnState
 from swarm_wire.alerts import Alert, AlertCode
@@ -118,6 +118,7 @@ class HeaderPublisher:
             harness=spec.kind.name,
             reason=_fit(shown.reason),
             settings_stale=_fit(settings.stale),
+            carried=settings.carried,
             notice=_fit("; ".join(alert.text for alert in others)),
             alerts=for_header(
                 [hold.alert if hold else None, self._own.alert, *others, self._stale_alert()]
@@ -162,7 +163,10 @@ class HeaderPublisher:
         if not (why := self.settings.stale):
             return None
         mend = "run `doctor`; if the broker has lost them, `restore` a backup or set them again"
-        return Alert(AlertCode.SETTINGS_STALE, f"it runs on its last good settings: {why}", mend)
+        text = f"it runs on its last good settings: {why}"
+        if caps := [name for name in self.settings.carried if name in CAPS]:
+            text += f"; its mailbox is back at the default {' and '.join(caps)}"
+        return Alert(AlertCode.SETTINGS_STALE, text, mend)
 
 
 def _fit(text: str | None) -> str | None:

@@ -1,4 +1,4 @@
-"""LiveSettings, read before every turn, on a signal, on reconnect and with each heartbeat."""
+"""The settings, read before every turn, on a signal, on reconnect and with each heartbeat."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
@@ -93,6 +93,11 @@ class LiveSettings:
             not self.control_key.known and "it takes no turn until it has read its limits",
         )
         return next((reason for reason in reasons if reason), None)
+
+    @property
+    def carried(self) -> tuple[str, ...]:
+        """The fields that the broker has lost."""
+        return tuple(name for key in self._keys.values() if key.seen for name in key.seen.carried)
 
     @property
     def subagent_models(self) -> list[str] | None:

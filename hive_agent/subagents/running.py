@@ -177,9 +177,8 @@ class Subagents:
             with running.scope:
                 while self.tree.has_work(handle):
                     parked = running.conversation.parked
-                    self.alerts.set(
-                        handle, _parked_alert(handle, parked.reason) if parked else None
-                    )
+                    alert = _parked_alert(handle, parked.reason) if parked else None
+                    self.alerts.set("parked", alert, subagent=handle)
                     if not running.conversation.next_batch():
                         await running.conversation.wait()
                     elif await self._take_turn(subagent, running.conversation):
@@ -187,7 +186,7 @@ class Subagents:
         finally:
             del self._running[handle]
             self._one_ended.notify()
-            self.alerts.set(handle)
+            self.alerts.end_those_of(handle)
             self.header.show(subagents=len(self._running))
 
     async def _take_turn(self, subagent: Subagent, conversation: Conversation) -> bool:

@@ -176,7 +176,7 @@ class Conversation:
         alert = Alert(outage.alert_code, outage.text, outage.mend)
         if alert.code is AlertCode.MODEL_FAILING and (no_key := config_alerts.no_key(self.spec)):
             alert = Alert(no_key.code, outage.text, no_key.mend)
-        until = park_until(self.link.now(), self._outages, outage.resets_at)
+        until = park_until(self.link.now(), self._outages, outage.resets)
         return Hold(TurnState.PARKED, outage.text, until, alert)
 
     def _log_the_end(self, turn: RunningTurn, outcome: Outcome) -> None:

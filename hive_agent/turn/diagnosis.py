@@ -3,8 +3,12 @@
 it answers                               the mail is to blame
 it answers only in a fresh conversation  the history is, and is dropped
 it answers in neither                    the agent is: that is an outage
+
+An endpoint may answer that and still reject all real work. So if the next message fails just as
+the one that was blamed did, it is an outage too.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -19,7 +23,23 @@ from swarm_wire.client.mailbox import MailKey
 PROBE = envelope.swarm_notice("This only checks that you can be reached. Call no tool. Say OK.")
 
 _MEND = "mend that cause, or choose another model with `set-model`; it tries again by itself"
+_MEND_ALIKE = f"{_MEND}. If the mail itself is the cause, run `dead-letters set-aside`"
 _MEND_HISTORY = "stop it, and delete state/ in its harness dir for a fresh conversation"
+_NUMBER_OR_ID = re.compile(r"\S*\d\S*")
+
+
+@dataclass(frozen=True)
+class _Failure:
+    error: str
+    bodies: frozenset[str]
+
+    @classmethod
+    def of(cls, turn: RunningTurn, failed: Outcome) -> "_Failure":
+        bodies = frozenset(letter.mail.body for letter in turn.letters)
+        return cls(_NUMBER_OR_ID.sub("#", failed.text), bodies)
+
+    def recurs_in(self, other: "_Failure") -> bool:
+        return self.error == other.error and self.bodies.isdisjoint(other.bodies)
 
 
 @dataclass
@@ -36,14 +56,19 @@ class Diagnosis:
         self._unexplained: list[MailKey] = []
         """One for each failed attempt since the model last answered."""
         self._dropped_a_history = False
+        self._blamed_on_mail: _Failure | None = None
 
     def all_is_well(self) -> None:
-        self._unexplained, self._dropped_a_history = [], False
+        self._unexplained, self._dropped_a_history, self._blamed_on_mail = [], False, None
 
     async def place_the_blame(
         self, turn: RunningTurn, failed: Outcome, *, in_outage: bool
     ) -> Outcome:
         """Returns the true outcome, and gives back attempts that were not the mail's fault."""
+        failure = _Failure.of(turn, failed)
+        if self._blamed_on_mail and self._blamed_on_mail.recurs_in(failure):
+            text = f"different messages fail alike: {failed.text}"
+            return Outcome(Ending.OUTAGE, text, mend=_MEND_ALIKE)
         attempts = max(self.journal.past(key).attempts for key in turn.mail)
         if attempts < MAX_ATTEMPTS - 1 and not in_outage:  # Trying again costs less than a probe.
             self._unexplained += turn.mail
@@ -58,6 +83,8 @@ class Diagnosis:
             # Only once, since it may be this very mail that spoils each history.
             self._dropped_a_history = True
             self._give_back([*self._unexplained, *turn.mail])
+        elif outcome is failed and not failed.about_the_mail:
+            self._blamed_on_mail = failure
         self._unexplained = []
         return outcome
 

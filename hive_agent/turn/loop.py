@@ -31,7 +31,6 @@ from swarm_wire.client.sender import Sender
 from swarm_wire.client.streams import JetStreamError, store
 from swarm_wire.codec import encode
 from swarm_wire.errors import BrokerAway
-from swarm_wire.names import OPERATOR
 
 
 @dataclass
@@ -100,8 +99,6 @@ class TurnLoop:
             await self.conversation.wait(self.firings.next, self.idle.ends, self._warm_until)
 
     async def _take_turn(self, batch: list[Letter]) -> None:
-        if any(letter.sender == OPERATOR and letter.delivery for letter in batch):
-            self.outbox.stopped_chains.drop()  # The operator has taken over.
         turn, outcome = await self.conversation.run(batch)
         if (seconds := self.spec.kind.keep_warm_seconds(self.spec.config)) is not None:
             self._warm_until = self.link.now() + timedelta(seconds=seconds)

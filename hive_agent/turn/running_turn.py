@@ -124,7 +124,7 @@ class RunningTurn:
         self.log(EventType.WARNING, code=code, text=text)
 
     def alert(self, topic: str, *alerts: Alert | None) -> None:
-        self.alerts.set(f"subagent {topic}" if self.handle else topic, *alerts)
+        self.alerts.set(topic, *alerts, subagent=self.handle)
 
     def set_compacting(self, compacting: bool) -> None:
         if self.handle is None:

@@ -69,9 +69,10 @@ def back_off_until(now: datetime, attempts: int) -> datetime:
     return now + timedelta(seconds=backoff(attempts, first=0.25, most=1))
 
 
-def park_until(now: datetime, outages: int, resets_at: datetime | None) -> datetime:
+def park_until(now: datetime, outages: int, resets: datetime | timedelta | None) -> datetime:
     """A swarm shares one limit, so its agents must not all come back in the same second."""
     wait = backoff(outages, first=2, most=300)
-    if resets_at and (left := min(resets_at - now, _LONGEST_PARK).total_seconds()) > wait:
+    named = resets - now if isinstance(resets, datetime) else resets
+    if named and (left := min(named, _LONGEST_PARK).total_seconds()) > wait:
         wait = left + random.uniform(0, min(left / 10, 60))
     return now + timedelta(seconds=wait)

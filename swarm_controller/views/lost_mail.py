@@ -40,13 +40,17 @@ class _History:
 
 async def find_lost_mail(link: Link) -> dict[str, list[Event]]:
     """By recipient, the event with which each was accepted."""
-    history, members = await _read_history(link), (await DirectoryReader(link).directory()).agents
-    missing = {
-        agent: await _missing(link, agent, accepted, logs_events=agent in history.logging)
-        for agent, accepted in history.open.items()
-        if agent in members
+    history, reader = await _read_history(link), DirectoryReader(link)
+    awaiting = history.open.keys() & (await reader.directory()).agents.keys()
+    # Our runtime names its harness, and logs events even if it has had none to log so far.
+    logging = {
+        one for one in awaiting if one in history.logging or (await reader.header(one)).harness
     }
-    if history.logging & {agent for agent in missing if missing[agent]}:
+    missing = {
+        agent: await _missing(link, agent, history.open[agent], logs_events=agent in logging)
+        for agent in sorted(awaiting)
+    }
+    if any(missing[agent] for agent in logging):
         await anyio.sleep(_EVENTS_LAG_SECONDS)
         history = await _read_history(link)
     lost = {agent: [e for e in missing[agent] if e in history.open[agent]] for agent in missing}

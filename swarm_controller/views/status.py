@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from swarm_controller.store import jetstream, mailboxes, progress
 from swarm_controller.store.counting import for_each
@@ -13,7 +14,7 @@ from swarm_controller.store.directory import DirectoryReader
 from swarm_controller.store.jetstream import StreamInfo
 from swarm_controller.views.inference import read_inference
 from swarm_wire import agent_dead, agent_mail
-from swarm_wire.agent_control import AgentControl
+from swarm_wire.agent_control import DEFAULT_BUDGET_USD, AgentControl
 from swarm_wire.agent_inference import AgentInference, Source
 from swarm_wire.agent_progress import day_of
 from swarm_wire.agent_state import NEVER_RAN, STOPPED, Header, TurnState
@@ -57,6 +58,7 @@ class AgentStatus:
             name
             for name, (wanted, effective, source) in settings.items()
             if wanted != (effective if source is Source.SWARM else None)
+            and not (wanted is None and name in header.carried)
         ]
 
     def to_json(self) -> dict[str, Any]:
@@ -80,6 +82,7 @@ async def read(link: Link, reader: DirectoryReader, agents: list[str]) -> list[A
         spent = (await progress.read(link, agent)).spent_on(day_of(link.now()))
         mailbox = await jetstream.stream_info(link, agent_mail.stream(agent)) or StreamInfo()
         header, pending = await reader.header(agent), mailbox.state.messages
+        control = _with_carried(control, header)
         left = pending > 0 and header.turn_state == TurnState.OFFLINE
         return AgentStatus(
             header,
@@ -96,6 +99,15 @@ async def read(link: Link, reader: DirectoryReader, agents: list[str]) -> list[A
         )
 
     return await for_each("reading", one, agents)
+
+
+def _with_carried(control: AgentControl, header: Header) -> AgentControl:
+    """What the broker has lost was still requested. Its default must not pass for a new request."""
+    if "paused" in header.carried:
+        control = replace(control, paused=True)
+    if "budget_usd" in header.carried and control.budget_usd == DEFAULT_BUDGET_USD:
+        control = replace(control, budget_usd=header.budget_usd)
+    return control
 
 
 def _alerts_of(status: AgentStatus) -> Iterator[Alert]:

@@ -168,7 +168,7 @@ class Link:
             raise refusal
         if not unserved:
             others = f" (and {len(urls) - 1} more nodes failed too)" if len(urls) > 1 else ""
-            raise BrokerAway(f"{errors[0]}{others}")
+            raise BrokerAway(f"{errors[0].problem}{others}", errors[0].mend)
         await self._connect_to(unserved[0], only_if_served=False)
 
     async def keep(self) -> None:

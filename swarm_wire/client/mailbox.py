@@ -117,7 +117,7 @@ class Mailbox:
     async def receive(self) -> list[Delivery]:
         """Waits for mail. Until it is acked, no copy of a message is handed over a second time.
 
-        It may also return with none: on settling, and after `wake`.
+        It may also return with none: on settling, when its `problem` ends, and after `wake`.
         """
         await self._ready.wait()
         self._ready.clear()
@@ -167,6 +167,8 @@ class Mailbox:
                     await self._settle()
                 await self._pull_if_due()
                 await self._tell_broker(b"+WPI")
+                if self.problem:
+                    self.wake()
                 self.problem, pause = None, _HOLD_SECONDS
             except (BrokerAway, JetStreamError) as error:
                 self.problem = str(error) if self._link.connected else None

@@ -115,7 +115,7 @@ async def test_the_rendered_commands_make_a_swarm_whose_headers_say_agent_nix(ri
         await rig.ask("atlas", "hi")
         await as_root("set-model", "forge", "haiku")
         await rig.shows("forge", model="haiku", model_source="swarm", effort_source="agent_nix")
-    assert {finding["level"] for finding in await as_root("doctor")} == {"ok"}
+    assert [finding for finding in await as_root("doctor") if finding["level"] != "ok"] == []
 
     harness = json.loads((rig.root / "100% a dir" / "turns.jsonl").read_text())["env"]
     assert not [name for name in harness if name.startswith(("SWARM", "NOTIFY", "CREDENTIALS"))]

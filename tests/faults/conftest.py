@@ -4,7 +4,7 @@ from tests.faults.cluster import Cluster
 
 
 @pytest.fixture
-async def cluster(tmp_path, model):
+async def cluster(tmp_path, model, nats_server):
     cluster = Cluster(tmp_path, model)
     try:
         await cluster.form()

@@ -121,7 +121,7 @@ def log():
     pathlib.Path("logged").touch()
     time.sleep(600)
 
-run_app(app)
+run_app(app, [])
 """
 
 

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from hive_agent.core import journal
+from hive_agent.core import migrations
 from swarm_controller.members.backups import archive
 from swarm_host.config import schema
 from swarm_host.config.loading import load_config
@@ -55,7 +55,7 @@ def test_there_is_a_fixture_of_each_current_version():
     assert load_config(newest / "swarm.toml").version == schema.VERSION
     assert next(archive.records(newest / "swarm.backup")).version == archive.VERSION
     with closing(sqlite3.connect(f"file:{newest}/journal.sqlite?immutable=1", uri=True)) as db:
-        assert db.execute("PRAGMA user_version").fetchone() == (journal.VERSION,)
+        assert db.execute("PRAGMA user_version").fetchone() == (len(migrations.MIGRATIONS),)
 
 
 @each_version

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from swarm_wire import decode, encode
-from swarm_wire.agent_control import LASTING
+from swarm_wire.agent_control import LASTING, AgentControl
 from swarm_wire.agent_inference import AgentInference
 from swarm_wire.client.own_key import Seen, judge
 from swarm_wire.client.streams import Lineage, Stored
@@ -26,6 +26,7 @@ def stored(second, revision, data, deleted=False):
 
 
 parse = partial(decode, schema=AgentInference)
+parse_control = partial(decode, schema=AgentControl)
 
 
 OPUS = Seen(at(10), 5, '{"model":"opus"}')
@@ -59,14 +60,14 @@ def test_each_later_revision_is_taken_whatever_the_brokers_clock_does(seconds):
         stored = Stored(
             "s", revision, NOON + timedelta(seconds=second), b'{"resumes":%d}' % revision
         )
-        seen, stale = judge(seen, stored, parse)
-        assert (parse(seen.json).resumes, stale) == (revision, None)
+        seen, stale = judge(seen, stored, parse_control)
+        assert (parse_control(seen.json).resumes, stale) == (revision, None)
 
 
 def test_an_older_value_is_taken_once_the_controller_confirms_it():
     seen, older = Seen(NOON, 5, "{}"), Stored("s", 3, NOON - HOUR, b'{"paused":true}')
-    assert judge(seen, older, parse)[0] == seen
-    assert parse(judge(seen, older, parse, confirmed=3)[0].json).paused
+    assert judge(seen, older, parse_control)[0] == seen
+    assert parse_control(judge(seen, older, parse_control, confirmed=3)[0].json).paused
 
 
 @given(st.lists(st.sampled_from(["budget_usd", "max_hops", "paused"])), st.integers(1, 9))
@@ -76,6 +77,6 @@ def test_a_limit_outlives_its_lost_key_until_the_operator_decides_it(decided, fi
     for count in range(len(decided) + 1):
         lineage = Lineage("new", frozenset(decided[:count]))
         stored = Stored("s", first_revision + count, NOON - HOUR, b"{}", lineage=lineage)
-        seen, stale = judge(seen, stored, parse, lasting=LASTING)
+        seen, stale = judge(seen, stored, parse_control, lasting=LASTING)
         kept = {name: value for name, value in old.items() if name not in decided[:count]}
         assert (decode(seen.json, dict), bool(stale)) == (kept, bool(kept))

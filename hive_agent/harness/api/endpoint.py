@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 import anthropic
@@ -15,7 +15,7 @@ from hive_agent.harness.api import models
 from hive_agent.harness.api.config import api_config
 from hive_agent.harness.api.history import Message
 from hive_agent.harness.api.response import Response
-from hive_agent.harness.failures import PLAIN_STOPS, failure, silent_for
+from hive_agent.harness.failures import PLAIN_STOPS, failure, refusal, silent_for
 from hive_agent.harness.protocol import Ending, Metered, Outcome
 from swarm_host.config import credentials
 from swarm_host.config.schema import RunConfig
@@ -191,7 +191,7 @@ def _no_answer(response: Response) -> Outcome | None:
         details = response.stop_details
         category = f" ({details.category[:80]})" if details.category else ""
         words = " ".join(filter(None, (details.explanation, response.text)))[:1000]
-        return Outcome(Ending.FAILED, f"the model refused{category}: {words}".rstrip(": "))
+        return refusal(f"the model refused{category}: {words}".rstrip(": "))
     if response.stop_reason not in (*PLAIN_STOPS, "max_tokens") and not response.text:
         reason = repr(str(response.stop_reason)[:80])
         return Outcome(
@@ -203,13 +203,12 @@ def _no_answer(response: Response) -> Outcome | None:
 def _error_status(error: anthropic.APIStatusError) -> Outcome:
     status, text = error.status_code, str(error.api_message or error.message)
     kind, code = str(error.type or ""), str(error.error_code or "")
-    resets_at = None
+    wait = None
     with suppress(ValueError, OverflowError):
         wait = timedelta(seconds=float(error.response.headers.get("retry-after", "")))
-        resets_at = datetime.now(UTC) + wait
     text = f"API error {status}: {text}" + (f" ({code})" if code else "")
     outage = status not in (400, 422)
-    return failure(text, status, outage=outage, resets_at=resets_at, kind=kind, code=code)
+    return failure(text, status, outage=outage, resets=wait, kind=kind, code=code)
 
 
 def _error_in_mid_stream(error: object) -> Outcome:

@@ -18,7 +18,7 @@ from hive_agent.harness.api.declaration import KIND
 from hive_agent.harness.api.exec import Exec, shell
 from hive_agent.harness.api.history import History, Iteration, as_messages
 from hive_agent.harness.api.response import Response, ToolUse
-from hive_agent.harness.failures import PLAIN_STOPS, no_workdir
+from hive_agent.harness.failures import PLAIN_STOPS, empty_reply, no_workdir
 from hive_agent.harness.protocol import Ending, Harness, Metered, Outcome, Persona, Turn
 from swarm_wire import envelope
 from swarm_wire.agent_inference import Effective
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 _MAX_CUTS_IN_A_ROW = 3
 _MAX_SIDE_CALLS = 3
 _NO_TOOLS = "No tool runs in this side conversation. Answer in plain text, from what you know."
-_EMPTY = "the model's reply was empty"
 
 
 @dataclass
@@ -111,7 +110,7 @@ class ApiHarness(Harness):
                 case [] if response.text:
                     return Outcome(Ending.ANSWERED, response.text)
                 case []:
-                    return Outcome(Ending.FAILED, _EMPTY)
+                    return empty_reply()
             refusals = tuple(not_run(call, _NO_TOOLS) for call in response.calls)
             steps, told = [*steps, Iteration(0, told, tuple(response.blocks), refusals)], ()
         return Outcome(Ending.TURN_LIMIT, response.text)
@@ -179,7 +178,7 @@ class ApiHarness(Harness):
         alert = Alert(AlertCode.EFFORT_REFUSED, no_effort, "set another effort or model")
         turn.alert("effort", None if endpoint.takes_effort(on) else alert)
         if not (response.blocks or may_be_empty):
-            return Outcome(Ending.FAILED, _EMPTY)
+            return empty_reply()
         history.add(told, response.blocks)
         return response
 

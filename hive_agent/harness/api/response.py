@@ -15,7 +15,7 @@ from hive_agent.harness.api.models import Tokens
 from swarm_wire.codec import decode, encodable
 from swarm_wire.errors import Undecodable
 
-_MAX_REPLY_CHARS = 4 * 2**20
+_MAX_RESPONSE_CHARS = 4 * 2**20
 _COST_OF_A_PIECE = 8
 """So that an endless stream of empty pieces meets the bound too."""
 _CHARS_IN_A_TOKEN = 3
@@ -110,8 +110,8 @@ class Response:
         piece = event.content_block or event.delta or _Piece()
         self._events += 1
         self._chars += len(piece.text + piece.thinking + piece.partial_json)
-        if self._chars + self._events * _COST_OF_A_PIECE > _MAX_REPLY_CHARS:
-            raise ValueError(f"it is longer than {_MAX_REPLY_CHARS} characters")
+        if self._chars + self._events * _COST_OF_A_PIECE > _MAX_RESPONSE_CHARS:
+            raise ValueError(f"it is longer than {_MAX_RESPONSE_CHARS} characters")
         if event.type in ("content_block_start", "content_block_delta"):
             self._pieces.setdefault(event.index, []).append(piece)
         elif event.type == "message_delta":

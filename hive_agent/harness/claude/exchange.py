@@ -9,7 +9,7 @@ from typing import Any
 import claude_agent_sdk as sdk
 
 from hive_agent.core.toolbox import ToolResult
-from hive_agent.harness.failures import failure
+from hive_agent.harness.failures import empty_reply, failure, refusal
 from hive_agent.harness.protocol import Ending, Metered, Outcome, Turn
 from swarm_wire.alerts import AlertCode
 
@@ -52,6 +52,9 @@ class Exchange:
     stuck: list[str] = field(default_factory=list)
     """What it said of each MCP call that it gave up waiting for."""
     _model_replied: bool = False
+    _called_a_tool: bool = False
+    _counted_no_tokens: bool = False
+    """For the last response. A result counts those of the whole turn."""
     _blocked: str | None = None
     _refusal: str | None = None
     _answers: list[str] = field(default_factory=list)
@@ -61,7 +64,7 @@ class Exchange:
     _api_error: str | None = None
     _session: str | None = None
     _last_entry: str | None = None
-    _resets_at: datetime | None = None
+    _resets: datetime | timedelta | None = None
 
     def hear(self, message: sdk.Message) -> Outcome | None:
         """Returns the outcome once there is one."""
@@ -71,13 +74,14 @@ class Exchange:
         elif isinstance(message, sdk.RateLimitEvent):
             limit = message.rate_limit_info
             if limit.status == "rejected" and limit.resets_at:
-                self._resets_at = datetime.fromtimestamp(limit.resets_at, UTC)
+                self._resets = datetime.fromtimestamp(limit.resets_at, UTC)
         elif isinstance(message, sdk.AssistantMessage):
             self._on_assistant(message)
         elif isinstance(message, sdk.UserMessage):
             self._on_user(message)
         elif isinstance(message, sdk.StreamEvent):
             self._model_replied = True
+            self._counted_no_tokens = message.event.get("usage", {}).get("output_tokens") == 0
         elif isinstance(message, sdk.ResultMessage):
             return self._on_result(message)
         return None
@@ -89,15 +93,15 @@ class Exchange:
         elif message.subtype in ("model_fallback", "model_refusal_fallback"):
             self.fell_back_to = str(data.get("fallback_model", "another model"))
             if message.subtype == "model_refusal_fallback" and self.turn:
-                self.turn.warn("refusal", _refusal(data))
+                self.turn.warn("refusal", _why_refused(data))
         elif message.subtype == "model_refusal_no_fallback":
-            self._refusal = _refusal(data)
+            self._refusal = _why_refused(data)
         elif data.get("prompt_submit_outcome", {}).get("kind") == "blocked_by_hook":
             self._blocked = str(data["prompt_submit_outcome"].get("reason") or "it gave no reason")
         elif message.subtype == "api_retry":
             # The last `retry-after` is all that it tells of one. It is counted from the next try.
             delay = timedelta(milliseconds=data.get("retry_delay_ms") or 0)
-            self._resets_at = datetime.now(UTC) + 2 * delay
+            self._resets = 2 * delay
 
     def _on_assistant(self, message: sdk.AssistantMessage) -> None:
         text = "".join(block.text for block in message.content if isinstance(block, sdk.TextBlock))
@@ -105,11 +109,12 @@ class Exchange:
         if self._api_error:
             return
         self._model_replied |= message.model != "<synthetic>"
-        self._session, self._said, self._resets_at = message.session_id, text or self._said, None
+        self._session, self._said, self._resets = message.session_id, text or self._said, None
         self._unlogged += text
         for block in message.content:
             if isinstance(block, sdk.ToolUseBlock):
                 self.running_tools.add(block.id)
+                self._called_a_tool = True
                 if self.turn:
                     self.turn.saw_text(self._unlogged)
                     self.turn.saw_tool_call(block.name, block.input, block.id)
@@ -148,7 +153,8 @@ class Exchange:
         if result.terminal_reason in _FULL:
             return Outcome(Ending.OVERFLOW, text or result.subtype)
         # Some gateways pass a limit off as an answer. But no model has written it.
-        if (result.usage or {}).get("output_tokens") == 0 and _is_limit(text):
+        unwritten = self._counted_no_tokens or (result.usage or {}).get("output_tokens") == 0
+        if unwritten and _is_limit(text):
             self._api_error = self._api_error or "rate_limit"
         if result.is_error or self._api_error:
             return self._failure(result, text or result.subtype)
@@ -157,6 +163,8 @@ class Exchange:
         if not self._model_replied or result.terminal_reason not in _ANSWERED:
             why = result.terminal_reason if self._model_replied else text
             return _unanswered(f"Claude Code ended the turn before the model had answered: {why}")
+        if not (self._said.strip() or self._called_a_tool):
+            return empty_reply()
         self._model_replied = False
         self._keep(self._last_entry)
         self._answers.append(text)
@@ -165,8 +173,7 @@ class Exchange:
 
     def _failure(self, result: sdk.ResultMessage, text: str) -> Outcome:
         if result.stop_reason == "refusal":
-            # Not by `failure`: an explanation may hold any words.
-            return Outcome(Ending.FAILED, self._refusal or text)
+            return refusal(self._refusal or text)
         kind, code = (
             (result.error_type, result.error_code) if isinstance(result, _Result) else ("", "")
         )
@@ -177,7 +184,7 @@ class Exchange:
             outage=self._api_error not in _MAIL_MAY_BE_TO_BLAME,
             kind=kind,
             code=code,
-            resets_at=self._resets_at,
+            resets=self._resets,
         )
 
 
@@ -186,7 +193,7 @@ def _unanswered(text: str) -> Outcome:
     return Outcome(Ending.OUTAGE, text, alert_code=AlertCode.HARNESS_FAILING, mend=mend)
 
 
-def _refusal(data: Mapping[str, Any]) -> str:
+def _why_refused(data: Mapping[str, Any]) -> str:
     category = data.get("api_refusal_category") or "no category"
     explanation = data.get("api_refusal_explanation") or "it gave no explanation"
     return f"the model refused ({category}): {explanation}"

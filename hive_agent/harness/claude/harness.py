@@ -20,6 +20,7 @@ from swarm_wire.agent_inference import Effective
 from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.codec import Payload
 from swarm_wire.errors import SwarmError
+from swarm_wire.names import listed
 
 if TYPE_CHECKING:
     from hive_agent.harness.claude.process import ClaudeProcess
@@ -60,6 +61,7 @@ class ClaudeHarness(Harness):
         from hive_agent.harness.claude.process import UNEXPECTED_TURN
 
         turn.alert(UNEXPECTED_TURN)
+        turn.alert("workdir env", _ignored(process.project.ignored_env))
         prompt, exchange = turn.prompt, Exchange(turn.meter, turn, self._on_entry)
         if self._bookmark.overflowed:
             prompt = f"{envelope.swarm_notice(prompts.FRESH_START)}\n\n{prompt}"
@@ -194,6 +196,12 @@ class ClaudeHarness(Harness):
 
 def _cannot_run(text: str, mend: str) -> Outcome:
     return Outcome(Ending.OUTAGE, text, alert_code=AlertCode.HARNESS_FAILING, mend=mend)
+
+
+def _ignored(variables: list[str]) -> Alert | None:
+    text = f"its workdir's settings may not set {listed(variables)}"
+    mend = "take that out of them, and put what it needs in its `env` in swarm.toml"
+    return Alert(AlertCode.SETTING_IGNORED, text, mend) if variables else None
 
 
 def _stuck(text: str) -> Alert:

@@ -64,7 +64,7 @@ class ClaudeProcess:
     ) -> None:
         self._spec = spec
         self._persona = persona
-        self._project = project
+        self.project = project
         self._side = side
         self._folder: Path | None = None
         self._client = sdk.ClaudeSDKClient()
@@ -148,7 +148,7 @@ class ClaudeProcess:
 
     def _options(self, on: Effective, folder: Path) -> sdk.ClaudeAgentOptions:
         options = claude_options.options(
-            self._spec, self._persona, self._project, on, folder, side=self._side
+            self._spec, self._persona, self.project, on, folder, side=self._side
         )
         # The SDK's types do not list this event yet. Unlike PostToolUse, it follows a denial too.
         boundary: Any = "PostToolBatch"

@@ -30,8 +30,14 @@ _TRUSTED_KEYS = (
     *("enabledPlugins", "extraKnownMarketplaces", "disableSkillShellExecution"),
 )
 _STEERS_CLAUDE_CODE = re.compile(
-    r"_?(ANTHROPIC|CLAUDE|MCP|API|BUN|DISABLE|FALLBACK|SSL_CERT).*|MAX_THINKING_TOKENS|HOME"
-    r"|(HTTPS?|ALL|NO)_PROXY|NODE_(EXTRA_CA_CERTS|TLS_REJECT_UNAUTHORIZED)",
+    r"_?(ANTHROPIC|CLAUDE).*|MAX_THINKING_TOKENS|FALLBACK_FOR_ALL_PRIMARY_MODELS"
+    r"|API_(TIMEOUT_MS|FORCE_IDLE_TIMEOUT)|ENABLE_(TOOL_SEARCH|CLAUDEAI_.*|PROMPT_CACHING.*)"
+    r"|DISABLE_(AUTOUPDATER|(AUTO_)?COMPACT|INTERLEAVED_THINKING|PROMPT_CACHING.*)"
+    r"|DISABLE_(TELEMETRY|ERROR_REPORTING|GROWTHBOOK)"
+    r"|MCP_((TOOL_)?TIMEOUT|CONNECT.*|PROTOCOL_NEGOTIATION|SDK_GENERATION)"
+    # Its runtime, and how it reaches the model.
+    r"|BUN_(OPTIONS|BE_BUN|CONFIG_.*|INSPECT.*)|HOME|(HTTPS?|ALL|NO)_PROXY"
+    r"|SSL_CERT_(FILE|DIR)|NODE_(EXTRA_CA_CERTS|TLS_REJECT_UNAUTHORIZED)",
     re.IGNORECASE,
 )
 _CLOUD_LOGIN = ("AWS_", "AZURE_", "GOOGLE_", "GCLOUD_", "CLOUDSDK_", "CLOUD_ML_", "VERTEX_")
@@ -79,6 +85,7 @@ class Project:
     files: dict[str, str] = field(default_factory=dict)
     """The copy of `.claude`, by relative path."""
     has_skills: bool = False
+    ignored_env: list[str] = field(default_factory=list)
 
 
 def read_project(spec: Spec) -> Project:
@@ -115,8 +122,9 @@ def _read_project(spec: Spec) -> Project:
         for server in trusted.disabled_mcpjson_servers:
             project.mcp_servers.pop(server, None)
         hooks_off = hooks_off if trusted.disable_all_hooks is None else trusted.disable_all_hooks
+        project.ignored_env += [key for key in trusted.env if _is_fixed(key, spec)]
         kept[name] = {key: whole[key] for key in _TRUSTED_KEYS if key in whole} | {
-            "env": {key: one for key, one in trusted.env.items() if not _is_fixed(key, spec)},
+            "env": {key: one for key, one in trusted.env.items() if key not in project.ignored_env},
             "hooks": {
                 event: [_hook_group(group, workdir) for group in groups]
                 for event, groups in trusted.hooks.items()

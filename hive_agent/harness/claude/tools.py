@@ -39,10 +39,11 @@ class Tools:
     def missing(self, offered: list[str]) -> list[Alert]:
         left_out = self._servers.left_out
         named = dict.fromkeys(entry.partition("(")[0] for entry in self._spec.config.tools)
+        denied = [rule.strip().removesuffix("(*)") for rule in self._project.deny]
         unknown = [
             name
             for name in named
-            if name not in (*offered, *left_out, *self._project.deny)
+            if name not in (*offered, *left_out, *denied)
             and not any(tool.startswith(f"{name}__") for tool in offered)  # A whole server.
         ]
         in_config = "mend that entry of `tools` in swarm.toml"

@@ -26,7 +26,7 @@ def test_the_oldest_ids_are_forgotten_by_number_and_by_age(tmp_path, monkeypatch
 
 
 def test_replies_for_one_who_reads_none_leave_room_for_the_others(tmp_path):
-    reply = journal.Reply("deaf", "t", Mail("m", "hi", Mode.STEER, 1, Origin.OWNER))
+    reply = journal.QueuedMail("deaf", "t", Mail("m", "hi", Mode.STEER, 1, Origin.OWNER))
     with closing(Journal(tmp_path / "journal")) as one:
         one.keep_answer(Answer("t", [], ""), [reply] * journal.MAX_REPLIES_PER_RECIPIENT)
         assert (one.has_room_for_reply("deaf"), one.has_room_for_reply("other")) == (False, True)
@@ -47,7 +47,7 @@ def test_a_damaged_journal_is_a_clear_error(tmp_path):
         Journal(tmp_path / "journal")
 
 
-def test_a_jotting_outlives_the_process_and_leaves_other_writes_synced(tmp_path):
+def test_an_unsynced_write_outlives_the_process_and_leaves_other_writes_synced(tmp_path):
     with closing(Journal(tmp_path / "journal")) as one:
         one.save_unsynced("bookmark", 1)
         with closing(Journal(tmp_path / "journal")) as next_one:

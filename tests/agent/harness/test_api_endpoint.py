@@ -16,10 +16,9 @@ from hypothesis import strategies as st
 import hive_agent
 from hive_agent.core.journal import Journal
 from hive_agent.core.toolbox import ToolResult
-from hive_agent.harness.api import models
+from hive_agent.harness.api import models, response
 from hive_agent.harness.api.config import ApiConfig, Price
 from hive_agent.harness.api.history import History
-from hive_agent.harness.api.response import Reply
 from swarm_host.config.loading import parse_config
 from swarm_offline import ApiError, Response
 from swarm_wire import InvalidInput, SwarmError
@@ -281,7 +280,7 @@ def test_any_history_is_a_valid_request_and_no_thinking_follows_a_change(acts):
 
 
 def test_a_reply_keeps_its_signed_thinking_and_drops_what_could_not_be_sent_back():
-    reply = Reply()
+    reply = response.Response()
     usage = {"input_tokens": 5, "cache_read_input_tokens": 7, "output_tokens": 1}
     reply.hear({"type": "message_start", "message": {"usage": usage}})
     blocks = [

@@ -52,18 +52,19 @@ async def test_an_accounts_limit_parks_the_agent_until_the_date_that_it_names(sw
     await parks_until(swarm, reset)
 
 
-async def test_a_limit_that_looks_like_a_successful_result_parks_the_agent(swarm):
+async def test_a_limit_that_looks_like_a_successful_result_parks_the_agent(swarm, monkeypatch):
+    monkeypatch.setattr("swarm_offline.messages_api.MARK", "")  # As a gateway would say it.
     await swarm.claude("iris")
     reset = int(time.time()) + 3600
     line = f"Claude AI usage limit reached|{reset}"
     swarm.model.script = Steps(line, read("x"), *[Response(line, output_tokens=0)] * 9)
-    assert await swarm.ask("iris", "say the very same words") == line
+    assert (await swarm.ask("iris", "say the very same words")).strip() == line
     receipt = await swarm.controller.send("iris", "work")
     header = await swarm.shows("iris", turn_state="parked")
     assert header.until.timestamp() >= reset
     swarm.model.script = Steps()
     await swarm.controller.resume("iris")
-    assert await swarm.answer("iris", receipt) == "done"
+    assert (await swarm.answer("iris", receipt)).strip() == "done"
 
 
 async def test_the_words_of_a_limit_in_an_ordinary_answer_park_nothing(swarm):

@@ -174,6 +174,26 @@ async def test_no_file_in_a_workdir_overrides_what_the_swarm_fixes(swarm):
     assert made(workdir) == set()
 
 
+async def test_a_trusted_workdir_sets_its_own_variables_and_is_told_of_the_rest(swarm):
+    own = ("API_URL", "API_KEY", "BUNDLE_GEMFILE", "DISABLE_SPRING", "FALLBACK_LOCALE", "MCP_PORT")
+    variables = dict.fromkeys((*own, "API_TIMEOUT_MS", "DISABLE_PROMPT_CACHING"), "7")
+    put(swarm.dir.workdir("iris"), {SETTINGS: {"env": variables}})
+    await swarm.claude("iris", tools=["Bash"], setting_sources=["project"])
+    steps = swarm.model.script = Steps(bash("env | grep '=7$'"))
+    await swarm.ask("iris", "go")
+    assert {line.partition("=")[0] for line in steps.results[0].split()} & set(variables) == set(
+        own
+    )
+    await alerted(swarm, "setting_ignored", "may not set API_TIMEOUT_MS, DISABLE_PROMPT_CACHING")
+
+
+async def test_a_tool_that_the_workdir_denies_is_not_called_missing(swarm):
+    put(swarm.dir.workdir("iris"), {SETTINGS: {"permissions": {"deny": ["Bash(*)", "Edit"]}}})
+    await swarm.claude("iris", tools=["Read", "Edit", "Bash", "Bsh"])
+    await swarm.ask("iris", "go")
+    assert await alerted(swarm, "tool_missing") == ["Claude Code has no tool named Bsh"]
+
+
 async def test_a_new_deny_rule_binds_the_next_turn_a_subagent_and_an_ask(swarm):
     workdir = swarm.dir.workdir("iris")
     put(workdir, {".env": "SECRET"})

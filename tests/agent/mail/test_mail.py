@@ -201,6 +201,7 @@ async def test_caps_that_go_up_and_down_under_load_never_drop_accepted_mail(swar
 
 async def test_only_one_controller_at_a_time_changes_a_mailbox(swarm):
     await swarm.add("atlas")
+    await swarm.controller.set_limits("atlas", max_inflight_per_pair=9)  # Takes the first lease.
     streams = (await swarm.raw_controller()).jetstream()
     lease = await streams.publish("mailbox-lease.atlas", b"")
     tries = await (await swarm.raw_controller()).subscribe("mailbox-lease.atlas")

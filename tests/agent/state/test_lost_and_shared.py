@@ -80,3 +80,23 @@ async def test_a_new_agent_does_not_inherit_the_spend_or_mail_of_a_removed_names
     await swarm.start("iris")
     await swarm.shows("iris", spend_today_usd=0.5)
     assert await swarm.spent("iris") == 0.5
+
+
+async def test_status_takes_no_lost_limit_for_a_new_request_and_names_a_lost_cap(swarm):
+    await swarm.worker("iris")
+    await swarm.controller.set_budget("iris", 3)
+    await swarm.controller.set_model("iris", "opus")
+    await swarm.controller.set_limits(max_pending=2)
+    await swarm.controller.pause("iris")
+    await swarm.shows("iris", turn_state="paused")
+    await swarm.broker.kill()
+    shutil.rmtree(swarm.dir.broker / "data")
+    await swarm.start_broker()
+    await swarm.members.apply()
+    await swarm.controller.set_effort("iris", "low")
+    await swarm.shows(
+        "iris", effort="low", carried=("model", "max_pending", "paused", "budget_usd")
+    )
+    said = (await swarm.run("status")).out
+    assert "its mailbox is back at the default max_pending" in said
+    assert ("->" in said, "about to resume" in said, "of $3.00" in said) == (False, False, True)

@@ -5,6 +5,7 @@ import sys
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
+from swarm_offline import ApiError
 from swarm_wire import agent_progress, decode, encode
 from swarm_wire.agent_progress import Progress
 from swarm_wire.agent_state import Header
@@ -90,3 +91,16 @@ async def test_a_mark_that_a_wrong_clock_put_in_the_future_silences_no_schedule(
     await swarm.controller.add_schedule("iris", "tock", name="tick", every=timedelta(seconds=1))
     await swarm.start("iris")
     await until(lambda: len(swarm.turns("iris")) >= 2)
+
+
+async def test_a_retry_after_counts_from_the_brokers_clock_and_not_the_hives(swarm):
+    await swarm.add("iris", harness="api")
+    tomorrow = datetime.now(UTC) + 24 * HOUR
+    swarm.set_clock(tomorrow)
+    await swarm.start_in_time_machine("iris")
+    swarm.model.script = lambda _: ApiError(
+        429, "Slow.", "rate_limit_error", {"retry-after": "3600"}
+    )
+    await swarm.controller.send("iris", "work")
+    header = await swarm.shows("iris", turn_state="parked")
+    assert round((header.until - tomorrow) / HOUR) == 1

@@ -8,6 +8,7 @@ import threading
 import hive_agent
 from hive_agent.subagents import policy, tree
 from swarm_offline import ApiError, ToolCall
+from tests.support.claude_rig import TICKETS, ticket
 from tests.support.programs import alive, until
 from tests.support.scripts import Gate, Steps, call, cast, read, send, spawn, speaker, tool
 
@@ -402,3 +403,11 @@ async def test_any_lifts_the_list_of_models_and_status_shows_the_list(swarm):
     assert "or any" in (await swarm.run("set-subagent-models", "iris", "none,haiku")).refusal(2)
     await swarm.run("set-subagent-models", "iris", "Any")
     await swarm.shows("iris", subagent_models=None)
+
+
+async def test_a_subagents_alert_ends_with_it(swarm):
+    await swarm.claude("iris", mcp_servers={"tickets": TICKETS}, silence_seconds=4)
+    swarm.model.script = cast(iris=Steps(spawn("dig")), iris_1=Steps(ticket("hang")))
+    await swarm.ask("iris", "go")
+    await swarm.at_least(1, "subagent_ended")
+    await swarm.shows("iris", subagents=0, alerts=())

@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from swarm_controller import NoAnswer
-from swarm_offline import ApiError, ToolCall, echo
+from swarm_offline import ApiError, Response, ToolCall, echo
 from tests.support.programs import until
 from tests.support.scripts import Steps, is_probe, speaker
 
@@ -133,3 +133,50 @@ async def test_a_subagent_at_an_endpoint_that_rejects_everything_waits(swarm, ha
     await swarm.controller.resume("iris")
     await until(lambda: "[scripted] gold" in root.requests[-1].conversation)
     assert "has failed" not in root.requests[-1].conversation
+
+
+@HARNESSES
+async def test_when_a_second_message_fails_like_the_first_the_rest_is_kept(swarm, harness):
+    await swarm.add("iris", harness=harness)
+
+    def rejects_tool_results(request):
+        if is_probe(request):
+            return "OK"
+        if "tool_result" in str(request.body["messages"]):
+            return rejected(request)
+        return ToolCall("no_such_tool", {})
+
+    swarm.model.script = rejects_tool_results
+    receipts = [await swarm.controller.send("iris", f"task {n}") for n in range(4)]
+    await swarm.start("iris")
+    assert "different messages fail alike" in (await alert(swarm, "model_failing")).text
+    await swarm.controller.resume("iris")
+    await swarm.at_least(2, "turn_ended", code="outage")
+    # Nothing could tell the first from poison.
+    assert [dead.text for dead in await swarm.controller.dead_letters()] == ["task 0"]
+
+    swarm.model.script = echo
+    await swarm.controller.resume("iris")
+    for number in (1, 2, 3):
+        assert f"task {number}" in await swarm.answer("iris", receipts[number])
+
+
+async def test_two_refusals_in_a_row_hold_up_no_other_mail(swarm):
+    await swarm.add("iris", harness="api")
+    refusal = Response("No.", stop_reason="refusal")
+    swarm.model.script = lambda r: refusal if "rude" in r.conversation else echo(r)
+    for text in ("rude one", "rude two", "sound"):
+        receipt = await swarm.controller.send("iris", text)
+    await swarm.start("iris")
+    assert (await swarm.answer("iris", receipt)).endswith("sound")
+
+
+@HARNESSES
+async def test_a_reply_with_nothing_in_it_handles_no_mail(swarm, harness):
+    await swarm.add("iris", harness=harness)
+    await swarm.start("iris")
+    swarm.model.script = lambda _: Response([], output_tokens=0)
+    receipt = await swarm.controller.send("iris", "work")
+    assert "empty" in (await alert(swarm, "model_failing")).text
+    swarm.model.script = echo
+    assert (await swarm.answer("iris", receipt)).endswith("work")

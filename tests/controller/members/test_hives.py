@@ -87,7 +87,7 @@ async def test_a_machine_joins_over_tls_with_two_commands_and_changes_its_key_wi
 async def test_a_broker_that_cannot_prove_itself_is_not_spoken_to(tls, tmp_path):
     url, own = tls.dir.url(), tls.dir.ca_certificate
     stranger = SwarmDir(tmp_path / "stranger")
-    certificates.equip(stranger, stranger.broker, ["localhost"])
+    certificates.issue(stranger, stranger.broker, ["localhost"])
 
     async def connect(url, ca):
         how = {"url": url, "key_file": tls.dir.controller_key, "ca": ca}
@@ -102,7 +102,7 @@ async def test_a_broker_that_cannot_prove_itself_is_not_spoken_to(tls, tmp_path)
         with pytest.raises(SwarmError, match=says):
             await connect(url, ca)
 
-    certificates.equip(tls.dir, tls.dir.broker, ["another.example"])
+    certificates.issue(tls.dir, tls.dir.broker, ["another.example"])
     await tls.broker.kill()
     await tls.start_broker()
     with pytest.raises(BrokerAway, match="`addresses`"):

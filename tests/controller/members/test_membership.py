@@ -57,6 +57,15 @@ def test_swarm_toml_reads_the_same_however_it_was_saved(tmp_path, raw):
     assert load_config(tmp_path / "variant") == load_config(tmp_path / "plain")
 
 
+def test_no_break_spaces_between_keys_are_forgiven_and_those_in_a_prompt_are_kept(tmp_path):
+    (tmp_path / "swarm.toml").write_text(
+        '[agents.iris]\n\xa0prompt\xa0=\xa0"Dis\xa0: «\xa0oui\xa0»" # it\'s\xa0French\n'
+        "description\xa0= '''10\xa0km'''\n"
+    )
+    iris = load_config(tmp_path / "swarm.toml").agents["iris"]
+    assert (iris.prompt, iris.description) == ("Dis\xa0: «\xa0oui\xa0»", "10\xa0km")
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [

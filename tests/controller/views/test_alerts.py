@@ -6,6 +6,7 @@ import shlex
 
 import pytest
 
+from tests.support.claude_rig import in_its_inbox
 from tests.support.programs import until
 from tests.support.rig import WORKER
 from tests.support.scripts import Steps, bash, cast, costing, send
@@ -73,6 +74,18 @@ async def test_a_chain_that_met_max_hops_goes_on_with_one_command_even_after_a_c
     await has_no_alert(swarm, "lead")
     await swarm.at_least(2, "handled", "lead", sender="coder")
     assert [turn["text"].count("ticket 2") for turn in swarm.turns("coder")] == [0, 1]
+
+
+async def test_a_stopped_chain_outlasts_the_operators_own_mail(swarm):
+    await swarm.add("iris", "atlas", command=WORKER, reply=True)
+    await swarm.controller.set_limits(max_hops=1)
+    async with swarm.connect("iris") as iris:
+        await iris.send("atlas", "CHATTER")
+    await swarm.start("atlas")
+    await alert_of(swarm, "atlas", "hop_limit")
+    await swarm.ask("atlas", "why did you stop?")
+    await swarm.controller.resume("atlas")
+    await swarm.at_least(1, "accepted", "atlas", to="iris")
 
 
 async def test_dismiss_ends_a_stopped_chain_for_good(swarm):
@@ -169,6 +182,24 @@ async def test_mail_that_a_damaged_file_has_lost_is_named_once(swarm, how):
     await swarm.start("iris")
     await swarm.drained("iris")
     assert await complaints(swarm) == ""
+
+
+async def test_lost_mail_is_found_for_an_agent_that_has_logged_nothing_yet(swarm):
+    agent = await swarm.worker("iris")
+    await swarm.controller.pause("iris")
+    await swarm.shows("iris", turn_state="paused")
+    sizes = []
+    for number in range(3):
+        await swarm.controller.send("iris", f"job {number}")
+        (block,) = swarm.dir.broker.rglob("MAIL_iris/msgs/*.blk")
+        sizes.append(block.stat().st_size)
+    await swarm.at_least(3, "accepted", to="iris")
+    await in_its_inbox(swarm, "iris")
+    await agent.stop()
+    await swarm.broker.stop()
+    os.truncate(block, sizes[1] + 10)
+    await swarm.restart_broker()
+    assert "has lost 1 message(s)" in await complaints(swarm)
 
 
 async def test_mail_whose_events_a_crash_took_is_not_called_lost(swarm):
