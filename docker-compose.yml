@@ -1,4 +1,4 @@
-# A broker, the controller and two agents. docs/deployment.md has the steps.
+# A broker, the controller and two agents. docs/guides/deployment.md has the steps.
 
 x-confined: &confined
   user: "10001:10001"

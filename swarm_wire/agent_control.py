@@ -49,11 +49,17 @@ class Relation(StrEnum):
 
 
 class AgentControl(Payload, frozen=True):
-    mail: Annotated[bool, Limit("Whether it may reach other agents.")] = True
-    max_body_bytes: Annotated[_Count, Limit("The size of a message.", swarm_wide=True)] = 32768
+    mail: Annotated[bool, Limit("Whether it may mail and ask others, and answer their asks.")] = (
+        True
+    )
+    max_body_bytes: Annotated[_Count, Limit("The size of a message's body.", swarm_wide=True)] = (
+        32768
+    )
     max_hops: Annotated[_Count, Limit("The length of a chain of mail.", swarm_wide=True)] = 32
-    max_pending: Annotated[_Count, Limit("Mail in the agent's inbox.")] = 128
-    max_inflight_per_pair: Annotated[_Count, Limit("Of that, from one agent.")] = 8
+    max_pending: Annotated[_Count, Limit("How many messages its mailbox holds.")] = 128
+    max_inflight_per_pair: Annotated[
+        _Count, Limit("How many messages of one kind it holds from any one agent.")
+    ] = 8
     question_seconds: Annotated[
         int,
         msgspec.Meta(ge=0, le=MAX_QUESTION_SECONDS),

@@ -1,4 +1,4 @@
-"""Bare nats-py, doing the least that each job needs: no guards, no dedupe and no history."""
+"""Bare nats-py, doing the least that each job needs: no limits, no dedupe and no history."""
 
 import asyncio
 import json

@@ -235,7 +235,7 @@ class Subagents:
             self._report(subagent, [letter], notice, unread)
 
     def _report(self, subagent: Subagent, cause: list[Letter], notice: str, text: str = "") -> None:
-        """It keeps the hop and the origin of the mail that led to it, and meets no guard."""
+        """It keeps the hop and the origin of the mail that led to it, and meets no limit."""
         hop, origin = batching.hop(cause), cause[0].mail.origin
         mail = Mail(secrets.token_hex(12), text, Mode.STEER, hop, origin)
         to: str | None = subagent.parent

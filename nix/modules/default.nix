@@ -1,4 +1,4 @@
-# services.hyperhive. docs/nixos.md has a whole configuration.
+# services.hyperhive. docs/guides/nixos.md has a whole configuration.
 {
   imports = [
     ./swarm.nix

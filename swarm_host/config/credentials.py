@@ -1,4 +1,4 @@
-"""Which of the machine's model credentials an agent may use. docs/environment.md has the rules.
+"""Which of the machine's model credentials an agent may use, as docs/guides/logging-in.md says.
 
 `machine` is the environment of `hive-agent`. An agent's own variables are those in its `env`.
 """
@@ -16,7 +16,7 @@ NO_KEY = "none"
 """Stands in for a key at an endpoint that needs none."""
 NO_KEY_MEND = (
     "set ANTHROPIC_API_KEY where the agent runs, or in its `env`, and start it again; "
-    "docs/environment.md has the other ways to log in"
+    "docs/guides/logging-in.md has the other ways to log in"
 )
 
 

@@ -21,7 +21,7 @@ _OWN_SWARM_TOOLS = re.compile(
 def _tool(entry: str) -> str:
     name = entry.partition("(")[0]
     if _OWN_SWARM_TOOLS.fullmatch(name) or name == "default":
-        raise ValueError(f"{name} would go around the swarm's guards; take it out")
+        raise ValueError(f"{name} would go around the swarm's limits; take it out")
     return entry
 
 

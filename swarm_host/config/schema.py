@@ -102,9 +102,9 @@ class ObserverConfig(Table, frozen=True):
 
 class ControllerConfig(Table, frozen=True):
     public_key: PublicKey | None = None
-    """The controller's key. With both, the broker's config can be made where there is no secret."""
+    """The public half of the controller's key."""
     system_public_key: PublicKey | None = None
-    """The key with which it has the broker read its config again."""
+    """The public half of the key with which it has the broker reload its config."""
 
 
 class SwarmConfig(Table, frozen=True):

@@ -78,7 +78,7 @@ class BrokerConfig(Table, frozen=True):
     allow_plaintext: bool = False
     """Allows a `host` beyond loopback with no `tls`."""
     replicas: Literal[1, 3, 5] = 1
-    """3 or 5 on a cluster."""
+    """How many nodes of a cluster store each message."""
     nodes: Annotated[dict[NodeName, NodeConfig], Meta(max_length=9)] = {}
     """The servers of a cluster, by name."""
 
@@ -114,9 +114,10 @@ class DashboardConfig(Table, frozen=True):
     host: Host = "127.0.0.1"
     """The address to listen on."""
     port: Port | None = None
-    """By default 8420, or a free one if that is taken. 0 is any free one."""
+    """By default 8420, or a free one if that is taken. 0 is any free one, by preference the one
+    that it had before. `--http-port` overrides it."""
     url: Annotated[str, _origin] | None = None
-    """Its address as a browser has it, if that is a proxy's."""
+    """What people type to reach it through a proxy, such as `"https://swarm.example.org"`."""
     allow_plaintext: bool = False
     """Allows a `host` beyond loopback."""
 

@@ -46,7 +46,7 @@ class Message:
 
 
 class AgentClient:
-    """Sends and receives as one agent, under the same guards as any other. Use `connect`."""
+    """Sends and receives as one agent, under the same limits as any other. Use `connect`."""
 
     def __init__(self, name: str, dialer: Dialer) -> None:
         self.name, seed = name, dialer.seed

@@ -1,7 +1,7 @@
 """nats-py's client, with shorter ways in and out, and a close that always reports.
 
 nats-py hands each message through a queue and a task in either direction, and gives each request a
-random subject, two futures and a timer. Going around those pays for the guards and the history. It
+random subject, two futures and a timer. Skipping those saves what our limits and events cost. It
 takes private parts of the library, which is therefore held to the minor version that is tested.
 """
 

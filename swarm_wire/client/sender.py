@@ -1,4 +1,4 @@
-"""An agent's way of sending: the guards, then the ledger, then the broker."""
+"""An agent's way of sending: the limits, then the ledger, then the broker."""
 
 import secrets
 from dataclasses import dataclass, field, replace
@@ -60,7 +60,7 @@ class Sender:
         return Receipt(mail.id, mode, await self.reader.recipient_state(to), duplicate)
 
     async def post(self, to: str, content: Content, turn: str | None = None) -> None:
-        """For an ask or an answer, which meet no guard of ours but the route."""
+        """For an ask or an answer, which meet no limit of ours but the route."""
         with self.events.logging_refusal(self.name, to, content, turn):
             await self._post(to, content, turn)
 

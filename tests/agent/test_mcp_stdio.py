@@ -192,7 +192,7 @@ async def test_a_persons_claude_code_joins_with_the_line_from_the_docs(swarm):
     role = "Keep <b>all</b> of this. " * 1100 + "The end."
     await swarm.add("me", external=True, prompt=role)
     await swarm.worker("atlas", reply=True)
-    docs = (ROOT / "docs" / "mcp.md").read_text()
+    docs = (ROOT / "docs/guides/mcp.md").read_text()
     _, *register = shlex.split(re.search(r"^claude mcp add .*", docs, re.MULTILINE)[0])
     path = f"{BIN}:{swarm.environment['PATH']}"
     assert (await swarm.run(*register, program=CLAUDE, PATH=path)).code == 0

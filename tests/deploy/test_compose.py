@@ -105,7 +105,7 @@ def test_compose_accepts_the_file_and_the_image_has_what_it_names(tmp_path):
     installed = re.search(r"apt-get install (.*)", (ROOT / "Dockerfile").read_text())[1].split()
     assert {"git", "openssh-client"} <= set(installed)
     pinned = re.fullmatch(r"nats:(\d+\.\d+\.\d+)-alpine", SERVICES["broker"]["image"])[1]
-    assert f"on nats-server {pinned}," in (ROOT / "docs/operations.md").read_text()
+    assert f"on nats-server {pinned}," in (ROOT / "docs/reference/performance.md").read_text()
     for name, service in SERVICES.items():
         assert not service["user"].startswith(("0", "root"))
         assert "healthcheck" in service or name == "setup"

@@ -4,7 +4,7 @@ import { call } from "./api.js";
 import { ask, field } from "./dialog.js";
 import { h } from "./dom.js";
 import { count, listed } from "./format.js";
-import { button } from "./parts.js";
+import { button } from "./widgets.js";
 import { state } from "./state.js";
 import { toast } from "./toasts.js";
 

@@ -7,7 +7,7 @@ import { formValues } from "./dialog.js";
 import { h } from "./dom.js";
 import { Events } from "./events.js";
 import { moment, span } from "./format.js";
-import { button, empty, panel, remarks, setting, spendOf, stateOf } from "./parts.js";
+import { button, empty, panel, remarks, setting, spendOf, stateOf } from "./widgets.js";
 import { Settling } from "./settling.js";
 import { mayAct, redraw } from "./state.js";
 import { subagents } from "./subagents.js";

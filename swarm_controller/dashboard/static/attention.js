@@ -5,7 +5,7 @@ import { call, Fetched } from "./api.js";
 import { ask, formValues } from "./dialog.js";
 import { h } from "./dom.js";
 import { count, moment, span, sum } from "./format.js";
-import { agentLink, button, otherAlerts } from "./parts.js";
+import { agentLink, button, otherAlerts } from "./widgets.js";
 import { Settling } from "./settling.js";
 import { mayAct, now } from "./state.js";
 

@@ -1,7 +1,7 @@
 // The one dialog, which asks for what an action needs.
 
 import { h } from "./dom.js";
-import { button } from "./parts.js";
+import { button } from "./widgets.js";
 import { redraw, state } from "./state.js";
 import { toast } from "./toasts.js";
 

@@ -3,7 +3,7 @@
 import { actionButtons, sendTo } from "./actions.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
-import { agentLink, button, empty, remarks, setting, spendOf, stateOf, STATES } from "./parts.js";
+import { agentLink, button, empty, remarks, setting, spendOf, stateOf, STATES } from "./widgets.js";
 import { mayAct, place, redraw, setPlace, state } from "./state.js";
 
 const PAGE_ROWS = 50;

@@ -7,7 +7,7 @@ import { h, render } from "./dom.js";
 import { moment } from "./format.js";
 import { stayLive } from "./live.js";
 import { overview } from "./overview.js";
-import { button, empty } from "./parts.js";
+import { button, empty } from "./widgets.js";
 import { drawWith, place, redraw, state } from "./state.js";
 import { toasts } from "./toasts.js";
 

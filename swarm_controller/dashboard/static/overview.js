@@ -4,7 +4,7 @@ import { attention } from "./attention.js";
 import { h } from "./dom.js";
 import { fleet } from "./fleet.js";
 import { count, dollars, sum } from "./format.js";
-import { STATES, tone } from "./parts.js";
+import { STATES, tone } from "./widgets.js";
 import { spend } from "./spend.js";
 import { traffic } from "./traffic.js";
 

@@ -3,7 +3,7 @@
 import { Fetched } from "./api.js";
 import { h } from "./dom.js";
 import { dollars, sum } from "./format.js";
-import { choice, empty, panel } from "./parts.js";
+import { choice, empty, panel } from "./widgets.js";
 import { now, redraw, state } from "./state.js";
 
 const [HOUR, DAY] = [3600_000, 86400_000];

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { count } from "./format.js";
-import { button, empty, panel } from "./parts.js";
+import { button, empty, panel } from "./widgets.js";
 import { subagentOf } from "./transcript.js";
 
 const TONES = { running: "is-thinking", finished: "is-done", failed: "is-offline" };

@@ -1,7 +1,7 @@
 // Word of how an action went. A failure stays until it is dismissed.
 
 import { h } from "./dom.js";
-import { button } from "./parts.js";
+import { button } from "./widgets.js";
 import { redraw, state } from "./state.js";
 
 const TOAST_MS = 5000;

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { count } from "./format.js";
-import { agentLink, choice, empty, panel, tone } from "./parts.js";
+import { agentLink, choice, empty, panel, tone } from "./widgets.js";
 import { linkTo, redraw, state } from "./state.js";
 
 const SPANS = { "1 h": "mail_last_hour", "24 h": "mail_last_day" };

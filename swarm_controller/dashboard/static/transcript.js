@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { dollars, moment, span } from "./format.js";
-import { agentLink } from "./parts.js";
+import { agentLink } from "./widgets.js";
 
 const GOOD_ENDINGS = ["answered", "interrupted", "halted", "stopped"];
 const SENTENCES = {
