@@ -156,7 +156,8 @@ def _commands(commands: Iterable[tuple[str, Any]], common: set[str]) -> str:
 
 
 def _argument(argument: Any) -> str:
-    word = (argument.metavar or argument.name).upper() + "..." * (argument.nargs == -1)
+    word = (argument.metavar or argument.name).upper().removesuffix("...")
+    word += "..." * (argument.nargs == -1)
     return word if argument.required else f"[{word}]"
 
 

@@ -66,7 +66,7 @@ class RunKeys(Table, frozen=True):
     """A harness's declaration says which of them it uses."""
 
     harness: Annotated[str, word] | None = None
-    """What runs its turns. By default `command` if there is a `command`, and else `claude`."""
+    """Which harness runs it: by default `command` if there is a `command`, else `claude`."""
     command: list[Text] = []
     """The program and its arguments. In the file, a relative path starts from the workdir."""
     reply: bool = False
