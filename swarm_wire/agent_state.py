@@ -76,11 +76,8 @@ class Header(Payload, frozen=True):
     """Why it is paused, parked or offline, or what it reported if it is done."""
     settings_stale: str | None = None
     """Why it runs on the last good settings and not on fresh ones."""
-    carried: tuple[str, ...] = ()
-    """The settings and limits that the broker has lost, and that it keeps to."""
     notice: str | None = None
     """The text of its alerts in one line, but for what `reason` and `settings_stale` say."""
-    alerts: tuple[Alert, ...] = ()
     until: datetime | None = None
     """When a parked agent goes on by itself."""
     turn: str | None = None
@@ -97,6 +94,9 @@ class Header(Payload, frozen=True):
     next_firing: datetime | None = None
     clock_skew_seconds: int | None = None
     """How far its machine's clock is ahead of the broker's, if that is a second or more."""
+    alerts: tuple[Alert, ...] = ()
+    carried: tuple[str, ...] = ()
+    """The settings and limits that the broker has lost, and that it keeps to."""
 
     @property
     def in_turn(self) -> bool:

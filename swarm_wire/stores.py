@@ -78,7 +78,7 @@ class Store:
     stream: str | Callable[[str], str]
     """Its name, or a function if each agent has a stream of its own."""
     subject: Callable[[str], str]
-    """Matches all of one agent's messages."""
+    """An agent's subject. Only a mailbox's may go on after the agent's name."""
     settings: Mapping[str, Any]
     """As JetStream names them."""
     agent_writes: bool
@@ -87,6 +87,11 @@ class Store:
     backup: Saved | NotSaved
     on_demand: bool = False
     """Whether whoever finds it missing makes it. It is then no fault if it is not there."""
+
+    def __post_init__(self) -> None:
+        exempt = isinstance(self.backup, NotSaved) or self.backup.restore is Restore.AS_MAIL
+        if not (exempt or self.subject("name").endswith(".name")):
+            raise ValueError(f"a backup of {self.name()} could not tell whose each message is")
 
     @property
     def per_agent(self) -> bool:

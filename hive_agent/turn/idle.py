@@ -20,7 +20,7 @@ from swarm_wire.client.sender import Sender
 from swarm_wire.codec import Payload
 from swarm_wire.names import OPERATOR
 
-_JOURNAL_NAME = "rest"
+_JOURNAL_NAME = "rest"  # As journals have stored it.
 _MAX_REPORT_CHARS = 120
 
 

@@ -70,8 +70,8 @@ def subagent_mail(allow: Iterable[str], deny: Iterable[str]) -> Mapping[str, obj
     return {"subagent_mail_allow": _relations(allow), "subagent_mail_deny": _relations(deny)}
 
 
-def _relations(typed: Iterable[str]) -> list[str]:
-    labels = [label.strip().lower() for label in ([typed] if isinstance(typed, str) else typed)]
+def _relations(given: Iterable[str]) -> list[str]:
+    labels = [label.strip().lower() for label in ([given] if isinstance(given, str) else given)]
     for label in labels:
         if label not in tuple(Relation):
             raise InvalidInput(f"{label[:80]!r} is no relation", f"use {', '.join(Relation)}")

@@ -15,10 +15,10 @@ def main() -> None:
     run_app(app, sys.argv[1:], prog_name="swarm-controller")
 
 
-def register(typed: str = "") -> None:
+def register(name: str = "") -> None:
     """Only the command that was typed, if it can be found: building them all takes 40 ms."""
     for module in (*_MOST_USED, *(module for modules in JOBS.values() for module in modules)):
         import_module(f"{__name__}.{module}")
-        if found := [one for one in app.registered_commands if one.name == typed]:
+        if found := [one for one in app.registered_commands if one.name == name]:
             app.registered_commands = found
             return

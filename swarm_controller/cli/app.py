@@ -94,8 +94,8 @@ def command(
         run.__module__ = function.__module__
         _, *named = inspect.signature(function).parameters.values()
         own = [*(one for one in named if one.kind is not one.VAR_KEYWORD), *options]
-        typed = name or function.__name__.replace("_", "-")
-        group.command(typed, help=inspect.getdoc(function), **how)(_declare(run, own))
+        word = name or function.__name__.replace("_", "-")
+        group.command(word, help=inspect.getdoc(function), **how)(_declare(run, own))
         return function
 
     return register

@@ -31,10 +31,14 @@ def _add_command(field: str, setting: Setting) -> None:
         help=setting.argument_help,
         autocompletion=lambda: list(setting.choices),
     )
-    typed: Any = Annotated[str if setting.from_text else setting.takes, argument]
+    annotation: Any = Annotated[str if setting.from_text else setting.takes, argument]
 
     async def set_field(
-        common: Common, agents: Agents, given: typed, wait: Wait = False, timeout: Timeout = None
+        common: Common,
+        agents: Agents,
+        given: annotation,
+        wait: Wait = False,
+        timeout: Timeout = None,
     ) -> None:
         value = setting.from_text(given) if setting.from_text else given
         values = parse_values({field: value})  # A mistake is told without waiting for the broker.

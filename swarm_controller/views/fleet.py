@@ -30,7 +30,7 @@ from swarm_wire.swarm_directory import Member
 _ROUND_SECONDS = 1.0
 _AGENTS_A_ROUND = 10
 _MAX_AGENTS_A_READ = 200
-_REST_SECONDS = 0.15
+_PAUSE_SECONDS = 0.15
 _NEWS = timedelta(minutes=1)
 
 
@@ -131,7 +131,7 @@ class Fleet:
                 self._announce()
             # However busy the swarm, reading it takes a third of the time at most.
             spent = time.monotonic() - started if self.loaded and not problem else 0
-            await anyio.sleep(max(_REST_SECONDS, min(2 * spent, 2)))
+            await anyio.sleep(max(_PAUSE_SECONDS, min(2 * spent, 2)))
             if not self._to_read:
                 self._hinted.clear()
                 with anyio.move_on_after(next_round - time.monotonic()):

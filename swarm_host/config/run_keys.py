@@ -68,7 +68,7 @@ class RunKeys(Table, frozen=True):
     harness: Annotated[str, word] | None = None
     """Which harness runs it: by default `command` if there is a `command`, else `claude`."""
     command: list[Text] = []
-    """The program and its arguments. In the file, a relative path starts from the workdir."""
+    """A list of the program and its arguments. A relative path starts from the workdir."""
     reply: bool = False
     """Whether to mail the command's answer to each agent whose mail the turn took."""
     model: Model | None = None

@@ -14,7 +14,7 @@ class BrokerClock:
     def __init__(self) -> None:
         self._origin: datetime | None = None
         """The broker's time when the steady clock showed 0."""
-        self._doubted: datetime | None = None
+        self._unconfirmed: datetime | None = None
 
     def now(self) -> datetime:
         """Until the broker has spoken, this machine's time."""
@@ -26,16 +26,16 @@ class BrokerClock:
         return int((datetime.now(UTC) - self.now()).total_seconds())
 
     def set(self, broker_time: datetime) -> None:
-        self._origin, self._doubted = broker_time - _elapsed(), None
+        self._origin, self._unconfirmed = broker_time - _elapsed(), None
 
     def adjust(self, broker_time: datetime) -> None:
         """As `set`, but it follows a jump only once two readings in a row have shown it."""
         origin = broker_time - _elapsed()
-        believed = [one for one in (self._origin, self._doubted) if one]
+        believed = [one for one in (self._origin, self._unconfirmed) if one]
         if not believed or any(abs(origin - one) < _JUMP for one in believed):
             self.set(broker_time)
         else:
-            self._doubted = origin
+            self._unconfirmed = origin
 
 
 def _elapsed() -> timedelta:

@@ -1,6 +1,10 @@
 """The one table of streams."""
 
-from swarm_wire.stores import STORES
+from dataclasses import replace
+
+import pytest
+
+from swarm_wire.stores import CONTROL, STORES
 from tests.support.rig import WORKER
 
 
@@ -18,3 +22,8 @@ async def test_the_table_has_exactly_the_streams_that_a_used_swarm_has(swarm):
     assert await names() == {one.name(agent) for one in STORES for agent in ("iris", "atlas")}
     await swarm.members.remove_agent("atlas")
     assert await names() == {one.name("iris") for one in STORES}
+
+
+def test_a_stream_that_a_backup_could_not_restore_cannot_be_declared():
+    with pytest.raises(ValueError, match="whose each message is"):
+        replace(CONTROL, subject=lambda agent: f"agent-tasks.{agent}.*")

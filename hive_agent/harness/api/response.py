@@ -89,7 +89,7 @@ class Response:
 
     @property
     def lacks_usage(self) -> bool:
-        """Whether the endpoint has begun to response, and has not said what all of that cost."""
+        """Whether the endpoint has begun to respond, and has not said what all of that cost."""
         return self._events > 0 and not self._output_reported
 
     def estimate(self, request_chars: int) -> Tokens:

@@ -346,7 +346,7 @@ async def test_two_agents_that_always_reply_stop_by_themselves_and_the_operator_
     assert len(said) == len(set(said)) == 32
     assert "met max_hops (32) on its way to atlas" in (await swarm.run("status")).out
     assert "max_hops_exceeded" in (await swarm.run("logs", "iris")).out
-    await swarm.ask("iris", "I have seen it")
+    await swarm.controller.dismiss("iris")
     await swarm.shows("iris", notice=None)
 
 

@@ -81,7 +81,7 @@ def test_no_break_spaces_between_keys_are_forgiven_and_those_in_a_prompt_are_kep
         ('[agents.iris]\nexternal = "no"', "should be true or false"),
         ('[agents.iris]\nharness = "command"', "agents.iris: the command harness needs a command"),
         ("[agents.iris]\nreply = true", "belong to the command harness"),
-        ('[agents.iris]\ntools = ["Task"]', "Task would go around the swarm's guards"),
+        ('[agents.iris]\ntools = ["Task"]', "Task would go around the swarm's limits"),
         ('[agents.iris]\ntools = ["Read,Agent"]', "is not a tool"),
         ('[agents.iris]\npass_env = ["*"]', "is not a variable's name"),
         ("[agents.iris.mcp_servers.x]\ncomand = 1", "did you mean command?"),
