@@ -1,5 +1,6 @@
 """The agent's own turn loop: take mail, run a turn on it, store the answer, and let the mail go."""
 
+import gc
 import itertools
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -62,6 +63,8 @@ class TurnLoop:
             if batch := self._next_batch():
                 with self.holds.working():
                     await self._take_turn(batch)
+                # Cancelled tasks leave cycles that hold the turn's mail, and collections are rare.
+                gc.collect(1)
 
     async def store_answer(self) -> None:
         """Returns once the broker has the answer of the last turn that the journal has."""
