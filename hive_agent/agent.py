@@ -12,6 +12,7 @@ from anyio.abc import TaskGroup
 from hive_agent.core import prompts
 from hive_agent.core.spec import Spec
 from hive_agent.core.toolbox import Toolbox
+from hive_agent.gateway.gateway import Gateway
 from hive_agent.harness.protocol import Harness
 from hive_agent.mail.dead_letters import DeadLetters
 from hive_agent.mail.dispatch import Dispatch
@@ -25,6 +26,7 @@ from hive_agent.state.settings import LiveSettings
 from hive_agent.stop_reason import explain, first_cause
 from hive_agent.subagents.running import Subagents
 from hive_agent.turn.conversation import Conversation
+from hive_agent.turn.host_questions import HostQuestions
 from hive_agent.turn.loop import TurnLoop
 from swarm_host.lifetime import task_group
 from swarm_wire import agent_signal
@@ -56,6 +58,8 @@ class Agent:
     outbox: Outbox
     dead_letters: DeadLetters
     dispatch: Dispatch
+    host_questions: HostQuestions
+    gateway: Gateway
     harness: Harness
     conversation: Conversation
     loop: TurnLoop
@@ -119,10 +123,12 @@ class Agent:
         finally:
             self.sender.closed = True
             await self.harness.close()
+            await self.gateway.close()
 
     async def _run_loops(self, tasks: TaskGroup) -> None:
         self.alerts.set("ignored keys", config_alerts.ignored_keys(self.spec))
         self.alerts.set("login", config_alerts.no_key(self.spec))
+        self.alerts.set("gateway", config_alerts.bypasses_the_gateway(self.spec))
         self.settings.on_signal = self._on_signal
         self.subagents.recover(tasks)
         tasks.start_soon(self.settings.follow, self._heartbeat, self.header.publish_change)
@@ -130,6 +136,7 @@ class Agent:
         tasks.start_soon(self.holds.watch_forever)
         tasks.start_soon(self.mailbox.run)
         tasks.start_soon(self.events.run)
+        tasks.start_soon(self.host_questions.take_up_open_ones, tasks)
         tasks.start_soon(self.outbox.send_replies_forever)
         # Mail that the journal calls handled is acked on sight, so its answer must go first.
         await self.loop.store_answer()

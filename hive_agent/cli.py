@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import anyio
 import typer
@@ -11,6 +11,7 @@ from swarm_host.config.harnesses import SELECTABLE
 from swarm_host.files import write_text
 from swarm_host.layout import SwarmDir, absolute_command
 from swarm_host.terminal import log_to_stderr, note, run_app, say, say_json
+from swarm_wire.agent_state import Confinement
 from swarm_wire.names import parse_name
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -59,6 +60,10 @@ def run(
         bool, typer.Option("--reply", help="Mail the command's answer to those who wrote.")
     ] = False,
     hive: _Hive = None,
+    confined_by: Annotated[
+        Literal["user", "container"] | None,
+        typer.Option(help="It has one of its own, and so a shell even where there is no sandbox."),
+    ] = None,
     health_file: Annotated[
         Path | None, typer.Option(help="Touch this every 2 s while it can take mail.")
     ] = None,
@@ -88,6 +93,7 @@ def run(
         harness_dir=harness_dir,
         workdir=workdir,
         hive=hive,
+        confined_by=Confinement(confined_by) if confined_by else None,
         overrides={key: value for key, value in given.items() if value is not None},
     )
     agents = specs(names, flags)

@@ -9,6 +9,7 @@ from hive_agent.core import prompts
 from hive_agent.core.journal import Journal
 from hive_agent.core.spec import Spec
 from hive_agent.core.toolbox import Tool, Toolbox
+from hive_agent.gateway.gateway import Gateway
 from hive_agent.harness.protocol import Harness, Persona
 from hive_agent.mail.dead_letters import DeadLetters
 from hive_agent.mail.dispatch import Dispatch
@@ -17,6 +18,7 @@ from hive_agent.mail.outbox import Outbox
 from hive_agent.mail.peer_asks import PeerAsks
 from hive_agent.mail.schedules import Firings
 from hive_agent.mail.stopped_chains import StoppedChains
+from hive_agent.sandbox.sandbox import Sandbox
 from hive_agent.state.alerts import Alerts
 from hive_agent.state.header import HeaderPublisher
 from hive_agent.state.holds import Holds
@@ -32,6 +34,7 @@ from hive_agent.tools.send_message import SendMessage
 from hive_agent.tools.subagents import ListSubagents, SpawnSubagent, StopSubagent
 from hive_agent.turn.conversation import Conversation
 from hive_agent.turn.diagnosis import Diagnosis
+from hive_agent.turn.host_questions import HostQuestions
 from hive_agent.turn.idle import Idle
 from hive_agent.turn.loop import TurnLoop
 from hive_agent.turn.meter import Meter
@@ -41,6 +44,7 @@ from hive_agent.turn.side_conversations import SideConversations
 from swarm_host.config.harness_kind import HarnessKind
 from swarm_host.config.harnesses import FOLDERS, HARNESSES
 from swarm_wire.agent_inference import Effective
+from swarm_wire.agent_mail import Origin
 from swarm_wire.client.dialer import Dialer
 from swarm_wire.client.directory import DirectoryReader
 from swarm_wire.client.event_log import EventLog
@@ -79,15 +83,24 @@ def build_agent(
     own_asks = PeerAsks(name, sender, mailbox, events, settings)
     progress.on_succession += [incidents.end_all, stopped_chains.drop]
 
-    # Conversations
+    # The sandbox
+    def on_host_allowed(rule: str, origin: Origin) -> None:
+        if spec.kind.has_tools:  # A command would take it for work.
+            tree.wake_root(prompts.host_allowed(rule), origin)
+
     questions = Questions(name, link, events, settings, progress, incidents, header)
-    new_meter = partial(Meter, settings, holds, progress, header)
+    host_questions = HostQuestions(spec, settings, progress, questions, on_host_allowed)
+    gateway = Gateway(spec.config, host_questions)
+    sandbox = Sandbox(spec, gateway, events, alerts, header)
+
+    # Conversations
+    new_meter = partial(Meter, holds, progress, header)
 
     def subagent_harness(handle: str, parent: str) -> Harness:
         system = prompts.subagent_system(handle, parent, spec.config.prompt)
         tools, prefix = for_all.definitions, journal_prefix(handle)
         persona = Persona(handle, system, tools, prefix, is_subagent=True)
-        return _harness_class(spec.config.kind)(spec, journal, persona)
+        return _harness_class(spec.config.kind)(spec, journal, sandbox, persona)
 
     def conversation(
         inbox: Inbox, harness: Harness, tools: Toolbox, handle: str | None
@@ -95,7 +108,7 @@ def build_agent(
         def begin_turn(batch: list[Letter], on: Effective | None) -> RunningTurn:
             offered = tools if harness.kind.has_tools else None
             return RunningTurn(
-                name, journal, events, holds, alerts, header, questions, new_meter(),
+                name, journal, events, settings, holds, alerts, header, questions, new_meter(),
                 inbox, offered, handle, batch, on,
             )  # fmt: skip
 
@@ -111,7 +124,7 @@ def build_agent(
         harness = subagent_harness(one.handle, one.parent)
         return conversation(tree.inboxes[one.handle], harness, for_all, one.handle)
 
-    tree = Tree(name, link, journal, events, settings, inbox)
+    tree: Tree = Tree(name, link, journal, events, settings, inbox)
     subagents = Subagents(
         journal, events, settings, holds, alerts, header, questions, tree, subagent_conversation
     )
@@ -123,7 +136,7 @@ def build_agent(
         ListSubagents(sender, settings, subagents),
         StopSubagent(sender, settings, subagents),
         AskOperator(questions),
-        *_harness_class(spec.kind).tools_for(spec),
+        *_harness_class(spec.kind).tools_for(spec, sandbox),
     )
     not_for_subagents = [Peer(name, link, reader, settings, own_asks)]
     _check_program_tools(program_tools, for_all.with_tools(*not_for_subagents), spec.kind)
@@ -132,7 +145,7 @@ def build_agent(
 
     # The agent's own turns
     persona = Persona(name, prompts.system(name, spec.config.prompt), toolbox.definitions)
-    harness = _harness_class(spec.kind)(spec, journal, persona)
+    harness = _harness_class(spec.kind)(spec, journal, sandbox, persona)
     firings = Firings(
         link, mailbox, sender, events, settings, progress, alerts, incidents, header, inbox
     )
@@ -151,7 +164,8 @@ def build_agent(
     )  # fmt: skip
     return Agent(
         spec, link, mailbox, events, sender, settings, progress, holds, alerts, header,
-        outbox, dead_letters, dispatch, harness, own, loop, subagents, toolbox,
+        outbox, dead_letters, dispatch, host_questions, gateway, harness, own, loop, subagents,
+        toolbox,
     )  # fmt: skip
 
 

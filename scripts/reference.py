@@ -19,7 +19,7 @@ from fastapi.routing import APIRoute
 
 import hive_agent.cli
 import swarm_controller.cli
-from hive_agent.harness.api.config import ApiConfig, Price
+from hive_agent.harness.api.config import ApiConfig
 from swarm_controller.cli.app import app as controller_app
 from swarm_controller.cli.jobs import JOBS, module_of
 from swarm_controller.dashboard import actions
@@ -102,7 +102,7 @@ def _harnesses() -> str:
     abilities = {
         "Has the swarm's tools": "has_tools",
         "Follows `set-model` and `set-effort`": "chooses_model",
-        "Has a cost, so a budget binds it": "calls_a_model",
+        "Has a cost that is counted": "has_a_known_cost",
         "A pause cuts its turn short": "pausable",
         "Can report that it is `done`": "reports",
     }
@@ -220,7 +220,7 @@ _TABLES: dict[str, Callable[[], str]] = {
     "agent-keys": partial(_keys, schema.AgentConfig, run_keys.RunKeys),
     "mcp-server-keys": partial(_keys, run_keys.McpServer),
     "api-keys": partial(_keys, ApiConfig),
-    "price-keys": partial(_keys, Price),
+    "price-keys": partial(_keys, run_keys.Price),
     "observer-keys": partial(_keys, schema.ObserverConfig),
     "controller-keys": partial(_keys, schema.ControllerConfig),
     "broker-keys": partial(_keys, servers.BrokerConfig),

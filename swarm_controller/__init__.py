@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from swarm_controller.actions.control import ControlChange
+    from swarm_controller.actions.grants import Grant
     from swarm_controller.actions.interrupts import Interruption
     from swarm_controller.actions.limits import LimitsChange
     from swarm_controller.actions.mail import NoAnswer
@@ -35,6 +36,7 @@ __all__ = [
     "Controller",
     "DeadMail",
     "Enrolment",
+    "Grant",
     "Interruption",
     "LimitsChange",
     "LogEntry",
@@ -56,6 +58,7 @@ __all__ = [
 _MODULES = {
     "controller": ("Controller",),
     "actions.control": ("ControlChange",),
+    "actions.grants": ("Grant",),
     "actions.interrupts": ("Interruption",),
     "actions.limits": ("LimitsChange",),
     "actions.mail": ("NoAnswer",),

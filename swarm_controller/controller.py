@@ -11,12 +11,14 @@ import anyio
 from swarm_controller.actions import (
     control,
     dead_letters,
+    grants,
     inference,
     interrupts,
     questions,
     schedules,
 )
 from swarm_controller.actions.control import ControlChange
+from swarm_controller.actions.grants import Grant
 from swarm_controller.actions.interrupts import Interruption
 from swarm_controller.actions.limits import LimitsChange, parse_limits, write_limits
 from swarm_controller.actions.mail import NoAnswer, OperatorMail
@@ -234,10 +236,18 @@ class Controller:
         return await find_questions(self._link, await self.agents(agents))
 
     async def answer(self, question_id: str, text: str) -> str:
-        """Returns the answer as the agent gets it. A permission takes `yes`, or `no` and why."""
+        """Returns the answer as the agent gets it. A permission takes `yes`, `always` or `no`."""
         question_id = question_id.strip().lower()
         agent = await self._one(agent_of(question_id))
         return await questions.answer(self._link, agent, question_id, text)
+
+    async def grants(self, agents: Agents | None = None) -> list[Grant]:
+        """The hosts and the permission rules that an answer of `always` has allowed."""
+        return await grants.find(self._link, await self.agents(agents))
+
+    async def revoke(self, agents: Agents, grant: str) -> list[Grant]:
+        """From those of `agents` that have it. A host goes at once, a rule from the next turn."""
+        return await grants.revoke(self._link, await self.agents(agents), grant)
 
     # Mail
 

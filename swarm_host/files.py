@@ -3,7 +3,7 @@
 import codecs
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -11,10 +11,14 @@ from typing import BinaryIO
 from swarm_wire.errors import SwarmError
 
 
-def read_text(path: Path, max_bytes: int) -> str:
-    """Forgives a byte-order mark, UTF-16 that has one, and any line ending. May raise `OSError`."""
+def read_text(path: Path, max_bytes: int, check: Callable[[int], None] = lambda _: None) -> str:
+    """Forgives a byte-order mark, UTF-16 that has one, and any line ending. May raise `OSError`.
+
+    `check` is given the descriptor of the open file.
+    """
     # Without O_NONBLOCK, a named pipe in the file's place would hang the reader.
     with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+        check(file.fileno())
         raw = file.read(max_bytes + 1) or b""
     if len(raw) > max_bytes:
         raise SwarmError(f"{path} is larger than {max_bytes} bytes")

@@ -3,8 +3,7 @@
     process_tree.py exec PARENT PROGRAM...        become the program; it gets SIGTERM with PARENT
     process_tree.py tree PARENT NAMES PROGRAM...  stay beside it, and end all its descendants too
 
-NAMES are comma-separated rules for the program's environment, applied in order: `PATTERN` passes
-those variables on, `!PATTERN` takes them away again, and `NAME=VALUE` sets one.
+NAMES are the variables that the program gets, joined by commas, or `*` for all.
 
 This file runs as a script with no site-packages, so it imports only the standard library. On Linux
 it adopts orphans, and so finds even a daemon. Elsewhere `tree` ends the program's process group,
@@ -14,7 +13,6 @@ and `exec` ties nothing.
 import os
 import signal
 import sys
-from fnmatch import fnmatchcase
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -118,26 +116,12 @@ def _children() -> list[int]:
     return children
 
 
-def _environment(rules: list[str]) -> dict[str, str]:
-    ours, kept = dict(os.environ), dict[str, str]()
-    for rule in rules:
-        name, sets, value = rule.partition("=")
-        if sets:
-            kept[name] = value
-        elif rule.startswith("!"):
-            kept = {key: one for key, one in kept.items() if not fnmatchcase(key, rule[1:])}
-        elif "*" in rule:  # Only then, since a pattern takes time to compile.
-            kept |= {key: one for key, one in ours.items() if fnmatchcase(key, rule)}
-        elif rule in ours:
-            kept[rule] = ours[rule]
-    return kept
-
-
 def _main(mode: str, parent: str, *rest: str) -> None:
     if mode == "exec":
         _become(list(rest), dict(os.environ), int(parent), signal.SIGTERM)
-    rules, *program = rest
-    sys.exit(_guard(program, _environment(rules.split(",")), int(parent)))
+    names, *program = rest
+    kept = {key: one for key, one in os.environ.items() if names == "*" or key in names.split(",")}
+    sys.exit(_guard(program, kept, int(parent)))
 
 
 if __name__ == "__main__":

@@ -26,6 +26,8 @@ MAX_LIMIT = 2**31 - 1
 MAX_QUESTION_SECONDS = 24 * 3600
 MAX_BUDGET_USD = 1_000_000
 MAX_REASON_CHARS = 200
+MAX_GRANTS = 256
+MAX_GRANT_CHARS = 1000
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_LIMIT)]
 """0 turns it off."""
@@ -79,6 +81,9 @@ class AgentControl(Payload, frozen=True):
     """Counts `dismiss` commands."""
     mail_lost: int = 0
     """How many of its messages the broker has lost since the last `dismiss`."""
+    granted_hosts: tuple[str, ...] = ()
+    granted_rules: tuple[str, ...] = ()
+    """These two hold what the operator has answered `always` to."""
 
 
 LIMITS = declared(AgentControl, Limit)

@@ -27,7 +27,7 @@ MAX_QUESTIONS = 16
 MAX_QUESTION_CHARS = 8000
 """Of a question to the operator. An ask between agents has its own, in `agent_mail`."""
 MAX_ANSWER_CHARS = 4000
-YES, NO = "yes", "no"
+YES, ALWAYS, NO = "yes", "always", "no"
 """A permission is granted by the one word. Any other answer is a refusal."""
 
 _OTHER_MODELS = "other"
@@ -52,6 +52,8 @@ def day_of(moment: datetime) -> date:
 class QuestionKind(StrEnum):
     QUESTION = "question"
     PERMISSION = "permission"
+    HOST = "host"
+    """No turn waits for its answer."""
 
 
 class Question(Payload, frozen=True):
@@ -68,6 +70,8 @@ class Question(Payload, frozen=True):
     """Whether the turn that asks is a guest's."""
     message_id: str | None = None
     """The mail that the turn is for. Only a turn for the same mail can take the answer."""
+    grants: tuple[str, ...] = ()
+    """The hosts or the permission rules that the answer `always` would allow for good."""
 
 
 class Progress(Payload, frozen=True):

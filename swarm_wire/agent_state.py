@@ -14,7 +14,15 @@ from swarm_wire.agent_inference import Effective, Source
 from swarm_wire.alerts import Alert
 from swarm_wire.codec import Payload
 
-__all__ = ["HEARTBEAT_SECONDS", "STREAM", "Header", "TurnState", "direct_get_subject", "subject"]
+__all__ = [
+    "HEARTBEAT_SECONDS",
+    "STREAM",
+    "Confinement",
+    "Header",
+    "TurnState",
+    "direct_get_subject",
+    "subject",
+]
 
 STREAM = "AGENT_STATE"
 HEARTBEAT_SECONDS = 10
@@ -39,6 +47,29 @@ def stored_subject(agent: str) -> str:
 
 def direct_get_subject(agent: str) -> str:
     return jetstream.direct_get_subject(STREAM, subject(agent))
+
+
+class Confinement(StrEnum):
+    """What the programs that an agent starts run in."""
+
+    BUBBLEWRAP = "bubblewrap"
+    LANDLOCK = "landlock"
+    SEATBELT = "seatbelt"
+    USER = "user"
+    CONTAINER = "container"
+    """These two are the agent's own, on a hive that can give no sandbox."""
+    OFF = "off"
+    NONE = "none"
+    """It wants a sandbox and can have none, so it runs no command."""
+
+    @property
+    def isolates(self) -> bool:
+        """Whether it stands between the agent's runtime and its programs."""
+        return self in (Confinement.BUBBLEWRAP, Confinement.LANDLOCK, Confinement.SEATBELT)
+
+    @property
+    def allows_a_shell(self) -> bool:
+        return self not in (Confinement.OFF, Confinement.NONE)
 
 
 class TurnState(StrEnum):
@@ -97,6 +128,8 @@ class Header(Payload, frozen=True):
     alerts: tuple[Alert, ...] = ()
     carried: tuple[str, ...] = ()
     """The settings and limits that the broker has lost, and that it keeps to."""
+    sandbox: str | None = None
+    """A `Confinement`, or a value from a newer agent."""
 
     @property
     def in_turn(self) -> bool:

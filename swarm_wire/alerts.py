@@ -33,6 +33,9 @@ class AlertCode(StrEnum):
     """It is parked until its workdir is back."""
     MCP_SERVER_DOWN = "mcp_server_down"
     """It is parked until one of its MCP servers can be started."""
+    NO_SANDBOX = "no_sandbox"
+    """Its hive can give it no sandbox, or none that would hold. So it runs no command, and is
+    parked unless it has only file tools."""
     SUBAGENT_PARKED = "subagent_parked"
     """One of its subagents waits out an outage."""
     # It works, but not as it was told to.
@@ -45,7 +48,9 @@ class AlertCode(StrEnum):
     EFFORT_REFUSED = "effort_refused"
     """The endpoint does not take its effort, so none is sent."""
     BUDGET_UNBOUND = "budget_unbound"
-    """It has a budget, but its cost is unknown or only estimated."""
+    """It has a budget, but a model has no price, or its cost is unknown or only estimated."""
+    GATEWAY_BYPASSED = "gateway_bypassed"
+    """It reaches its model through a cloud, whose credentials its programs can read."""
     SETTINGS_STALE = "settings_stale"
     """It cannot get its settings from the broker, or an edit of its table waits for a turn."""
     SETTING_IGNORED = "setting_ignored"

@@ -4,7 +4,7 @@ from functools import partial
 
 from benchmarks.figures import Figure, interleaved
 from benchmarks.stage import Plan, staged
-from swarm_host.config.run_keys import DEFAULT_TOOLS
+from swarm_host.config.run_keys import FILE_TOOLS
 
 
 async def measure(plan: Plan) -> list[Figure]:
@@ -14,7 +14,9 @@ async def measure(plan: Plan) -> list[Figure]:
         (workdir := stage.root / "bare").mkdir()
         workers = {
             "ours": await stage.worker("hive_swarm.asker", agent="iris"),
-            "bare": await stage.worker("bare_sdk.asker", workdir=workdir, tools=DEFAULT_TOOLS),
+            "bare": await stage.worker(
+                "bare_sdk.asker", workdir=workdir, tools=[*FILE_TOOLS, "Bash"]
+            ),
         }
         calls = {
             name: partial(one.call, "median_ms", times=5, pause=0.1)

@@ -3,7 +3,7 @@
 import os
 import socket
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,15 @@ from swarm_host.config.schema import RunConfig
 from swarm_host.config.table import validate
 from swarm_host.files import write_text
 from swarm_host.layout import SwarmDir
+from swarm_wire.agent_state import Confinement
 from swarm_wire.client.dialer import Authority, Dialer
 from swarm_wire.errors import InvalidInput, SwarmError, UnknownAgent
 from swarm_wire.names import parse_name, suggest
 
 MODEL_FILE = "hyperhive-model"
 EFFORT_FILE = "hyperhive-effort"
+
+_IN_A_HARNESS_DIR = ("state", "home", "tmp")
 
 
 class WorkdirMissing(SwarmError):
@@ -44,6 +47,7 @@ class Flags:
     harness_dir: Path | None = None
     workdir: Path | None = None
     hive: str | None = None
+    confined_by: Confinement | None = None
     overrides: dict[str, Any] = field(default_factory=dict)
     """Keys of the agent's table."""
 
@@ -61,12 +65,23 @@ class Spec:
     """That of `config`, unless an MCP client takes its place."""
     swarm: SwarmDir
     ca: Authority | None = None
-    others_private: Sequence[Path] = ()
-    """The config that was read, and what it and the flags tell of other agents' files."""
+    key_dir: Path | None = None
+    other_harness_dirs: Sequence[Path] = ()
+    config_file: Path | None = None
+    confined_by: Confinement | None = None
 
     @property
     def state_dir(self) -> Path:
         return self.harness_dir / "state"
+
+    @property
+    def home(self) -> Path:
+        """The home of its sandbox."""
+        return self.harness_dir / "home"
+
+    @property
+    def tmp(self) -> Path:
+        return self.harness_dir / "tmp"
 
     @property
     def launch_dir(self) -> Path:
@@ -75,17 +90,34 @@ class Spec:
 
     @property
     def private(self) -> list[Path]:
-        """What the model's file tools may not touch, wherever its workdir is."""
-        paths = [*_private_in(self.harness_dir), self.key_file]
-        paths += [*self.swarm.private, *self.others_private]
-        # Agents that other processes run are often laid out beside this one.
+        """What no program of the agent's may touch, wherever its workdir is."""
+        folders = [*self.swarm.private, *filter(None, [self.key_dir])]
+        for harness_dir in self._harness_dirs:
+            holds_workdir = self.workdir.is_relative_to(harness_dir)
+            folders += (
+                [harness_dir / one for one in _IN_A_HARNESS_DIR] if holds_workdir else [harness_dir]
+            )
+        apart = {*self._apart_from_workdir(folders), *self.private_files}
+        return sorted(path for path in apart if apart.isdisjoint(path.parents))
+
+    @property
+    def private_files(self) -> set[Path]:
+        """Those of them that are no folders."""
+        paths = [self.key_file, self.swarm.config, self.swarm.config_before_restore]
+        paths += [one / name for one in self._harness_dirs for name in (MODEL_FILE, EFFORT_FILE)]
         if self.key_file != self.swarm.agent_key(self.name):
             paths += self.key_file.parent.glob("*.key")
+        return {path.resolve() for path in (*paths, self.config_file) if path}
+
+    @property
+    def _harness_dirs(self) -> set[Path]:
+        found = [self.harness_dir, *self.other_harness_dirs]
+        # Agents that other processes run are often laid out beside this one.
         if self.harness_dir != self.swarm.harness_dir(self.name):
-            for journal in self.harness_dir.parent.glob("*/state/journal.sqlite"):
-                paths += _private_in(journal.parents[1])
-        apart = set(self._apart_from_workdir(paths))
-        return sorted(path for path in apart if apart.isdisjoint(path.parents))
+            found += (
+                one.parents[1] for one in self.harness_dir.parent.glob("*/state/journal.sqlite")
+            )
+        return {path.resolve() for path in found}
 
     @property
     def read_only(self) -> list[Path]:
@@ -133,7 +165,9 @@ def specs(given_names: list[str], flags: Flags) -> list[Spec]:
     # An agent that is sent to another swarm must not take the table of its namesake in this one.
     elsewhere = own_key and flags.url and not (flags.swarm_dir or flags.config)
     tables = {} if elsewhere else load_config(flags.config or swarm.config).agents
-    others_private = _others_private(names, flags, swarm, tables)
+    harness_dirs = [swarm.resolve(one.harness_dir) for one in tables.values() if one.harness_dir]
+    if flags.harness_dir and len(names) > 1:
+        harness_dirs += [flags.harness_dir / name for name in names]
 
     def spec(name: str) -> Spec:
         from_keygen = flags.url and swarm.agent_key(name).exists()
@@ -162,24 +196,13 @@ def specs(given_names: list[str], flags: Flags) -> list[Spec]:
             kind=config.kind,
             swarm=swarm,
             ca=flags.ca or os.environ.get("SWARM_CA"),
-            others_private=others_private,
+            key_dir=flags.key_dir,
+            other_harness_dirs=harness_dirs,
+            config_file=flags.config,
+            confined_by=flags.confined_by,
         )
 
     return [spec(name) for name in names]
-
-
-def _others_private(
-    names: list[str], flags: Flags, swarm: SwarmDir, tables: Mapping[str, RunConfig]
-) -> list[Path]:
-    harness_dirs = [swarm.resolve(one.harness_dir) for one in tables.values() if one.harness_dir]
-    paths = [path for path in (flags.config, flags.key_dir) if path]
-    if flags.harness_dir and len(names) > 1:
-        harness_dirs += [flags.harness_dir / name for name in names]
-    return paths + [path for folder in harness_dirs for path in _private_in(folder)]
-
-
-def _private_in(harness_dir: Path) -> list[Path]:
-    return [harness_dir / name for name in ("state", MODEL_FILE, EFFORT_FILE)]
 
 
 def _key_from_environment(swarm: SwarmDir) -> Path | None:

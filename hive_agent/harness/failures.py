@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+from hive_agent.core.spec import WorkdirMissing
 from hive_agent.harness.protocol import Ending, Outcome
 from swarm_wire.alerts import AlertCode
 from swarm_wire.errors import SwarmError
@@ -69,9 +70,11 @@ def silent_for(seconds: float) -> Outcome:
     return Outcome(Ending.OUTAGE, f"the model was silent for {seconds:g} s")
 
 
-def no_workdir(error: SwarmError) -> Outcome:
+def cannot_launch(error: SwarmError) -> Outcome:
+    """For what `Sandbox` raises."""
+    code = AlertCode.WORKDIR_MISSING if isinstance(error, WorkdirMissing) else AlertCode.NO_SANDBOX
     mend = f"{error.mend}; it tries again by itself"
-    return Outcome(Ending.OUTAGE, error.problem, alert_code=AlertCode.WORKDIR_MISSING, mend=mend)
+    return Outcome(Ending.OUTAGE, error.problem, alert_code=code, mend=mend)
 
 
 def after_overflow(outcome: Outcome, *, was_fresh: bool) -> Outcome:

@@ -8,9 +8,11 @@ from enum import Enum, StrEnum, auto
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from hive_agent.core.journal import Journal
+from hive_agent.core.metered import Metered
 from hive_agent.core.spec import Spec
 from hive_agent.core.toolbox import Definition, Tool, ToolResult
 from hive_agent.core.wakeup import Wakeup
+from hive_agent.sandbox.sandbox import Sandbox
 from swarm_host.config.harness_kind import HarnessKind
 from swarm_wire.agent_inference import Effective
 from swarm_wire.alerts import Alert, AlertCode
@@ -85,23 +87,6 @@ class Outcome:
         return None if self.success is None else "success" if self.success else "failure"
 
 
-class Metered(Protocol):
-    """How a harness keeps to the budget."""
-
-    @property
-    def has_budget(self) -> bool: ...
-
-    @property
-    def must_halt(self) -> bool:
-        """Look before each model call."""
-
-    def charge(self, model: str, usd: float) -> None:
-        """Call it after each model call."""
-
-    def warn_of_budget(self, why: str | None) -> None:
-        """Tells the operator why a budget would not hold as promised."""
-
-
 class Turn(Protocol):
     """What a harness is given."""
 
@@ -121,8 +106,17 @@ class Turn(Protocol):
     async def call_tool(self, name: str, arguments: Mapping[str, Any], call_id: str) -> ToolResult:
         """Runs one of the swarm's own tools."""
 
-    async def refuses(self, tool: str, arguments: Mapping[str, Any]) -> str | None:
-        """Asks a person to allow a call. Unless they do, it returns what to tell the model."""
+    @property
+    def granted_rules(self) -> Sequence[str]:
+        """The permission rules that the operator has allowed for good."""
+
+    async def refuses(
+        self, tool: str, arguments: Mapping[str, Any], rules: Sequence[str]
+    ) -> str | None:
+        """Asks a person to allow a call. Unless they do, it returns what to tell the model.
+
+        They may also grant `rules`, which would allow such calls from now on.
+        """
 
     def saw_text(self, text: str) -> None:
         """Logs what the model says beside its calls."""
@@ -151,14 +145,15 @@ class Harness(ABC):
 
     kind: ClassVar[HarnessKind]
 
-    def __init__(self, spec: Spec, journal: Journal, persona: Persona) -> None:
+    def __init__(self, spec: Spec, journal: Journal, sandbox: Sandbox, persona: Persona) -> None:
+        self._sandbox = sandbox
         self._spec = spec
         self._journal = journal
         self._persona = persona
         self.wants_changed = Wakeup()
 
     @staticmethod
-    def tools_for(spec: Spec) -> list[Tool]:
+    def tools_for(spec: Spec, sandbox: Sandbox) -> list[Tool]:
         """Those that it adds to the swarm's."""
         return []
 

@@ -3,6 +3,7 @@
 import os
 
 from hive_agent.core.spec import Spec
+from swarm_host import confinement
 from swarm_host.config import credentials
 from swarm_wire.alerts import Alert, AlertCode
 
@@ -16,6 +17,19 @@ def ignored_keys(spec: Spec) -> Alert | None:
 
 def no_key(spec: Spec) -> Alert | None:
     """It still tries, since its harness may know a way to log in that we do not."""
-    if spec.kind.calls_a_model and credentials.lacks_key(spec.config, os.environ):
-        return Alert(AlertCode.NO_MODEL_KEY, "it has no model key", credentials.NO_KEY_MEND)
-    return None
+    if not spec.kind.calls_a_model:
+        return None
+    isolated = confinement.of_agent(spec.config.sandbox, spec.confined_by).isolates
+    mend = credentials.mend_for_no_key(spec.config, os.environ, isolated=isolated)
+    return Alert(AlertCode.NO_MODEL_KEY, "it has no model key", mend) if mend else None
+
+
+def bypasses_the_gateway(spec: Spec) -> Alert | None:
+    if not (spec.kind.calls_a_model and credentials.uses_a_cloud(spec.config, os.environ)):
+        return None
+    text = (
+        "its programs can read its cloud's credentials, and only the calls that its harness "
+        "reports are counted"
+    )
+    mend = "give it credentials for inference alone, and set a spending limit in that cloud"
+    return Alert(AlertCode.GATEWAY_BYPASSED, text, mend)

@@ -46,7 +46,8 @@ class HeaderPublisher:
         self._started = time.monotonic()
         self._own = ShownState(TurnState.IDLE)
         self._turn: tuple[str, Effective, int] | None = None
-        self._budget_warning: str | None = None
+        self._budget_warning = "", ""
+        self._waits_for_an_answer = False
         self._facts: dict[str, Any] = {"subagents": 0, "questions": 0}
         self._last: Header | None = None
         self._since = self.link.now()
@@ -65,9 +66,14 @@ class HeaderPublisher:
             self._own = own
             self._changed.notify()
 
-    def warn_of_budget(self, why: str | None) -> None:
-        """An alert that shows only while there is a budget."""
-        self._budget_warning = why
+    def warn_of_budget(self, why: str) -> None:
+        """An alert that shows while there is a budget, until the agent is given another model."""
+        self._budget_warning = self.settings.effective.model, why
+        self._changed.notify()
+
+    def show_questions(self, count: int, *, waits: bool) -> None:
+        self._waits_for_an_answer = waits
+        self.show(questions=count)
 
     def show(self, **facts: object) -> None:
         """`facts` are fields of `Header`."""
@@ -105,10 +111,10 @@ class HeaderPublisher:
         settings, budget = self.settings, self.settings.control.budget_usd
         turn, effective, revision = self._turn or (None, settings.effective, settings.revision)
         hold = self.holds.hold
-        shown = shown_state(self._own, hold, asking=self._facts["questions"] > 0)
+        shown = shown_state(self._own, hold, asking=self._waits_for_an_answer)
         if not self.spec.kind.pausable and shown.state is TurnState.THINKING:
             shown = hold or shown  # Its turn may stay open, but it can do nothing.
-        spec, others = self.spec, self._other_alerts(effective.model)
+        spec, others = self.spec, self._other_alerts()
         runs_on = {"revision": revision, **asdict(effective)} if spec.kind.chooses_model else {}
         return Header(
             agent=self.spec.name,
@@ -135,20 +141,19 @@ class HeaderPublisher:
             **_machine_facts(),
         )
 
-    def _other_alerts(self, model: str) -> list[Alert]:
+    def _other_alerts(self) -> list[Alert]:
         """All but that of its state."""
         alerts, spec = [], self.spec
         budget = self.settings.control.budget_usd
+        lift = f"run `swarm-controller set-budget {spec.name} none`"
+        warned_on, warning = self._budget_warning
         # Nobody expects the default to bind a program whose cost we cannot see.
-        as_expected = budget == DEFAULT_BUDGET_USD and not spec.kind.calls_a_model
-        if budget is not None and not as_expected:
-            unknown = spec.kind.why_cost_is_unknown(spec.config, model)
-            unbound = unknown and f"its budget cannot bind: {unknown}"
-            if why := unbound or self._budget_warning:
-                mend = (
-                    f"give its model a price, or run `swarm-controller set-budget {spec.name} none`"
-                )
-                alerts.append(Alert(AlertCode.BUDGET_UNBOUND, why, mend))
+        if not spec.kind.has_a_known_cost and budget not in (None, DEFAULT_BUDGET_USD):
+            text = f"its budget cannot bind: {spec.kind.title}'s cost is unknown"
+            alerts.append(Alert(AlertCode.BUDGET_UNBOUND, text, lift))
+        elif budget is not None and warned_on == self.settings.effective.model:
+            mend = f"give the model a price under `prices` in its table, or {lift}"
+            alerts.append(Alert(AlertCode.BUDGET_UNBOUND, warning, mend))
         if problem := self.progress.problem:
             text = f"cannot keep its spend in the broker ({problem}) until you run `apply`"
             alerts.append(Alert(AlertCode.BROKER_REFUSES, text, "`swarm-controller apply`"))

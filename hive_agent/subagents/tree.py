@@ -144,6 +144,11 @@ class Tree:
         """A word from the runtime, which starts no turn."""
         self.post(to, self.root, Mail(secrets.token_hex(12), "", Mode.NOTE, 0, origin), 0, notice)
 
+    def wake_root(self, notice: str, origin: Origin) -> None:
+        """A word from the runtime that joins the agent's turn, or starts one."""
+        mail = Mail(secrets.token_hex(12), "", Mode.STEER, 0, origin)
+        self.post(self.root, self.root, mail, 0, notice)
+
     def drop_mail(self, handle: str, why: str) -> None:
         inbox = self.inboxes[handle]
         for letter in inbox.letters:

@@ -141,7 +141,11 @@ class Conversation:
                 outcome = await self.harness.run_turn(turn, turn.on)
                 if outcome.ending is Ending.FAILED and kind.calls_a_model:
                     in_outage = self._outages > 0
-                    return await self.diagnosis.place_the_blame(turn, outcome, in_outage=in_outage)
+                    outcome = await self.diagnosis.place_the_blame(
+                        turn, outcome, in_outage=in_outage
+                    )
+                if turn.meter.was_halted and outcome.ending in (Ending.FAILED, Ending.OUTAGE):
+                    return Outcome(Ending.HALTED)
                 return outcome
         finally:
             self._running = None

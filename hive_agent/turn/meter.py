@@ -5,22 +5,22 @@ from dataclasses import dataclass
 from hive_agent.state.header import HeaderPublisher
 from hive_agent.state.holds import Holds
 from hive_agent.state.progress import ProgressKeeper
-from hive_agent.state.settings import LiveSettings
 
 
 @dataclass
 class Meter:
-    """Is the harness's `Metered`."""
+    """Is a `Metered`."""
 
-    settings: LiveSettings
     holds: Holds
     progress: ProgressKeeper
     header: HeaderPublisher
     usd: float = 0.0
+    was_halted: bool = False
 
     @property
-    def has_budget(self) -> bool:
-        return self.settings.control.budget_usd is not None
+    def why_it_must_halt(self) -> str | None:
+        hold = self.holds.hold
+        return f"the agent is {hold.state}, since {hold.reason}" if hold else None
 
     @property
     def must_halt(self) -> bool:
@@ -30,5 +30,5 @@ class Meter:
         self.usd = round(self.usd + usd, 9)
         self.progress.spend(model, usd)
 
-    def warn_of_budget(self, why: str | None) -> None:
+    def warn_of_budget(self, why: str) -> None:
         self.header.warn_of_budget(why)

@@ -40,10 +40,15 @@ class Questions:
     header: HeaderPublisher
 
     def __post_init__(self) -> None:
-        self._awaited: set[str] = set()
+        self._awaited: dict[str, Question] = {}
 
     async def ask(
-        self, kind: QuestionKind, text: str, options: tuple[str, ...], caller: Caller
+        self,
+        kind: QuestionKind,
+        text: str,
+        options: tuple[str, ...],
+        caller: Caller,
+        grants: tuple[str, ...] = (),
     ) -> str:
         """Raises `QuestionUnanswered`."""
         same = (
@@ -51,16 +56,21 @@ class Questions:
             for question in self.left_open(caller)
             if (question.kind, question.text, question.options) == (kind, text, options)
         )
-        question = next(same, None) or self._open(kind, text, options, caller)
-        self._awaited.add(question.id)
-        self.header.show(questions=len(self._awaited))
+        return await self.answer_to(
+            next(same, None) or self.open(kind, text, options, caller, grants)
+        )
+
+    async def answer_to(self, question: Question) -> str:
+        """Waits for it, and closes the question. Raises `QuestionUnanswered`."""
+        self._awaited[question.id] = question
+        self._show()
         try:
             answer = await self._wait(question)
         finally:
-            self._awaited.remove(question.id)
-            self.header.show(questions=len(self._awaited))
+            del self._awaited[question.id]
+            self._show()
         self._close(
-            lambda one: one is question, "expired" if answer is None else "answered", answer
+            lambda one: one.id == question.id, "expired" if answer is None else "answered", answer
         )
         if answer is None:
             raise QuestionUnanswered("The operator did not answer in time. That means no.")
@@ -80,15 +90,21 @@ class Questions:
 
     def withdraw(self, subagent: str | None) -> None:
         """For when no turn is going to take them up."""
-        self._close(lambda question: question.subagent == subagent, "withdrawn")
+        self._close(lambda one: bool(one.message_id) and one.subagent == subagent, "withdrawn")
 
     def withdraw_strays(self, subagents: Container[str]) -> None:
         """Those of subagents that stayed behind on another hive."""
         self._close(lambda one: bool(one.subagent and one.subagent not in subagents), "withdrawn")
 
-    def _open(
-        self, kind: QuestionKind, text: str, options: tuple[str, ...], caller: Caller
+    def open(
+        self,
+        kind: QuestionKind,
+        text: str,
+        options: tuple[str, ...],
+        caller: Caller,
+        grants: tuple[str, ...],
     ) -> Question:
+        """Raises `QuestionUnanswered`. For a `caller` with no mail, it outlasts any turn."""
         now = self.link.now()
         if not (seconds := self.settings.control.question_seconds):
             raise QuestionUnanswered("The operator takes no questions. That means no.")
@@ -106,27 +122,32 @@ class Questions:
             options=options,
             subagent=caller.subagent,
             guest=caller.guest,
-            message_id=caller.mail[0],
+            message_id=caller.mail[0] if caller.mail else None,
+            grants=grants,
         )
         self.progress.set_questions([*self.progress.value.questions, question])
         about = {"message_id": question.id, "subagent": caller.subagent}
         self.events.add(EventType.QUESTION_ASKED, mode=kind, text=text, **about)
         return question
 
+    def _show(self) -> None:
+        in_a_turn = any(question.message_id for question in self._awaited.values())
+        self.header.show_questions(len(self._awaited), waits=in_a_turn)
+
     async def _wait(self, question: Question) -> str | None:
-        while self._answer_to(question) is None:
+        while self._given(question) is None:
             left = (question.deadline + _LAST_MOMENT - self.link.now()).total_seconds()
             if left <= 0:
                 await self.settings.read()
                 break
             await self.settings.changed.wait(left)
-        return self._answer_to(question)
+        return self._given(question)
 
-    def _answer_to(self, question: Question) -> str | None:
+    def _given(self, question: Question) -> str | None:
         return self.settings.control.answers.get(question.id)
 
     def _lapsed(self, question: Question) -> bool:
-        return self._answer_to(question) is None and question.deadline < self.link.now()
+        return self._given(question) is None and question.deadline < self.link.now()
 
     def _close(self, which: Callable[[Question], bool], how: str, text: str | None = None) -> None:
         if not (closed := list(filter(which, self.progress.value.questions))):
@@ -145,7 +166,7 @@ class Questions:
 
 
 def _expired(agent: str, question: Question) -> Alert:
-    what = "a permission" if question.kind == QuestionKind.PERMISSION else "a question"
+    what = "a question" if question.kind == QuestionKind.QUESTION else "a permission"
     return Alert(
         AlertCode.QUESTION_EXPIRED,
         f"{what} got no answer in time, which meant no: {question.text[:300]}",

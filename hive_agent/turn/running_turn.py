@@ -17,13 +17,15 @@ from hive_agent.mail.inbox import Inbox, Letter
 from hive_agent.state.alerts import Alerts
 from hive_agent.state.header import HeaderPublisher
 from hive_agent.state.holds import Holds
+from hive_agent.state.settings import LiveSettings
 from hive_agent.turn.meter import Meter
 from hive_agent.turn.operator_questions import Questions, QuestionUnanswered
 from swarm_wire import envelope
+from swarm_wire.agent_control import MAX_GRANT_CHARS
 from swarm_wire.agent_events import MAX_RESULT_CHARS, EventType
 from swarm_wire.agent_inference import Effective
 from swarm_wire.agent_mail import Origin
-from swarm_wire.agent_progress import MAX_QUESTION_CHARS, NO, YES, QuestionKind
+from swarm_wire.agent_progress import ALWAYS, MAX_QUESTION_CHARS, NO, YES, QuestionKind
 from swarm_wire.agent_state import TurnState
 from swarm_wire.alerts import Alert
 from swarm_wire.client.event_log import EventLog
@@ -38,6 +40,7 @@ class RunningTurn:
     agent: str
     journal: Journal
     events: EventLog
+    settings: LiveSettings
     holds: Holds
     alerts: Alerts
     header: HeaderPublisher
@@ -88,7 +91,14 @@ class RunningTurn:
             return await self.toolbox.call(name, arguments, call)
         return turn_is_over(name)
 
-    async def refuses(self, tool: str, arguments: Mapping[str, Any]) -> str | None:
+    @property
+    def granted_rules(self) -> Sequence[str]:
+        return self.settings.control.granted_rules
+
+    async def refuses(
+        self, tool: str, arguments: Mapping[str, Any], rules: Sequence[str]
+    ) -> str | None:
+        grants = tuple(rules) if sum(map(len, rules)) <= MAX_GRANT_CHARS else ()
         text = f"{tool} {json.dumps(arguments, ensure_ascii=False)}"
         if len(text) > MAX_QUESTION_CHARS:  # What was cut off would be approved unseen.
             return "This needs the operator's approval, and is too long to show. Make it smaller."
@@ -97,12 +107,14 @@ class RunningTurn:
                 answer = await self.questions.ask(
                     QuestionKind.PERMISSION,
                     text.encode(errors="backslashreplace").decode(),
-                    (YES, NO),
+                    (YES, ALWAYS, NO) if grants else (YES, NO),
                     self._caller,
+                    grants,
                 )
             except QuestionUnanswered as error:
                 return f"Permission was denied. {error}"
-            return None if answer == YES else f"Permission was denied. The operator said: {answer}"
+            refusal = f"Permission was denied. The operator said: {answer}"
+            return None if answer in (YES, ALWAYS) else refusal
         return "The turn is over."
 
     def saw_text(self, text: str) -> None:

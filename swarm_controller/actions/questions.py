@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from swarm_controller.actions import control
+from swarm_controller.actions import control, grants
 from swarm_controller.store import mailboxes, progress
 from swarm_wire.agent_control import AgentControl
-from swarm_wire.agent_progress import MAX_ANSWER_CHARS, NO, YES, Question, QuestionKind
+from swarm_wire.agent_progress import ALWAYS, MAX_ANSWER_CHARS, NO, YES, Question, QuestionKind
 from swarm_wire.client.link import Link
 from swarm_wire.codec import encodable
 from swarm_wire.errors import InvalidInput, SwarmError
@@ -34,7 +34,9 @@ async def answer(link: Link, agent: str, question_id: str, text: str) -> str:
                 f"{question_id} was answered already: {control.answers[question_id]!r}"
             )
         kept = {key: value for key, value in control.answers.items() if key not in taken}
-        return {"answers": kept | {question_id: text}}
+        for_good = question.kind != QuestionKind.QUESTION and text == ALWAYS
+        granted = grants.granting(question, control) if for_good else {}
+        return {"answers": kept | {question_id: text}, **granted}
 
     await control.write(link, agent, edit)
     return text
@@ -44,14 +46,18 @@ def parse_answer(question: Question, text: str) -> str:
     text = encodable(text.strip())
     if not 0 < len(text) <= MAX_ANSWER_CHARS:
         raise InvalidInput(f"an answer has 1 to {MAX_ANSWER_CHARS} characters")
-    if question.kind == QuestionKind.PERMISSION:
+    if question.kind in (QuestionKind.PERMISSION, QuestionKind.HOST):
         word, *why = text.split(maxsplit=1)
         word = word.lower().rstrip(".,:;!")
         if word in _YES and not why:
             return YES
+        if word == ALWAYS and not why:
+            return ALWAYS
         if word in _NO:
             return ", ".join([NO, *why])
-        raise InvalidInput("answer a permission with `yes` alone, or with `no` and any reason")
+        raise InvalidInput(
+            "answer a permission with `yes` or `always` alone, or with `no` and any reason"
+        )
     if text in question.options:
         return text
     return next((option for option in question.options if option.lower() == text.lower()), text)

@@ -10,7 +10,7 @@ JOBS = {
     "Give it work": ("mail", "schedules", "questions"),
     "See what it does": ("status", "logs"),
     "Set what agents run on": ("settings",),
-    "Limit or stop them": ("controls", "limits"),
+    "Limit or stop them": ("controls", "limits", "grants"),
     "Mend what is wrong": ("doctor", "dead_letters", "backups"),
 }
 """Importing one of these modules registers its commands."""

@@ -1,5 +1,6 @@
 """Who is in the swarm."""
 
+import re
 import shlex
 import sys
 from contextlib import suppress
@@ -50,6 +51,13 @@ async def add_agent(
     description: Annotated[str | None, typer.Option(help="What its peers are told of it.")] = None,
     prompt: Annotated[str | None, typer.Option(help="Its role, for its system prompt.")] = None,
     workdir: Annotated[Path | None, typer.Option(help="Where it may read and edit.")] = None,
+    tools: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="Its tools and rules, such as 'Read,Bash(git *)'."),
+    ] = None,
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="HOST", help="A host that it may reach; repeatable.")
+    ] = None,
     harness: Annotated[str | None, typer.Option(metavar="|".join(SELECTABLE))] = None,
     reply: Annotated[
         bool, typer.Option("--reply", help="Mail the command's answer to those who wrote.")
@@ -67,14 +75,19 @@ async def add_agent(
         "command": absolute_command(program or []),
         "reply": reply,
         "harness": harness,
+        "allow_hosts": comma_list(",".join(allow_host or ())),
     }
+    given = {key: value for key, value in settings.items() if value}
+    if tools is not None:  # A comma within a rule's brackets is part of the rule.
+        entries = re.findall(r"(?:[^,(]|\([^)]*\)?)+", ",".join(tools))
+        given["tools"] = [entry.strip() for entry in entries if entry.strip()]
     enrolment = await common.membership().add_agent(
         name,
         external=external,
         peers=None if peers is None else comma_list(peers),
         tags=comma_list(",".join(tag or ())),
         public_key=public_key,
-        **{key: value for key, value in settings.items() if value},
+        **given,
     )
     if is_new:
         note(f"warning: there was no {workdir}, so the agent starts in an empty folder")

@@ -27,7 +27,7 @@ async def answer(
     common: Common,
     question_id: Annotated[str, typer.Argument(metavar="ID", help="As `questions` shows it.")],
     text: Annotated[
-        str, typer.Argument(help="For a permission, yes or no; - reads it from standard input.")
+        str, typer.Argument(help="For a permission: yes, always or no. - reads standard input.")
     ],
 ) -> None:
     """Answer a question, or settle a permission prompt."""
@@ -43,10 +43,11 @@ def _lines(one: OpenQuestion) -> list[str]:
     """The text is whole, and set off so that none of it can pass for a line of ours."""
     question = one.question
     who = (question.subagent or one.agent) + (", working for a guest," if question.guest else "")
-    what = "asks permission" if question.kind == QuestionKind.PERMISSION else "asks"
+    what = "asks" if question.kind == QuestionKind.QUESTION else "asks permission"
     options = [f"  answers: {' / '.join(question.options)}"] if question.options else []
     return [
         f"{question.id}  {who} {what}, until {local_time(question.deadline)}",
         *(f"  | {line}" for line in question.text.split("\n")),
         *options,
+        *(f"  always allows: {grant}" for grant in question.grants),
     ]

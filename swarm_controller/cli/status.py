@@ -18,8 +18,20 @@ from swarm_wire.agent_state import NEVER_RAN, Header, TurnState
 from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.money import dollars
 
-_HEADING = ("AGENT", "STATE", "MODEL", "EFFORT", "MAIL", "SUBAGENTS", "TODAY", "HIVE", "NOTE")
+_HEADING = (
+    "AGENT",
+    "STATE",
+    "MODEL",
+    "EFFORT",
+    "MAIL",
+    "SUBAGENTS",
+    "TODAY",
+    "SANDBOX",
+    "HIVE",
+    "NOTE",
+)
 _NO_AGENTS = "The swarm has no agents. Add one with `swarm-controller add-agent NAME`."
+_HAS_A_QUESTION = "it has a question; see `swarm-controller questions`"
 _MOST_MENDS = 10
 _MOST_URGENT_FIRST = (TurnState.WAITING, TurnState.PARKED, TurnState.OFFLINE)
 
@@ -143,6 +155,7 @@ def _row(status: AgentStatus) -> tuple[object, ...]:
         header.reason,
         header.until and f"until {local_time(header.until)}",
         _pause_pending(status),
+        header.questions and header.turn_state != TurnState.WAITING and _HAS_A_QUESTION,
         *(alert.text for alert in status.alerts if _adds_to(header, alert)),
         header.next_firing and f"next firing {local_time(header.next_firing)}",
     ]
@@ -154,6 +167,7 @@ def _row(status: AgentStatus) -> tuple[object, ...]:
         status.pending,
         _subagents(status.header),
         _spend(status),
+        header.sandbox,
         header.hive,
         "; ".join(str(note) for note in notes if note),
     )

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
+from swarm_controller.actions.grants import Grant
 from swarm_controller.actions.interrupts import Interruption
 from swarm_controller.dashboard.responses import json, returning
 from swarm_controller.dashboard.wiring import Swarm
@@ -71,6 +72,10 @@ class Send(Selection):
 class Answer(_Body):
     id: str
     text: str
+
+
+class Revoke(Selection):
+    grant: str
 
 
 class Budget(Payload, frozen=True):
@@ -194,8 +199,13 @@ async def send(swarm: Swarm, body: Send) -> Response:
 
 @router.post("/answer", responses=returning(Answered))
 async def answer(swarm: Swarm, body: Answer) -> Response:
-    """A permission takes `yes`, or `no` and any reason."""
+    """A permission takes `yes`, `always`, or `no` and any reason."""
     return json(Answered(body.id, await swarm.answer(body.id, body.text)))
+
+
+@router.post("/grants/revoke", responses=returning(Grant, many=True))
+async def revoke_grant(swarm: Swarm, body: Revoke) -> Response:
+    return json(await swarm.revoke(body.agents, body.grant))
 
 
 @router.post("/dead-letters/{number}/replay", responses=returning(Replayed))

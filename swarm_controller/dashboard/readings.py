@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from swarm_controller.actions.grants import Grant
 from swarm_controller.dashboard.responses import (
     DeadLetter,
     Question,
@@ -72,6 +73,11 @@ async def schedules(swarm: Swarm, agents: Agents = None) -> Response:
 async def questions(swarm: Swarm, agents: Agents = None) -> Response:
     """Those that can still be answered, oldest first."""
     return json([one.to_json() for one in await swarm.questions(agents)])
+
+
+@router.get("/grants", responses=returning(Grant, many=True))
+async def grants(swarm: Swarm, agents: Agents = None) -> Response:
+    return json(await swarm.grants(agents))
 
 
 @router.get("/dead-letters", responses=returning(DeadLetter, many=True))

@@ -1,8 +1,9 @@
 """`doctor`: looks for what is wrong with a swarm, says how to mend it, and changes nothing."""
 
+import os
 from collections.abc import AsyncIterator
 
-from swarm_controller.doctor import alerts, broker, machine, mailboxes, swarm
+from swarm_controller.doctor import alerts, broker, machine, mailboxes, readiness, swarm
 from swarm_controller.doctor.finding import Finding, Level, checked, failure
 from swarm_controller.store.access import Access
 from swarm_controller.store.directory import DirectoryReader
@@ -44,5 +45,6 @@ async def examine(access: Access) -> AsyncIterator[Finding]:
         yield failure(
             "broker", error.problem, error.mend or "see the broker's log, and run this again"
         )
-    for finding in machine.logins(config, running) if config else ():
-        yield finding
+    if config:
+        for finding in (*readiness.sandbox(config), *readiness.logins(config, os.environ, running)):
+            yield finding

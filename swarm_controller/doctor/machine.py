@@ -4,13 +4,12 @@ import os
 import shlex
 import shutil
 import stat
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 
 from swarm_controller.broker.keyring import key_files
 from swarm_controller.dashboard.site import TokenRole, read_token, token_file
 from swarm_controller.doctor.finding import APPLY, Finding, checked, failure
 from swarm_controller.store.access import Access
-from swarm_host.config import credentials
 from swarm_host.config.loading import load_config
 from swarm_host.config.schema import AgentConfig, SwarmConfig
 from swarm_host.layout import SwarmDir
@@ -40,16 +39,6 @@ def _unapplied(swarm: SwarmDir, config: SwarmConfig) -> Iterator[Finding]:
         and (agent.run_keys(), agent.local) != (applied[name].run_keys(), applied[name].local)
     ]:
         yield failure("config", f"an edit of swarm.toml is not applied: {listed(edited)}", APPLY)
-
-
-def logins(config: SwarmConfig, running: Container[str]) -> Iterator[Finding]:
-    """An agent that runs has its own environment, and raises an alert if that has no key."""
-    stopped = {
-        name: one for name, one in config.agents.items() if one.local and name not in running
-    }
-    if keyless := [name for name, one in stopped.items() if credentials.lacks_key(one, os.environ)]:
-        text = f"in this shell's environment there is no model key for {listed(keyless)}"
-        yield failure("logins", text, credentials.NO_KEY_MEND)
 
 
 def _keys(access: Access, config: SwarmConfig | None) -> Iterator[Finding]:

@@ -1,7 +1,9 @@
 """`up`: the broker and the local agents as children of this process, and `serve` inside it."""
 
+import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import anyio
 
@@ -9,6 +11,7 @@ from swarm_controller.broker import files
 from swarm_controller.broker.nodes import local_url, nodes_of
 from swarm_controller.broker.process import running_server
 from swarm_controller.dashboard.site import opened
+from swarm_controller.doctor import readiness
 from swarm_controller.install.nats_server import find_nats_server
 from swarm_controller.members import applying
 from swarm_controller.members.config_edit import NEW_FILE
@@ -62,4 +65,5 @@ async def running_swarm(
                     hurry = hurry or anyio.Event()
                     agents = LocalAgents(swarm, tasks, environment, json_logs, hurry)
                     tasks.start_soon(agents.follow)
-                    yield applied
+                    unready = readiness.warnings(config, environment or os.environ)
+                    yield replace(applied, warnings=[*applied.warnings, *unready])

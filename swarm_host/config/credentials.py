@@ -3,11 +3,13 @@
 `machine` is the environment of `hive-agent`. An agent's own variables are those in its `env`.
 """
 
+import os
 import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from swarm_host.config.schema import RunConfig
 
@@ -18,6 +20,20 @@ NO_KEY_MEND = (
     "set ANTHROPIC_API_KEY where the agent runs, or in its `env`, and start it again; "
     "docs/guides/logging-in.md has the other ways to log in"
 )
+_STORED_LOGIN_MEND = (
+    "a stored login stays out of the sandbox, so run `claude setup-token`, set "
+    "CLAUDE_CODE_OAUTH_TOKEN to its token where the agent runs, and start it again"
+)
+_FRONTED = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+
+
+@dataclass(frozen=True)
+class CloudAccess:
+    """What a sandbox needs for a provider that the gateway cannot front."""
+
+    hosts: tuple[str, ...] = ()
+    files: Mapping[str, Path] = field(default_factory=dict)
+    """By the variable that names each."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +46,9 @@ class _Provider:
     settings: tuple[str, ...]
     keyless: Mapping[str, str]
     """What keeps Claude Code from looking for a login in the machine's files."""
+    hosts: tuple[str, ...] = ()
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The variables that name its files, and where in the user's home each is by default."""
 
 
 _ANTHROPIC = _Provider(
@@ -56,6 +75,16 @@ _CLOUDS = (
         keyless={
             f"CLAUDE_CODE_SKIP_{one}_AUTH": "1" for one in ("BEDROCK", "MANTLE", "ANTHROPIC_AWS")
         },
+        hosts=(
+            *(f"{name}.??-*-[0-9].amazonaws.com" for name in ("bedrock", "bedrock-runtime", "sts")),
+            *("sts.amazonaws.com", "bedrock-mantle.*.api.aws", "aws-external-anthropic.*.api.aws"),
+        ),
+        files={
+            "AWS_SHARED_CREDENTIALS_FILE": ".aws/credentials",
+            "AWS_CONFIG_FILE": ".aws/config",
+            "AWS_WEB_IDENTITY_TOKEN_FILE": "",
+            "AWS_CA_BUNDLE": "",
+        },
     ),
     _Provider(
         switches=("CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD"),
@@ -68,6 +97,10 @@ _CLOUDS = (
         keyless={
             f"CLAUDE_CODE_SKIP_{one}_AUTH": "1" for one in ("VERTEX", "ANTHROPIC_GOOGLE_CLOUD")
         },
+        hosts=tuple(f"{name}.googleapis.com" for name in ("*aiplatform", "oauth2", "sts")),
+        files={
+            "GOOGLE_APPLICATION_CREDENTIALS": ".config/gcloud/application_default_credentials.json"
+        },
     ),
     _Provider(
         switches=("CLAUDE_CODE_USE_FOUNDRY",),
@@ -79,10 +112,12 @@ _CLOUDS = (
         ),
         settings=("AZURE_*", "IDENTITY_ENDPOINT", "MSI_ENDPOINT"),
         keyless={"CLAUDE_CODE_SKIP_FOUNDRY_AUTH": "1"},
+        hosts=("*.services.ai.azure.com", "login.microsoftonline.com"),
+        files={"AZURE_CLIENT_CERTIFICATE_PATH": "", "AZURE_FEDERATED_TOKEN_FILE": ""},
     ),
 )
 _PROVIDERS = (_ANTHROPIC, *_CLOUDS)
-_SENT_TO_ANY_ENDPOINT = ("ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_CLIENT_*")
+SENT_TO_ANY_ENDPOINT = ("ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_CLIENT_*")
 
 FOR_THE_MODEL = ("ANTHROPIC_*", "CLAUDE_*", "AWS_BEARER_TOKEN_BEDROCK")
 """The variables that serve only to reach a model."""
@@ -94,11 +129,11 @@ def withheld(config: RunConfig, machine: Mapping[str, str]) -> list[str]:
     with_own_key = [one for one in _PROVIDERS if _has(config.env, _keys(one, config))]
     patterns = [name for one in (_PROVIDERS if elsewhere else with_own_key) for name in one.secrets]
     if elsewhere:
-        patterns += _SENT_TO_ANY_ENDPOINT
+        patterns += SENT_TO_ANY_ENDPOINT
     if _ANTHROPIC in elsewhere or _ANTHROPIC in with_own_key:
         patterns += [switch for cloud in _CLOUDS for switch in cloud.switches]
     chosen = (*config.env, *config.pass_env)
-    return [name for name in machine if _matches(name, patterns) and not _matches(name, chosen)]
+    return [name for name in machine if matches(name, patterns) and not matches(name, chosen)]
 
 
 def usable(config: RunConfig, machine: Mapping[str, str]) -> dict[str, str]:
@@ -126,6 +161,34 @@ def cloud_secrets(config: RunConfig, machine: Mapping[str, str]) -> list[str]:
     return [name for cloud in _switched_on(usable(config, machine)) for name in cloud.secrets]
 
 
+def cloud_access(config: RunConfig, machine: Mapping[str, str]) -> CloudAccess:
+    environment, hosts, files = usable(config, machine), list[str](), dict[str, Path]()
+    for cloud in _switched_on(environment):
+        hosts += cloud.hosts
+        urls = (urlsplit(url) for name, url in environment.items() if matches(name, cloud.urls))
+        hosts += (url.netloc.rpartition("@")[2].lower() for url in urls if url.netloc)
+        from_home = cloud not in _with_own_url(config, machine)
+        for variable, usual in cloud.files.items():
+            at_home = from_home and usual and f"{environment.get('HOME')}/{usual}"
+            if (name := environment.get(variable) or at_home) and os.path.isfile(name):  # noqa: PTH113
+                files[variable] = Path(name).absolute()
+    return CloudAccess(tuple(hosts), files)
+
+
+def uses_a_cloud(config: RunConfig, machine: Mapping[str, str]) -> bool:
+    return config.kind.credentials.as_claude_code and bool(_switched_on(usable(config, machine)))
+
+
+def fronted_keys(environment: Mapping[str, str]) -> list[str]:
+    """Those of its variables that the gateway keeps to itself."""
+    return [name for name in _FRONTED if environment.get(name, "").strip()]
+
+
+def stand_in(variable: str) -> str:
+    """What a program gets in place of that key."""
+    return f"the-gateway-adds-{variable.lower()}"
+
+
 def can_log_in(
     config: RunConfig, machine: Mapping[str, str], *, stored_login: bool = False
 ) -> bool:
@@ -139,9 +202,16 @@ def can_log_in(
     return unseen or _has(environment, _ANTHROPIC.secrets)
 
 
-def lacks_key(config: RunConfig, machine: Mapping[str, str]) -> bool:
-    """With no stored login either."""
-    return not can_log_in(config, machine, stored_login=may_have_stored_login(config, machine))
+def mend_for_no_key(config: RunConfig, machine: Mapping[str, str], *, isolated: bool) -> str | None:
+    """None if it has a way to log in. An `isolated` agent sees none of the user's files."""
+    is_claude = config.kind.credentials.as_claude_code
+    stored = is_claude and may_have_stored_login(config, machine)
+    if is_claude and isolated:
+        environment = usable(config, machine) | placeholders(config, machine)
+        if fronted_keys(environment) or _switched_on(environment):
+            return None
+        return _STORED_LOGIN_MEND if stored else NO_KEY_MEND
+    return None if can_log_in(config, machine, stored_login=stored) else NO_KEY_MEND
 
 
 def may_have_stored_login(config: RunConfig, machine: Mapping[str, str]) -> bool:
@@ -166,13 +236,13 @@ def _with_own_url(config: RunConfig, machine: Mapping[str, str]) -> list[_Provid
         return environment.get(name, "").strip().rstrip("/") or default
 
     own = [name for name in config.env if url(name, config.env) != url(name, machine)]
-    return [one for one in _PROVIDERS if any(_matches(name, one.urls) for name in own)]
+    return [one for one in _PROVIDERS if any(matches(name, one.urls) for name in own)]
 
 
 def _keys(provider: _Provider, config: RunConfig) -> tuple[str, ...]:
     """Those that the agent's harness can use."""
     if provider is _ANTHROPIC and (declared := config.kind.credentials.any_of):
-        return tuple(key for key in declared if _matches(key, provider.secrets))
+        return tuple(key for key in declared if matches(key, provider.secrets))
     return provider.secrets
 
 
@@ -184,8 +254,8 @@ def _switched_on(environment: Mapping[str, str]) -> list[_Provider]:
 
 
 def _has(environment: Mapping[str, str], patterns: Iterable[str]) -> bool:
-    return any(value.strip() and _matches(name, patterns) for name, value in environment.items())
+    return any(value.strip() and matches(name, patterns) for name, value in environment.items())
 
 
-def _matches(name: str, patterns: Iterable[str]) -> bool:
+def matches(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)

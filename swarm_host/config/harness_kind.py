@@ -6,11 +6,14 @@ nothing of the agent's runtime.
 
 from dataclasses import dataclass
 
-from swarm_host.config.run_keys import RunKeys
+from swarm_host.config.run_keys import Price, RunKeys
 from swarm_host.config.table import Table
 from swarm_host.layout import SwarmDir
 
-ON_A_HIVE = ("model", "effort", "silence_seconds", "workdir", "env", "pass_env")
+ON_A_HIVE = (
+    *("model", "effort", "silence_seconds", "workdir", "env", "pass_env", "prices"),
+    *("sandbox", "add_dirs", "read_dirs", "allow_hosts", "max_memory_mb", "max_processes"),
+)
 """The keys of any harness that the agent runs itself."""
 
 
@@ -47,7 +50,9 @@ class HarnessKind:
     chooses_model = True
     """Whether the agent's model and effort mean anything to it."""
     calls_a_model = True
-    """If so it has a cost, needs a key, and can be asked a trivial question to test it."""
+    """If so it needs a key, and can be asked a trivial question to test it."""
+    has_a_known_cost = True
+    """Whether its calls of a model pass the gateway."""
     pausable = True
     """Whether a pause can stop its turn."""
     reports = False
@@ -80,8 +85,13 @@ class HarnessKind:
         """What it will run, by the key that names each."""
         return {}
 
-    def why_cost_is_unknown(self, config: RunKeys, model: str) -> str | None:
-        return None if self.calls_a_model else f"{self.title}'s cost is unknown"
+    def starts_programs(self, config: RunKeys) -> bool:
+        """Whether it has any use for a sandbox."""
+        return "sandbox" in self.keys
+
+    def price_of(self, config: RunKeys, model: str) -> Price | None:
+        """One that its table gives."""
+        return config.prices.get(model)
 
     def keep_warm_seconds(self, config: RunKeys) -> float | None:
         """How long after a turn to close it. None if it keeps no process."""

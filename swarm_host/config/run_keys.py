@@ -3,13 +3,13 @@
 import re
 from typing import Annotated, Literal
 
-import msgspec
 from msgspec import Meta
 
 from swarm_host.config.table import PathText, Table, Text, matching, no_nul, word
 from swarm_wire.agent_inference import Effort, parse_effort, parse_model
+from swarm_wire.hosts import parse_rule
 
-DEFAULT_TOOLS = ["Read", "Edit", "Write", "Glob", "Grep"]
+FILE_TOOLS = ["Read", "Edit", "Write", "Glob", "Grep"]
 OWN_MCP_SERVER = "swarm"
 LONGEST_SILENCE_SECONDS = 24 * 3600
 
@@ -37,12 +37,24 @@ Variable = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name
 Variables = Annotated[
     str, matching(r"[A-Za-z_][A-Za-z0-9_*]*", "a variable's name, or a pattern like AWS_*")
 ]
-Tool = Annotated[
-    str,
-    matching(r"[A-Za-z][\w-]*(\(.+\))?", "a tool, like Bash, or a rule, like Bash(git *)"),
-    _tool,
-]
+_rule = matching(r"[A-Za-z][\w-]*(\(.+\))?", "a tool, like Bash, or a rule, like Bash(git *)")
+Rule = Annotated[str, _rule]
+Tool = Annotated[str, _rule, _tool]
 McpName = Annotated[str, matching(r"[\w-]{1,64}", "a server's name"), _mcp_name]
+
+
+Dollars = Annotated[float, Meta(ge=0, le=10**6)]
+
+
+class Price(Table, frozen=True):
+    input: Dollars
+    """US dollars for a million tokens, as are the others."""
+    output: Dollars
+    """Thinking counts as output."""
+    cache_read: Dollars | None = None
+    """By default a tenth of `input`."""
+    cache_write: Dollars | None = None
+    """By default 1.25 times `input`."""
 
 
 class McpServer(Table, frozen=True):
@@ -91,12 +103,28 @@ class RunKeys(Table, frozen=True):
     """Holds its journal and its local setting files; by default `harness/NAME`."""
     prompt: Annotated[str, Meta(max_length=30_000), no_nul] = ""
     """Its role, added to the system prompt."""
-    tools: list[Tool] = msgspec.field(default_factory=DEFAULT_TOOLS.copy)
-    """Claude Code's tools, or permission rules such as `Bash(git *)`. It replaces the default."""
+    tools: list[Tool] | None = None
+    """Claude Code's tools, or permission rules such as `Bash(git *)`. By default `Read`, `Edit`,
+    `Write`, `Glob` and `Grep`, and in a sandbox `Bash` too."""
+    deny: list[Rule] = []
+    """Permission rules that beat `tools` and any grant, such as `Bash(git push *)`."""
     ask_permission: bool = True
     """Whether a call that `tools` does not approve is put to you. If not, it is denied."""
+    sandbox: bool = True
+    """If false, its programs run as the user, with the user's files and network."""
     add_dirs: list[PathText] = []
-    """More folders to read and edit."""
+    """More folders to read and write."""
+    read_dirs: list[PathText] = []
+    """More folders to read."""
+    allow_hosts: Annotated[list[Annotated[str, parse_rule]], Meta(max_length=1000)] = []
+    """What it may reach from its sandbox, such as `pypi.org`, `*.example.org` or `localhost:5432`.
+    Another host is a question for you."""
+    max_memory_mb: Annotated[int, Meta(ge=64, le=2**30)] | None = None
+    """For all the processes of one sandbox; by default, half of the hive's memory."""
+    max_processes: Annotated[int, Meta(ge=64, le=2**22)] = 2048
+    """In one sandbox."""
+    prices: dict[str, Price] = {}
+    """What a model costs, by its id, in place of its list price."""
     mcp_servers: dict[McpName, McpServer] = {}
     """MCP servers whose tools it gets, by name."""
     setting_sources: list[Literal["user", "project", "local"]] = []

@@ -6,10 +6,10 @@ import subprocess
 from unittest.mock import patch
 
 import pytest
+from hive_agent.core.programs import in_process_tree
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hive_agent.core.programs import in_process_tree
 from swarm_host.config import credentials
 from swarm_host.config.schema import RunConfig
 from swarm_host.config.table import validate

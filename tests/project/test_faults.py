@@ -23,7 +23,7 @@ FAULTS = ROOT / "tests" / "faults"
 async def test_a_fault(rig, name):
     servers = {key: value for key, value in os.environ.items() if key.startswith("TEST_")}
     test = [sys.executable, "-m", "pytest", FAULTS, "-k", name, "--basetemp", rig.root / "faults"]
-    ran = rig.spawn(FAULTS / "apart", *test, "-p", "no:cacheprovider", **servers)
+    ran = rig.spawn(ROOT / "tests/support/apart", *test, "-p", "no:cacheprovider", **servers)
     assert await ran.ended(timeout=410) == 0, ran.out
     assert "1 passed" in ran.out
 

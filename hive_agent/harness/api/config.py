@@ -5,28 +5,15 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from swarm_host.config.run_keys import Model, RunKeys
+from swarm_host.config.run_keys import Model, Price, RunKeys
 from swarm_host.config.table import Table, Text, matching, no_nul
-
-Dollars = Annotated[float, Meta(ge=0, le=10**6)]
-
-
-class Price(Table, frozen=True):
-    input: Dollars
-    """US dollars for a million tokens, as are the others."""
-    output: Dollars
-    """Thinking counts as output."""
-    cache_read: Dollars | None = None
-    """By default a tenth of `input`."""
-    cache_write: Dollars | None = None
-    """By default 1.25 times `input`."""
 
 
 class ApiConfig(Table, frozen=True):
     models: dict[Model, Annotated[str, matching(r"[^\x00-\x1f]{1,256}", "a model's id")]] = {}
     """The id that each alias stands for."""
     prices: dict[str, Price] = {}
-    """What each model costs, by its id or an alias."""
+    """As the agent's own `prices`, which it beats. Here a model may also be named by an alias."""
     max_tokens: Annotated[int, Meta(ge=1, le=1_000_000)] = 32_000
     """For one response, with its thinking."""
     max_iterations: Annotated[int, Meta(ge=1, le=10_000)] = 50

@@ -1,9 +1,9 @@
 """What the rest of the product needs to know of the `api` harness."""
 
 from hive_agent.harness.api.config import ApiConfig, api_config
-from hive_agent.harness.api.models import model_id, price_of
+from hive_agent.harness.api.models import price_of
 from swarm_host.config.harness_kind import ON_A_HIVE, Credentials, HarnessKind
-from swarm_host.config.run_keys import RunKeys
+from swarm_host.config.run_keys import Price, RunKeys
 from swarm_host.layout import SwarmDir
 
 
@@ -19,21 +19,18 @@ class Api(HarnessKind):
     reports = True
 
     def unused_keys(self, config: RunKeys) -> list[str]:
-        api = api_config(config)
-        runs_commands = api.exec or api.observe
-        return [
-            f"api.{key}" for key in api.given() if key.startswith("exec_") and not runs_commands
-        ]
+        of_exec = (f"api.{key}" for key in api_config(config).given() if key.startswith("exec_"))
+        return [] if self.starts_programs(config) else list(of_exec)
 
     def programs(self, config: RunKeys, swarm: SwarmDir) -> dict[str, str]:
         prefix = api_config(config).exec_prefix
         return {"api.exec_prefix": prefix[0]} if prefix else {}
 
-    def why_cost_is_unknown(self, config: RunKeys, model: str) -> str | None:
-        api = api_config(config)
-        return (
-            None if price_of(model, api) else f"api.prices has no price for {model_id(model, api)}"
-        )
+    def starts_programs(self, config: RunKeys) -> bool:
+        return bool(api_config(config).exec or api_config(config).observe)
+
+    def price_of(self, config: RunKeys, model: str) -> Price | None:
+        return price_of(model, api_config(config)) or super().price_of(config, model)
 
     def idle_seconds(self, config: RunKeys) -> float | None:
         return api_config(config).idle_seconds

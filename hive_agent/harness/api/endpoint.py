@@ -1,4 +1,4 @@
-"""One call of a Messages API endpoint, and what it costs."""
+"""One call of a Messages API endpoint."""
 
 import json
 import os
@@ -10,13 +10,17 @@ from typing import Any
 
 import anthropic
 import anyio
+import httpx2
 
+from hive_agent.core.metered import Metered
+from hive_agent.gateway.calls import Call, CallRefused
+from hive_agent.gateway.gateway import Gateway
 from hive_agent.harness.api import models
 from hive_agent.harness.api.config import api_config
 from hive_agent.harness.api.history import Message
 from hive_agent.harness.api.response import Response
 from hive_agent.harness.failures import PLAIN_STOPS, failure, refusal, silent_for
-from hive_agent.harness.protocol import Ending, Metered, Outcome
+from hive_agent.harness.protocol import Ending, Outcome
 from swarm_host.config import credentials
 from swarm_host.config.schema import RunConfig
 from swarm_wire.agent_inference import Effective
@@ -31,7 +35,8 @@ _NO_KEY = "there is no key; set ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a s
 
 
 class Endpoint:
-    def __init__(self, config: RunConfig, system: str) -> None:
+    def __init__(self, config: RunConfig, gateway: Gateway, system: str) -> None:
+        self._gateway = gateway
         self._config = config
         self._system = [{"type": "text", "text": system} | _CACHE_UP_TO_HERE]
         self._client: anthropic.AsyncAnthropic | None = None
@@ -70,12 +75,8 @@ class Endpoint:
         meter: Metered,
         room: int,
     ) -> Response | Outcome:
-        """A call that is cut off is charged too."""
         response, request = Response(), self._request(messages, tools, on, room)
-        try:
-            problem = await self._stream(request, response)
-        finally:
-            self._charge(request, response, on.model, meter)
+        problem = await self._stream(request, response, Call(meter, request["model"]))
         rejected = (
             problem and problem.ending is Ending.FAILED and _ABOUT_EFFORT.search(problem.text)
         )
@@ -108,35 +109,21 @@ class Endpoint:
             **({"output_config": {"effort": on.effort}} if self.takes_effort(on) else {}),
         }
 
-    def _charge(
-        self, request: dict[str, Any], response: Response, name: str, meter: Metered
-    ) -> None:
-        model, price = request["model"], models.price_of(name, api_config(self._config))
-        tokens = (
-            response.estimate(len(encode(request))) if response.lacks_usage else response.tokens
-        )
-        if tokens == models.Tokens():
-            return
-        if price is None:
-            meter.warn_of_budget(
-                f"a call of {model} was not counted, since api.prices has no price"
-            )
-            return
-        if response.lacks_usage and response.stop_reason:
-            meter.warn_of_budget(
-                f"the cost of {model} is estimated, since the endpoint counts no tokens"
-            )
-        if usd := models.cost(tokens, price):
-            meter.charge(model, usd)
-
-    async def _stream(self, request: dict[str, Any], response: Response) -> Outcome | None:
+    async def _stream(
+        self, request: dict[str, Any], response: Response, call: Call
+    ) -> Outcome | None:
         silence = self._config.silence_seconds
         give_up = anyio.current_time() + max(_LONGEST_CALL_SECONDS, silence)
         try:
             if (client := self._client or self._connect()) is None:
                 return Outcome(Ending.OUTAGE, _NO_KEY)
+            await self._gateway.calls.load_prices()
             with anyio.fail_after(silence) as patience:
-                async with await client.messages.create(**request, stream=True) as stream:
+                call.request_bytes = len(encode(request))
+                async with (
+                    self._gateway.calls.admitted(call),
+                    await client.messages.create(**request, stream=True) as stream,
+                ):
                     # Raw, since pings may be all that comes while a model thinks.
                     async for sent in stream.raw_events(stream.response):
                         patience.deadline = min(anyio.current_time() + silence, give_up)
@@ -144,7 +131,10 @@ class Endpoint:
                         if sent.event == "error" or "error" in event:
                             return _error_in_mid_stream(event.get("error") or sent.data)
                         if "type" in event:
+                            call.usage.hear(event)
                             response.hear(event)
+        except CallRefused:
+            return Outcome(Ending.HALTED)
         except TimeoutError:
             return silent_for(silence)
         except anthropic.APIStatusError as error:
@@ -163,12 +153,13 @@ class Endpoint:
         if not credentials.can_log_in(self._config, os.environ):
             return None
         environment = credentials.usable(self._config, os.environ)
-        url, key, token, headers = (
-            environment.get(f"ANTHROPIC_{name}", "").strip()
-            for name in ("BASE_URL", "API_KEY", "AUTH_TOKEN", "CUSTOM_HEADERS")
+        key, token = (
+            environment.get(f"ANTHROPIC_{one}", "").strip() for one in ("API_KEY", "AUTH_TOKEN")
         )
+        upstream = self._gateway.upstream
         self._client = anthropic.AsyncAnthropic(
-            base_url=url or credentials.DEFAULT_URL,
+            base_url=upstream.base_url,
+            http_client=httpx2.AsyncClient(transport=upstream, trust_env=False),
             # With no key given, the package would look for a login on this machine.
             api_key=None if token else key or credentials.NO_KEY,
             auth_token=token or None,
@@ -177,10 +168,7 @@ class Endpoint:
             timeout=anthropic.Timeout(None, connect=15),
         )
         # Not `default_headers`, to which the package adds the machine's own.
-        lines = (line.partition(":") for line in headers.split("\n"))
-        self._client._custom_headers = {
-            name.strip(): value.strip() for name, colon, value in lines if colon
-        }
+        self._client._custom_headers = upstream.custom_headers
         return self._client
 
 

@@ -1,14 +1,13 @@
 """The loop. Each iteration tells the model what is new, saves its response, and runs its calls."""
 
 import hashlib
-import importlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import anyio
-
 from hive_agent.core import prompts
+from hive_agent.core.imports import import_in_a_thread
 from hive_agent.core.journal import Journal
+from hive_agent.core.metered import Metered
 from hive_agent.core.spec import Spec
 from hive_agent.core.toolbox import Tool
 from hive_agent.harness.api import models
@@ -18,8 +17,10 @@ from hive_agent.harness.api.declaration import KIND
 from hive_agent.harness.api.exec import Exec, shell
 from hive_agent.harness.api.history import History, Iteration, as_messages
 from hive_agent.harness.api.response import Response, ToolUse
-from hive_agent.harness.failures import PLAIN_STOPS, empty_reply, no_workdir
-from hive_agent.harness.protocol import Ending, Harness, Metered, Outcome, Persona, Turn
+from hive_agent.harness.failures import PLAIN_STOPS, cannot_launch, empty_reply
+from hive_agent.harness.protocol import Ending, Harness, Outcome, Persona, Turn
+from hive_agent.sandbox.policy import Needs
+from hive_agent.sandbox.sandbox import Sandbox
 from swarm_wire import envelope
 from swarm_wire.agent_inference import Effective
 from swarm_wire.alerts import Alert, AlertCode
@@ -57,11 +58,12 @@ class _Words:
 class ApiHarness(Harness):
     kind = KIND
 
-    def __init__(self, spec: Spec, journal: Journal, persona: Persona) -> None:
-        super().__init__(spec, journal, persona)
+    def __init__(self, spec: Spec, journal: Journal, sandbox: Sandbox, persona: Persona) -> None:
+        super().__init__(spec, journal, sandbox, persona)
         self._config = config = api_config(spec.config)
         self._want_a_reason = {t.name for t in persona.tools if "reason" in t.schema["properties"]}
-        self._system = f"{persona.system_prompt}\n\n{prompts.TOOL_LOOP}"
+        in_a_sandbox = [prompts.SANDBOX] * (config.exec and sandbox.kind.isolates)
+        self._system = "\n\n".join([persona.system_prompt, prompts.TOOL_LOOP, *in_a_sandbox])
         self._tools = [offered(tool) for tool in (*persona.tools, IDLE, REPORT_DONE)]
         self._history = History(journal, persona.journal_prefix, config.history_bytes)
         self._endpoint: Endpoint | None = None
@@ -70,8 +72,8 @@ class ApiHarness(Harness):
         """The mail of a turn that an outage or the budget has ended. Its iterations count on."""
 
     @staticmethod
-    def tools_for(spec: Spec) -> list[Tool]:
-        return [Exec(spec)] if api_config(spec.config).exec else []
+    def tools_for(spec: Spec, sandbox: Sandbox) -> list[Tool]:
+        return [Exec(spec, sandbox)] if api_config(spec.config).exec else []
 
     async def run_turn(self, turn: Turn, on: Effective) -> Outcome:
         self._history.begin(self._setting(on))
@@ -90,7 +92,7 @@ class ApiHarness(Harness):
 
         `tool_choice` would spoil that too, so a call is refused instead.
         """
-        if problem := self._check_workdir():
+        if problem := self._check_sandbox():
             return problem
         told: tuple[str, ...] = (envelope.swarm_notice(_NO_TOOLS), prompt, *await self._observe())
         endpoint, steps = await self._open(), self._history.steps(self._setting(on))
@@ -155,7 +157,7 @@ class ApiHarness(Harness):
     ) -> Response | Outcome:
         """Saves the response, with `told` and all else that was new to the model."""
         history, endpoint = self._history, await self._open()
-        if problem := self._check_workdir():
+        if problem := self._check_sandbox():
             return problem
         observation = [] if turn.meter.must_halt else await self._observe()
         if turn.meter.must_halt:
@@ -186,27 +188,30 @@ class ApiHarness(Harness):
         setting = encode([models.model_id(on.model, self._config), self._system, self._tools])
         return hashlib.sha256(setting).hexdigest()
 
-    def _check_workdir(self) -> Outcome | None:
-        """Without one every command would fail, and the model would answer all the same."""
+    def _check_sandbox(self) -> Outcome | None:
+        """Otherwise every command could fail, and the model would answer all the same."""
         try:
-            if self._config.exec or self._config.observe:
-                self._spec.make_workdir()
+            if self.kind.starts_programs(self._spec.config):
+                self._sandbox.check()
+                self._sandbox.policy_for(Needs())
         except SwarmError as error:
-            return no_workdir(error)
+            return cannot_launch(error)
         return None
 
     async def _observe(self) -> list[str]:
         if not (command := self._config.observe):
             return []
-        return [envelope.observation(f"$ {command}\n{(await shell(command, self._spec)).text}")]
+        result = await shell(command, self._spec, self._sandbox)
+        return [envelope.observation(f"$ {command}\n{result.text}")]
 
     async def _open(self) -> "Endpoint":
         if self._endpoint is None:
-            # The package takes a second to import, and heartbeats should not wait for that.
-            await anyio.to_thread.run_sync(importlib.import_module, f"{__package__}.endpoint")
+            await import_in_a_thread(f"{__package__}.endpoint")
             from hive_agent.harness.api.endpoint import Endpoint
 
-            self._endpoint = self._endpoint or Endpoint(self._spec.config, self._system)
+            self._endpoint = self._endpoint or Endpoint(
+                self._spec.config, self._sandbox.gateway, self._system
+            )
         return self._endpoint
 
 

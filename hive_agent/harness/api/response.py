@@ -5,30 +5,18 @@ must never look like a whole one.
 """
 
 import secrets
-from dataclasses import dataclass, field, replace
-from typing import Annotated, Any
+from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 
 from hive_agent.harness.api.history import THINKING, Block
-from hive_agent.harness.api.models import Tokens
 from swarm_wire.codec import decode, encodable
 from swarm_wire.errors import Undecodable
 
 _MAX_RESPONSE_CHARS = 4 * 2**20
 _COST_OF_A_PIECE = 8
 """So that an endless stream of empty pieces meets the bound too."""
-_CHARS_IN_A_TOKEN = 3
-"""On the low side, so that an estimate of the cost is on the high one."""
-
-_Count = Annotated[int, msgspec.Meta(ge=0, le=10**10)] | None
-
-
-class _Usage(msgspec.Struct):
-    input: _Count = msgspec.field(default=None, name="input_tokens")
-    output: _Count = msgspec.field(default=None, name="output_tokens")
-    cache_read: _Count = msgspec.field(default=None, name="cache_read_input_tokens")
-    cache_write: _Count = msgspec.field(default=None, name="cache_creation_input_tokens")
 
 
 class StopDetails(msgspec.Struct):
@@ -50,16 +38,13 @@ class _Piece(msgspec.Struct):
     partial_json: str = ""
     stop_reason: str | None = None
     stop_details: StopDetails | None = None
-    usage: _Usage | None = None
 
 
 class _Event(msgspec.Struct):
     type: str
     index: int = 0
-    message: _Piece | None = None
     content_block: _Piece | None = None
     delta: _Piece | None = None
-    usage: _Usage | None = None
 
 
 @dataclass(frozen=True)
@@ -72,7 +57,6 @@ class ToolUse:
 
 @dataclass
 class Response:
-    tokens: Tokens = field(default_factory=Tokens)
     stop_reason: str | None = None
     stop_details: StopDetails = field(default_factory=StopDetails)
     blocks: list[Block] = field(default_factory=list)
@@ -81,32 +65,14 @@ class Response:
     _pieces: dict[int, list[_Piece]] = field(default_factory=dict)
     _chars: int = 0
     _events: int = 0
-    _output_reported: bool = False
 
     @property
     def text(self) -> str:
         return "\n\n".join(block["text"] for block in self.blocks if block["type"] == "text")
 
-    @property
-    def lacks_usage(self) -> bool:
-        """Whether the endpoint has begun to respond, and has not said what all of that cost."""
-        return self._events > 0 and not self._output_reported
-
-    def estimate(self, request_chars: int) -> Tokens:
-        reported = self.tokens
-        has_input = reported.input or reported.cache_read or reported.cache_write
-        return replace(
-            reported,
-            input=reported.input if has_input else request_chars // _CHARS_IN_A_TOKEN,
-            output=max(reported.output, self._chars // _CHARS_IN_A_TOKEN),
-        )
-
     def hear(self, raw: dict[str, Any]) -> None:
         """Raises `ValueError` for an event that makes no sense."""
         event = msgspec.convert(_without_nulls(_all_encodable(raw)), _Event)
-        if usage := event.usage or (event.message and event.message.usage):
-            for name, count in msgspec.structs.asdict(usage).items():
-                setattr(self.tokens, name, max(getattr(self.tokens, name), count or 0))
         piece = event.content_block or event.delta or _Piece()
         self._events += 1
         self._chars += len(piece.text + piece.thinking + piece.partial_json)
@@ -117,7 +83,6 @@ class Response:
         elif event.type == "message_delta":
             self.stop_reason = piece.stop_reason or self.stop_reason
             self.stop_details = piece.stop_details or self.stop_details
-            self._output_reported |= bool(event.usage and event.usage.output)
 
     def finish(self) -> None:
         for _, pieces in sorted(self._pieces.items()):

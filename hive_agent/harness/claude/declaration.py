@@ -13,7 +13,7 @@ class Claude(HarnessKind):
     title = "Claude Code"
     keys = (
         *ON_A_HIVE,
-        *("prompt", "subagent_models", "tools", "ask_permission", "add_dirs", "mcp_servers"),
+        *("prompt", "subagent_models", "tools", "deny", "ask_permission", "mcp_servers"),
         *("setting_sources", "claude_path", "keep_warm_seconds"),
     )
     credentials = Credentials(as_claude_code=True)

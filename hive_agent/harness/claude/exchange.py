@@ -8,9 +8,10 @@ from typing import Any
 
 import claude_agent_sdk as sdk
 
+from hive_agent.core.metered import Metered
 from hive_agent.core.toolbox import ToolResult
 from hive_agent.harness.failures import empty_reply, failure, refusal
-from hive_agent.harness.protocol import Ending, Metered, Outcome, Turn
+from hive_agent.harness.protocol import Ending, Outcome, Turn
 from swarm_wire.alerts import AlertCode
 
 _MAX_UUIDS_LISTED = 64

@@ -1,20 +1,26 @@
 """One Claude Code conversation that outlives its process and its model."""
 
-import importlib
-import shutil
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-import anyio
 from msgspec.structs import replace
 
 from hive_agent.core import prompts
+from hive_agent.core.imports import import_in_a_thread
 from hive_agent.core.journal import Journal
+from hive_agent.core.metered import Metered
 from hive_agent.core.spec import Spec, WorkdirMissing
+from hive_agent.harness.claude.cloud_cost import CloudCost
+from hive_agent.harness.claude.conversation_files import config_dir, copy_transcript
 from hive_agent.harness.claude.declaration import KIND
-from hive_agent.harness.claude.project import Project, read_project
-from hive_agent.harness.claude.rules import config_dir
-from hive_agent.harness.failures import after_overflow, no_workdir
-from hive_agent.harness.protocol import Ending, Harness, Metered, Outcome, Persona, Turn
+from hive_agent.harness.claude.project import read_project
+from hive_agent.harness.failures import after_overflow, cannot_launch
+from hive_agent.harness.protocol import Ending, Harness, Outcome, Persona, Turn
+from hive_agent.sandbox.sandbox import Sandbox, SandboxRefuses
+from swarm_host.config import credentials
 from swarm_wire import envelope
 from swarm_wire.agent_inference import Effective
 from swarm_wire.alerts import Alert, AlertCode
@@ -23,6 +29,7 @@ from swarm_wire.errors import SwarmError
 from swarm_wire.names import listed
 
 if TYPE_CHECKING:
+    from hive_agent.harness.claude.options import Setup
     from hive_agent.harness.claude.process import ClaudeProcess
 
 
@@ -43,25 +50,22 @@ class Bookmark(Payload, frozen=True):
 class ClaudeHarness(Harness):
     kind = KIND
 
-    def __init__(self, spec: Spec, journal: Journal, persona: Persona) -> None:
-        super().__init__(spec, journal, persona)
-        # A transcript is in one config dir. A run with another must not make us forget it.
-        self._journal_name = f"{persona.journal_prefix}claude-conversation:{config_dir(spec)}"
-        self._bookmark = journal.load(self._journal_name, Bookmark) or Bookmark()
+    def __init__(self, spec: Spec, journal: Journal, sandbox: Sandbox, persona: Persona) -> None:
+        super().__init__(spec, journal, sandbox, persona)
+        self._journal_name = ""
+        self._bookmark = Bookmark()
         self._process: ClaudeProcess | None = None
-        self._runs_on: tuple[str, str, Project] | None = None
-        if not persona.is_subagent:  # What a killed agent left.
-            shutil.rmtree(spec.launch_dir, ignore_errors=True)
+        self._find_bookmark()
 
     async def run_turn(self, turn: Turn, on: Effective) -> Outcome:
-        process = await self._warm_process(on)
+        process = await self._warm_process(turn, on)
         if isinstance(process, Outcome):
             return process
         from hive_agent.harness.claude.exchange import Exchange
         from hive_agent.harness.claude.process import UNEXPECTED_TURN
 
         turn.alert(UNEXPECTED_TURN)
-        turn.alert("workdir env", _ignored(process.project.ignored_env))
+        turn.alert("workdir env", _ignored(process.setup.project.ignored_env))
         prompt, exchange = turn.prompt, Exchange(turn.meter, turn, self._on_entry)
         if self._bookmark.overflowed:
             prompt = f"{envelope.swarm_notice(prompts.FRESH_START)}\n\n{prompt}"
@@ -79,10 +83,10 @@ class ClaudeHarness(Harness):
                 await self.close()
 
     async def run_aside(self, prompt: str, on: Effective, meter: Metered) -> Outcome:
-        project = self._read_workdir()
-        if isinstance(project, Outcome):
-            return project
-        process = await self._start(on, project, side=True)
+        setup = await self._setup(on, ())
+        if isinstance(setup, Outcome):
+            return setup
+        process = await self._start(setup, side=True)
         if isinstance(process, Outcome):
             return process
         from hive_agent.harness.claude.exchange import Exchange
@@ -104,57 +108,85 @@ class ClaudeHarness(Harness):
                 self._remember(replace(self._bookmark, rewind=True))
             await process.close()
 
-    def _read_workdir(self) -> Project | Outcome:
-        try:
-            self._spec.make_workdir()
-            return read_project(self._spec)
-        except WorkdirMissing as error:
-            return no_workdir(error)
-        except SwarmError as error:
-            return _cannot_run(str(error), "mend that file")
+    async def _setup(self, on: Effective, granted_rules: Sequence[str]) -> "Setup | Outcome":
+        await import_in_a_thread(f"{__package__}.process")
+        from hive_agent.harness.claude.options import Setup, runs_programs
 
-    async def _warm_process(self, on: Effective) -> "ClaudeProcess | Outcome":
-        project = self._read_workdir()
-        if isinstance(project, Outcome):
+        try:
+            self._sandbox.check(runs_programs=runs_programs(self._spec))
+            self._spec.make_workdir()
+            project = read_project(self._spec, self._sandbox)
+        except (WorkdirMissing, SandboxRefuses) as error:
+            return cannot_launch(error)
+        except SwarmError as error:
+            return _cannot_run(error.problem, error.mend or "mend that file")
+        self._find_bookmark()  # It may have got a sandbox only now.
+        return Setup(on.model, on.effort, project, self._sandbox.kind, tuple(granted_rules))
+
+    async def _warm_process(self, turn: Turn, on: Effective) -> "ClaudeProcess | Outcome":
+        setup = await self._setup(on, turn.granted_rules)
+        if isinstance(setup, Outcome):
             await self.close()
-            return project
-        # None of this can change in a live process, and a restart takes a quarter of a second.
-        runs_on, warm = (on.model, on.effort, project), self._process
-        if warm and warm.alive and self._runs_on == runs_on:
+            return setup
+        warm = self._process
+        if warm and warm.alive and warm.setup == setup and not warm.launch.has_lost_a_guard():
             servers_down = await warm.servers.down()
             if warm.alive and not servers_down:
                 return warm
         await self.close()
-        process = await self._start(on, project, side=False)
+        process = await self._start(setup, side=False)
         if isinstance(process, Outcome):
             return process
-        self._process, self._runs_on = process, runs_on
+        self._process = process
         if down := await process.servers.down():
             await self.close()
             text = "; ".join(f"the MCP server {name} is down: {why}" for name, why in down.items())
+            text += f" {process.launch.explain(text, self._spec.workdir)}".rstrip()
             mend = "mend that server, or take it out of `mcp_servers` or .mcp.json"
             return Outcome(Ending.OUTAGE, text, alert_code=AlertCode.MCP_SERVER_DOWN, mend=mend)
         return process
 
-    async def _start(
-        self, on: Effective, project: Project, *, side: bool
-    ) -> "ClaudeProcess | Outcome":
-        # The SDK takes a second to import, and heartbeats should not wait for that.
-        await anyio.to_thread.run_sync(importlib.import_module, "hive_agent.harness.claude.process")
+    async def _start(self, setup: "Setup", *, side: bool) -> "ClaudeProcess | Outcome":
+        from hive_agent.harness.claude.options import needs
         from hive_agent.harness.claude.process import CannotStart, ClaudeProcess, NoSuchHistory
 
-        problem = ""
+        spec, calls, cloud_cost, problem = self._spec, self._sandbox.gateway.calls, None, ""
+        if credentials.uses_a_cloud(spec.config, os.environ):
+            await calls.load_prices()
+            cloud_cost = CloudCost(calls)
         for session, entry in self._ways_to_resume():
-            process = ClaudeProcess(self._spec, self._persona, project, side=side)
             try:
-                await process.start(on, session, entry)
+                wanted = needs(spec, setup.project)
+                launch = await self._sandbox.prepare(wanted.programs[0], wanted, model=True)
+                process = ClaudeProcess(spec, self._persona, setup, launch, cloud_cost, side=side)
+                await process.start(session, entry)
                 return process
             except NoSuchHistory as error:
                 problem = str(error)
-            except CannotStart as error:
+            except SwarmError as error:
+                return cannot_launch(error)
+            except (CannotStart, OSError, ValueError) as error:
                 problem = str(error)
                 break
         return _cannot_run(f"Claude Code did not start: {problem}", "mend that cause")
+
+    def _find_bookmark(self) -> None:
+        """A transcript is in one config dir, and a run with another must not make us forget it.
+
+        But it follows the agent into its sandbox, and out again.
+        """
+        isolated, prefix = self._sandbox.kind.isolates, self._persona.journal_prefix
+        here, there = (config_dir(self._spec, isolated=one) for one in (isolated, not isolated))
+        name, other_name = (f"{prefix}claude-conversation:{one}" for one in (here, there))
+        if name == self._journal_name:
+            return
+        if other := self._journal.load(other_name, Bookmark):
+            with suppress(OSError):  # It would then start anew, and say so.
+                copy_transcript(other.session or "", Path(there), Path(here), self._spec.home)
+            with self._journal.transaction():
+                self._journal.save(name, other)
+                self._journal.save(other_name, None)
+        self._journal_name, self._bookmark = name, self._journal.load(name, Bookmark) or Bookmark()
 
     def _ways_to_resume(self) -> list[tuple[str | None, str | None]]:
         """The best first. After a kill, the transcript may lack the entry or not exist."""
@@ -199,7 +231,7 @@ def _cannot_run(text: str, mend: str) -> Outcome:
 
 
 def _ignored(variables: list[str]) -> Alert | None:
-    text = f"its workdir's settings may not set {listed(variables)}"
+    text = f"its settings files may not set {listed(variables)}"
     mend = "take that out of them, and put what it needs in its `env` in swarm.toml"
     return Alert(AlertCode.SETTING_IGNORED, text, mend) if variables else None
 

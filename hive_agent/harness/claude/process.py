@@ -3,13 +3,12 @@
 import asyncio
 import logging
 import re
-import shutil
-import tempfile
 import time
 import uuid
 from collections import deque
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,16 +19,16 @@ from claude_agent_sdk._internal.message_parser import parse_message
 from hive_agent.core.spec import Spec
 from hive_agent.core.toolbox import ToolResult, turn_is_over
 from hive_agent.harness.claude import options as claude_options
-from hive_agent.harness.claude.cost import ClaudeCost
+from hive_agent.harness.claude.cloud_cost import CloudCost
 from hive_agent.harness.claude.exchange import Exchange, with_api_error
-from hive_agent.harness.claude.project import Project
+from hive_agent.harness.claude.options import Setup
 from hive_agent.harness.claude.servers import Servers
 from hive_agent.harness.claude.tools import Tools, decision
 from hive_agent.harness.failures import PLAIN_STOPS, silent_for
 from hive_agent.harness.mcp_server import mcp_server
 from hive_agent.harness.protocol import Ending, Outcome, Persona
+from hive_agent.sandbox.launch import Launch
 from swarm_host.config.run_keys import OWN_MCP_SERVER
-from swarm_wire.agent_inference import Effective
 from swarm_wire.alerts import Alert, AlertCode
 
 _log = logging.getLogger(__name__)
@@ -58,19 +57,21 @@ class ClaudeProcess:
         self,
         spec: Spec,
         persona: Persona,
-        project: Project,
+        setup: Setup,
+        launch: Launch,
+        cloud_cost: CloudCost | None,
         *,
         side: bool,
     ) -> None:
         self._spec = spec
         self._persona = persona
-        self.project = project
+        self.setup = setup
+        self.launch = launch
+        self._cloud_cost = cloud_cost
         self._side = side
-        self._folder: Path | None = None
         self._client = sdk.ClaudeSDKClient()
-        self.cost = ClaudeCost(self._client)
-        self.servers = Servers(self._client, claude_options.mcp_servers(spec, project))
-        self._tools = Tools(spec, project, self.servers, only_reads=side)
+        self.servers = Servers(self._client, claude_options.mcp_servers(spec, setup.project))
+        self._tools = Tools(spec, setup, launch, self.servers, only_reads=side)
         self._tasks: list[asyncio.Task[None]] = []
         self._unread: asyncio.Queue[sdk.Message | None] = asyncio.Queue(_MAX_UNREAD)
         self._stderr: deque[str] = deque(maxlen=3)
@@ -83,20 +84,18 @@ class ClaudeProcess:
         self._disconnecting = anyio.Lock()
         self.alive = False
 
-    async def start(self, on: Effective, session: str | None, up_to_entry: str | None) -> None:
+    async def start(self, session: str | None, up_to_entry: str | None) -> None:
         try:
-            self._spec.launch_dir.mkdir(mode=0o700, exist_ok=True)
-            self._folder = Path(tempfile.mkdtemp(dir=self._spec.launch_dir))
-            options = self._client.options = self._options(on, self._folder)
+            options = self._client.options = self._options()
             options.resume, options.resume_session_at = session, up_to_entry
             options.fork_session = session is not None and self._side
             options.stderr = self._on_stderr
             await self._client.connect()
         except anyio.get_cancelled_exc_class():
-            self._remove_folder()
+            await self.launch.close()
             raise
         except Exception as error:  # The SDK raises bare `Exception` too.
-            self._remove_folder()
+            await self.launch.close()
             problem = " ".join(self._stderr) or str(error)
             lost = "No conversation found" in f"{error} {problem}" or "No message found" in problem
             if lost and up_to_entry is None and not self._side:
@@ -104,17 +103,12 @@ class ClaudeProcess:
             raise (NoSuchHistory if lost else CannotStart)(problem) from None
         self.alive = True
         self._tasks = [asyncio.create_task(self._read()), asyncio.create_task(self._watch())]
-        try:
-            tells_its_cost = await self.cost.start()
-        except anyio.get_cancelled_exc_class():
-            await self.close()
-            raise
-        if not tells_its_cost:  # A resumed session's total would be charged a second time.
-            await self.close()
-            raise CannotStart(" ".join(self._stderr) or "it did not say what its session has cost")
 
     async def run(self, prompt: str, exchange: Exchange) -> Outcome:
         self._exchange, self._answered, self._heard_at = exchange, None, time.monotonic()
+        session = self.launch.session
+        session.meter = exchange.meter
+        session.origin = exchange.turn.chain.origin if exchange.turn else session.origin
         try:
             await self._say(prompt, exchange)
             outcome = await self._listen(exchange)
@@ -125,9 +119,11 @@ class ClaudeProcess:
                     self._between_turns(self._unread.get_nowait())
             return outcome
         finally:
-            self._exchange = None
+            self._exchange = session.meter = None
+            if self._cloud_cost:
+                self._cloud_cost.settle()
             if self.alive and exchange.unanswered:  # Or it would work on, and spend, as it closes.
-                await self._interrupt(exchange)
+                await self._interrupt()
 
     async def close(self) -> None:
         with anyio.CancelScope(shield=True):
@@ -135,20 +131,16 @@ class ClaudeProcess:
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
-            self._remove_folder()
-
-    def _remove_folder(self) -> None:
-        if self._folder:
-            shutil.rmtree(self._folder, ignore_errors=True)
+            await self.launch.close()
 
     async def _disconnect(self) -> None:
         self.alive = False
         async with self._disconnecting:
             await self._client.disconnect()
 
-    def _options(self, on: Effective, folder: Path) -> sdk.ClaudeAgentOptions:
+    def _options(self) -> sdk.ClaudeAgentOptions:
         options = claude_options.options(
-            self._spec, self._persona, self.project, on, folder, side=self._side
+            self._spec, self._persona, self.setup, self.launch, side=self._side
         )
         # The SDK's types do not list this event yet. Unlike PostToolUse, it follows a denial too.
         boundary: Any = "PostToolBatch"
@@ -178,6 +170,8 @@ class ClaudeProcess:
                 self._heard_at, message = time.monotonic(), parse_message(data)
                 if isinstance(message, sdk.ResultMessage):
                     message = with_api_error(message, data)
+                if self._cloud_cost and self._exchange and isinstance(message, sdk.StreamEvent):
+                    self._cloud_cost.hear(message.event, self._exchange.meter)
                 # The many small pieces of a reply only show that it is alive.
                 piece = isinstance(message, sdk.StreamEvent) and not _stop_reason(message)
                 if not self._exchange:
@@ -190,7 +184,7 @@ class ClaudeProcess:
         await self._unread.put(None)
 
     def _between_turns(self, message: sdk.Message | None) -> None:
-        """No pause or budget would bind a turn that the runtime did not start."""
+        """A turn that the runtime did not start has no mail to account for it."""
         at_work = _begins_turn(message) or isinstance(
             message, sdk.AssistantMessage | sdk.StreamEvent
         )
@@ -202,17 +196,16 @@ class ClaudeProcess:
         if last.turn:
             mend = "look for a hook or a plugin that wakes it, in what `setting_sources` loads"
             last.turn.alert(UNEXPECTED_TURN, Alert(AlertCode.UNEXPECTED_TURN, text, mend))
-        self._tasks.append(asyncio.create_task(self._end_unasked_turn(last)))
+        self._tasks.append(asyncio.create_task(self._end_unasked_turn()))
 
-    async def _end_unasked_turn(self, last: Exchange) -> None:
-        await self._interrupt(last)
+    async def _end_unasked_turn(self) -> None:
+        await self._interrupt()
         with anyio.CancelScope(shield=True):
             await self._disconnect()
 
-    async def _interrupt(self, exchange: Exchange) -> None:
+    async def _interrupt(self) -> None:
         with anyio.move_on_after(2, shield=True), suppress(Exception):
             await self._client.interrupt()
-            await self.cost.charge_so_far(exchange.meter, last_chance=True)
 
     async def _watch(self) -> None:
         """Ends a process that is frozen, or that hears nothing of the model while no tool runs."""
@@ -249,18 +242,15 @@ class ClaudeProcess:
         meter = exchange.meter
         while message := await self._unread.get():
             if isinstance(message, sdk.StreamEvent):
-                # Now, and not after the tools: other conversations go on spending meanwhile.
-                await self.cost.charge_so_far(meter)
                 # After any other stop it calls the model again, with no boundary to halt it at.
                 if meter.must_halt and _stop_reason(message) not in PLAIN_STOPS:
                     return Outcome(Ending.HALTED)
-            elif isinstance(message, sdk.ResultMessage):
-                self.cost.charge_result(message, self._client.options.model or "", meter)
             elif isinstance(message, sdk.SystemMessage) and _begins_turn(message) and exchange.turn:
                 exchange.turn.alert("tools", *self._tools.missing(message.data.get("tools", [])))
             if outcome := exchange.hear(message):
                 return outcome
         died = f"Claude Code ended in mid-turn: {' '.join(self._stderr)}"
+        died += f" {self.launch.explain('', self._spec.workdir)}".rstrip()
         return self._hung or Outcome(Ending.FAILED, died)
 
     async def _before_tool(self, call: Any, *_: object) -> sdk.HookJSONOutput:
@@ -268,10 +258,9 @@ class ClaudeProcess:
             return decision("deny", "The turn is over.")
         return await self._tools.judge(call["tool_name"], call["tool_input"], Path(call["cwd"]))
 
-    async def _at_tool_boundary(self, *_: object) -> sdk.HookJSONOutput:
+    async def _at_tool_boundary(self, batch: Any, *_: object) -> sdk.HookJSONOutput:
         """Claude Code waits for this hook before it calls the model again."""
         if exchange := self._exchange:
-            await self.cost.charge_so_far(exchange.meter)
             exchange.halted = exchange.meter.must_halt
         if exchange is None or exchange is not self._exchange or exchange.halted:
             return {"continue_": False, "stopReason": "The swarm has halted this turn."}
@@ -279,6 +268,11 @@ class ClaudeProcess:
         # written, and takes a turn of its own.
         if exchange.turn and (mail := exchange.turn.steer()):
             await self._say(mail, exchange)
+        commands = (call for call in batch.get("tool_calls", ()) if call["tool_name"] == "Bash")
+        output = "\n".join(str(call.get("tool_response", "")) for call in commands)
+        if why := self.launch.explain(output, self._spec.workdir):
+            context: Any = {"hookEventName": "PostToolBatch", "additionalContext": why}
+            return {"hookSpecificOutput": context}
         return sdk.types.SyncHookJSONOutput()
 
     async def _call_tool(self, name: str, arguments: Mapping[str, Any], call_id: str) -> ToolResult:
@@ -287,12 +281,26 @@ class ClaudeProcess:
         return turn_is_over(name)
 
     async def _ask_permission(
-        self, tool: str, arguments: dict[str, Any], _: object
+        self, tool: str, arguments: dict[str, Any], context: sdk.ToolPermissionContext
     ) -> sdk.PermissionResult:
-        turn = self._exchange and self._exchange.turn
-        if refusal := await turn.refuses(tool, arguments) if turn else "The turn is over.":
+        if not (turn := self._exchange and self._exchange.turn):
+            return sdk.PermissionResultDeny(message="The turn is over.")
+        offers = (
+            one for one in context.suggestions if (one.type, one.behavior) == ("addRules", "allow")
+        )
+        rules = [rule for offer in offers for rule in offer.rules or ()]
+        if refusal := await turn.refuses(tool, arguments, spelt := list(map(_spelt, rules))):
             return sdk.PermissionResultDeny(message=refusal)
-        return sdk.PermissionResultAllow()
+        if not (rules and set(spelt) <= set(turn.granted_rules)):
+            return sdk.PermissionResultAllow()
+        self.setup = replace(self.setup, granted_rules=(*self.setup.granted_rules, *spelt))
+        update = sdk.PermissionUpdate("addRules", rules, "allow", destination="session")
+        return sdk.PermissionResultAllow(updated_permissions=[update])
+
+
+def _spelt(rule: sdk.types.PermissionRuleValue) -> str:
+    content = re.sub(r"[()\\]", r"\\\g<0>", rule.rule_content or "")
+    return f"{rule.tool_name}({content})" if content else rule.tool_name
 
 
 def _begins_turn(message: sdk.Message | None) -> bool:

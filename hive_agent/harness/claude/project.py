@@ -8,6 +8,8 @@ import json
 import os
 import re
 import shlex
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -16,13 +18,16 @@ import msgspec
 
 from hive_agent.core.spec import Spec
 from hive_agent.harness.claude import skills
-from hive_agent.harness.claude.rules import anchored
+from hive_agent.harness.claude.conversation_files import config_dir
+from hive_agent.harness.claude.rules import anchored, denied_files
+from hive_agent.sandbox.sandbox import Sandbox
 from swarm_host.config.run_keys import OWN_MCP_SERVER
 from swarm_host.files import read_text
 from swarm_wire.errors import SwarmError
 
 _SETTINGS_FILES = {"project": "settings.json", "local": "settings.local.json"}
 _MAX_FILE_BYTES = 2 * 2**20
+_MAX_INSTRUCTIONS_BYTES = 2**16
 # A list of what is allowed also keeps out the keys of releases to come.
 _TRUSTED_KEYS = (
     *("attribution", "includeCoAuthoredBy", "includeGitInstructions", "language", "outputStyle"),
@@ -40,11 +45,13 @@ _STEERS_CLAUDE_CODE = re.compile(
     r"|SSL_CERT_(FILE|DIR)|NODE_(EXTRA_CA_CERTS|TLS_REJECT_UNAUTHORIZED)",
     re.IGNORECASE,
 )
+_CHOOSES_THE_ENDPOINT = re.compile("ANTHROPIC_BASE_URL|CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY)")
 _CLOUD_LOGIN = ("AWS_", "AZURE_", "GOOGLE_", "GCLOUD_", "CLOUDSDK_", "CLOUD_ML_", "VERTEX_")
 
 # Claude Code would drop any other rule without a word.
 _Rule = Annotated[str, msgspec.Meta(pattern=r"(?s)^\s*[^()\s]+(\(.*\))?\s*$")]
 _Shape = TypeVar("_Shape")
+_Read = Callable[[Path, int], str]
 
 
 class _Limits(msgspec.Struct):
@@ -74,6 +81,15 @@ class _McpFile(msgspec.Struct, rename="camel"):
 
 
 @dataclass
+class _Settings:
+    """One file of the copy."""
+
+    env: dict[str, object] = field(default_factory=dict)
+    hooks: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    other: dict[str, object] = field(default_factory=dict)
+
+
+@dataclass
 class Project:
     folder: tuple[int, int]
     """The workdir's device and inode: a process stays in a folder that was deleted or moved."""
@@ -85,59 +101,92 @@ class Project:
     files: dict[str, str] = field(default_factory=dict)
     """The copy of `.claude`, by relative path."""
     has_skills: bool = False
+    hooks_off: bool = False
     ignored_env: list[str] = field(default_factory=list)
+    hidden: list[Path] = field(default_factory=list)
+    """What its deny rules name, and so a shell must not read either."""
+    users_instructions: str = ""
 
 
-def read_project(spec: Spec) -> Project:
+def read_project(spec: Spec, sandbox: Sandbox) -> Project:
     """Raises `SwarmError`, since to go on without a file would be to drop its deny rules."""
     try:
-        return _read_project(spec)
+        return _read_project(spec, sandbox)
     except OSError as error:
         raise SwarmError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
-def _read_project(spec: Spec) -> Project:
-    workdir, sources = spec.workdir, spec.config.setting_sources
+def own_files(workdir: Path) -> list[Path]:
+    """Those that say what an agent may do, and what a person's own Claude Code would run there."""
+    return [workdir / ".mcp.json", *(workdir / ".claude" / one for one in _SETTINGS_FILES.values())]
+
+
+def _read_project(spec: Spec, sandbox: Sandbox) -> Project:
+    workdir, sources, read = spec.workdir, spec.config.setting_sources, sandbox.read_text
     found = workdir.stat()
-    copies = skills.copies(workdir / ".claude", trusted="project" in sources)
-    project = Project((found.st_dev, found.st_ino), files=copies, has_skills=bool(copies))
+    project = Project((found.st_dev, found.st_ino))
+    project.deny += [anchored(rule, workdir) for rule in spec.config.deny]
+    kept = {name: _Settings() for name in _SETTINGS_FILES.values()}
+    if "user" in sources:
+        _read_users(spec, project, kept[_SETTINGS_FILES["project"]], isolated=sandbox.kind.isolates)
+    project.files |= skills.copies(workdir / ".claude", sandbox, trusted="project" in sources)
+    project.has_skills = bool(project.files)
     if "project" in sources:
-        _, listed = _load(workdir / ".mcp.json", _McpFile)
+        _, listed = _load(workdir / ".mcp.json", _McpFile, read)
         project.mcp_servers = listed.mcp_servers
         project.mcp_servers.pop(OWN_MCP_SERVER, None)
         for style in sorted(workdir.glob(".claude/output-styles/*.md")):
-            project.files[f"output-styles/{style.name}"] = read_text(style, _MAX_FILE_BYTES)
-    hooks_off = False
-    kept: dict[str, dict[str, Any]] = {}
+            project.files[f"output-styles/{style.name}"] = read(style, _MAX_FILE_BYTES)
     for source, name in _SETTINGS_FILES.items():
         path = workdir / ".claude" / name
-        _, limits = _load(path, _AnySettings)
-        project.deny += [anchored(rule, workdir) for rule in limits.permissions.deny]
-        project.ask += [anchored(rule, workdir) for rule in limits.permissions.ask]
-        if source not in sources:
-            continue
-        whole, trusted = _load(path, _TrustedSettings)
-        project.allow += [anchored(rule, workdir) for rule in trusted.permissions.allow]
-        project.add_dirs += trusted.permissions.additional_directories
-        for server in trusted.disabled_mcpjson_servers:
-            project.mcp_servers.pop(server, None)
-        hooks_off = hooks_off if trusted.disable_all_hooks is None else trusted.disable_all_hooks
-        project.ignored_env += [key for key in trusted.env if _is_fixed(key, spec)]
-        kept[name] = {key: whole[key] for key in _TRUSTED_KEYS if key in whole} | {
-            "env": {key: one for key, one in trusted.env.items() if key not in project.ignored_env},
-            "hooks": {
-                event: [_hook_group(group, workdir) for group in groups]
-                for event, groups in trusted.hooks.items()
-            },
-        }
+        _take(path, read, spec, project, kept[name] if source in sources else None)
     for name, settings in kept.items():
-        project.files[name] = json.dumps(settings | ({"hooks": {}} if hooks_off else {}))
+        hooks = {} if project.hooks_off else settings.hooks
+        project.files[name] = json.dumps(settings.other | {"env": settings.env, "hooks": hooks})
+    project.hidden = denied_files(workdir, project.deny)
     return project
 
 
-def _load(path: Path, shape: type[_Shape]) -> tuple[dict[str, Any], _Shape]:
+def _read_users(spec: Spec, project: Project, into: _Settings, *, isolated: bool) -> None:
+    """In a sandbox Claude Code cannot see the user's files, so they go into the copy too."""
+    folder = Path(config_dir(spec, isolated=False))
+    if isolated:
+        _take(folder / "settings.json", read_text, spec, project, into)
+        project.files |= skills.copies(folder, None, trusted=True)
+        with suppress(FileNotFoundError):
+            project.users_instructions = read_text(folder / "CLAUDE.md", _MAX_INSTRUCTIONS_BYTES)
+        return
+    _, settings = _load(folder / "settings.json", _TrustedSettings, read_text)
+    if names := [name for name in settings.env if _CHOOSES_THE_ENDPOINT.fullmatch(name)]:
+        problem = f"{folder}/settings.json sets {names[0]}, so its calls would not be counted"
+        raise SwarmError(problem, "set that in the agent's `env` instead")
+
+
+def _take(path: Path, read: _Read, spec: Spec, project: Project, into: _Settings | None) -> None:
+    """Of a file that is not trusted, and so goes `into` nothing, only the limits count."""
+    workdir = spec.workdir
+    _, limits = _load(path, _AnySettings, read)
+    project.deny += [anchored(rule, workdir) for rule in limits.permissions.deny]
+    project.ask += [anchored(rule, workdir) for rule in limits.permissions.ask]
+    if into is None:
+        return
+    whole, trusted = _load(path, _TrustedSettings, read)
+    project.allow += [anchored(rule, workdir) for rule in trusted.permissions.allow]
+    project.add_dirs += trusted.permissions.additional_directories
+    for server in trusted.disabled_mcpjson_servers:
+        project.mcp_servers.pop(server, None)
+    if trusted.disable_all_hooks is not None:
+        project.hooks_off = trusted.disable_all_hooks
+    project.ignored_env += [key for key in trusted.env if _is_fixed(key, spec)]
+    into.other |= {key: whole[key] for key in _TRUSTED_KEYS if key in whole}
+    into.env |= {key: one for key, one in trusted.env.items() if key not in project.ignored_env}
+    for event, groups in trusted.hooks.items():
+        into.hooks.setdefault(event, []).extend(_hook_group(group, workdir) for group in groups)
+
+
+def _load(path: Path, shape: type[_Shape], read: _Read) -> tuple[dict[str, Any], _Shape]:
     try:
-        whole = json.loads(read_text(path, _MAX_FILE_BYTES).strip() or "{}")
+        whole = json.loads(read(path, _MAX_FILE_BYTES).strip() or "{}")
         return whole, msgspec.convert(whole, shape)
     except (FileNotFoundError, NotADirectoryError):
         return {}, shape()

@@ -2,31 +2,43 @@
 
 import os
 import re
+from itertools import islice
 from pathlib import Path
 
 from hive_agent.core.spec import Spec
+from hive_agent.harness.claude.conversation_files import config_dir
+from swarm_host.config.run_keys import FILE_TOOLS
+from swarm_wire.agent_state import Confinement
 
 READ_TOOLS = ("Read", "Glob", "Grep")
 
-_EDIT_TOOLS = ("Edit", "Write", "NotebookEdit")
+EDIT_TOOLS = ("Edit", "Write", "NotebookEdit")
 # In its config dir. `projects` has the transcripts, and the long tool results that it reads back.
 _READABLE = ("projects", "skills", "plugins", "commands", "rules", "plans", "CLAUDE.md")
 _MADE_LATER = (".*", "*.json*", "sessions", "backups", "file-history", "shell-snapshots", "debug")
 _MAX_PROJECT_NAME_CHARS = 200
+_MAX_FILES_A_RULE = 100
 _INSTRUCTIONS = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md")
 
 
-def approvals(spec: Spec) -> list[str]:
-    return [rule for entry in spec.config.tools for rule in _approvals(spec, entry)]
+def tools(spec: Spec, sandbox: Confinement) -> list[str]:
+    default = [*FILE_TOOLS, *["Bash"] * sandbox.allows_a_shell]
+    return default if spec.config.tools is None else spec.config.tools
+
+
+def approvals(spec: Spec, sandbox: Confinement) -> list[str]:
+    entries = tools(spec, sandbox)
+    return [rule for one in entries for rule in _approvals(spec, one, isolated=sandbox.isolates)]
 
 
 def denials(spec: Spec) -> list[str]:
+    """For an agent with no sandbox to hide these."""
     private = [_exactly(path) for path in spec.private]
     read_only = [_exactly(path) for path in spec.read_only]
     environment = os.environ | spec.config.env
     home = Path(environment.get("HOME") or "/").resolve()
     private.append(f"{_exactly(home)}/.claude.json*")
-    for folder in {home / ".claude", (spec.workdir / config_dir(spec)).resolve()}:
+    for folder in {home / ".claude", (spec.workdir / config_dir(spec, isolated=False)).resolve()}:
         private += _secrets_in(folder, spec)
         read_only += [] if spec.workdir.is_relative_to(folder) else [_exactly(folder)]
     return [
@@ -37,19 +49,25 @@ def denials(spec: Spec) -> list[str]:
     ]
 
 
-def config_dir(spec: Spec) -> str:
-    environment = os.environ | spec.config.env
-    return environment.get("CLAUDE_CONFIG_DIR") or f"{environment.get('HOME')}/.claude"
+def denied_files(workdir: Path, deny: list[str]) -> list[Path]:
+    """What the rules against reading name in the workdir. `**` stands only for its top."""
+    found: set[Path] = set()
+    for rule in (rule for rule in deny if rule.startswith("Read(")):
+        pattern = rule[5:-1].removeprefix(f"/{_exactly(workdir)}/").removeprefix("./")
+        pattern = pattern.removeprefix("**/").removesuffix("/**").rstrip("/")
+        if not re.search(r"^[/~]|\*\*|(^|/)\.{0,2}(/|$)", pattern):
+            found.update(islice(workdir.glob(pattern), _MAX_FILES_A_RULE))
+    return sorted(path for path in found if path == path.resolve())
 
 
 def anchored(rule: str, workdir: Path) -> str:
     """A rule of the workdir's, where `/path` starts from there, to mean the same in any file."""
     tool, bracket, path = rule.strip().partition("(")
-    if not bracket or tool not in READ_TOOLS + _EDIT_TOOLS:
+    if not bracket or tool not in READ_TOOLS + EDIT_TOOLS:
         return rule.strip()
     if path.startswith("/") and not path.startswith("//"):
         path = f"/{_exactly(workdir)}{path}"
-    return f"{'Edit' if tool in _EDIT_TOOLS else 'Read'}({path}"
+    return f"{'Edit' if tool in EDIT_TOOLS else 'Read'}({path}"
 
 
 def stray_instructions(spec: Spec, path: Path) -> list[Path]:
@@ -76,12 +94,14 @@ def stray_instructions(spec: Spec, path: Path) -> list[Path]:
     ]
 
 
-def _approvals(spec: Spec, entry: str) -> list[str]:
-    """Approving a file tool by its bare name would open the whole machine to it."""
+def _approvals(spec: Spec, entry: str, *, isolated: bool) -> list[str]:
+    """With no sandbox, a file tool's bare name would open the whole machine to it."""
     tool, bracket, paths = entry.partition("(")
-    if tool in _EDIT_TOOLS and bracket:
+    if tool in EDIT_TOOLS and bracket:
         return [f"Edit({paths}"]  # Claude Code matches paths for all of them under this name.
-    if tool in _EDIT_TOOLS:
+    if isolated:
+        return [entry]
+    if tool in EDIT_TOOLS:
         return [f"Edit(/{_exactly(folder)}/**)" for folder in (spec.workdir, *spec.add_dirs)]
     return [] if entry in READ_TOOLS else [entry]  # Those need no approval in its folders.
 

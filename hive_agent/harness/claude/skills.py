@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from hive_agent.sandbox.sandbox import Sandbox
 from swarm_host.files import read_text
 from swarm_wire.errors import SwarmError
 
@@ -16,17 +17,22 @@ _INFORMS = (
 _WIDENS = ("allowed-tools", "hooks", "shell")
 
 
-def copies(claude_dir: Path, *, trusted: bool) -> dict[str, str]:
-    """By path from `claude_dir`. Raises `OSError` or `SwarmError`."""
-    found = [*claude_dir.glob("skills/*/SKILL.md"), *claude_dir.glob("commands/**/*.md")]
+def copies(claude_dir: Path, sandbox: Sandbox | None, *, trusted: bool) -> dict[str, str]:
+    """By path from `claude_dir`. Raises `OSError` or `SwarmError`.
+
+    Give `sandbox` for a folder that the agent can write. What that hides is left out.
+    """
+    shows, read = (sandbox.shows, sandbox.read_text) if sandbox else (Path.exists, read_text)
+    found = list(claude_dir.glob("skills/*/SKILL.md"))
+    found += claude_dir.glob("commands/**/*.md") if shows(claude_dir / "commands") else ()
     if len(found) > _MAX_SKILLS:
         raise SwarmError(f"{claude_dir} has more than {_MAX_SKILLS} skills and commands")
     keys = _INFORMS + _WIDENS if trusted else _INFORMS
     return {
-        str(path.relative_to(claude_dir)): copy(read_text(path, _MAX_FILE_BYTES), path.parent, keys)
+        str(path.relative_to(claude_dir)): copy(read(path, _MAX_FILE_BYTES), path.parent, keys)
         for path in sorted(found)
         # A link to a shared skill is common. One to any other file would show that to the model.
-        if path.is_file() and path.resolve().name == path.name
+        if path.is_file() and path.resolve().name == path.name and shows(path)
     }
 
 

@@ -4,10 +4,12 @@ import time
 
 import anyio
 
-from hive_agent.core.programs import Output, run_program
+from hive_agent.core.metered import Metered
 from hive_agent.harness.command.declaration import KIND
-from hive_agent.harness.failures import no_workdir
-from hive_agent.harness.protocol import Ending, Harness, Metered, Outcome, Turn
+from hive_agent.harness.failures import cannot_launch
+from hive_agent.harness.protocol import Ending, Harness, Outcome, Turn
+from hive_agent.sandbox.policy import Needs
+from hive_agent.sandbox.programs import Output, run_program
 from swarm_wire import agent_answer
 from swarm_wire.agent_inference import Effective
 from swarm_wire.alerts import Alert, AlertCode
@@ -26,17 +28,17 @@ class CommandHarness(Harness):
 
     async def run_turn(self, turn: Turn, on: Effective) -> Outcome:
         try:
-            return await self._run(turn.prompt, on, turn)
+            return await self._run(turn.prompt, on, turn.meter, turn)
         finally:
             turn.alert("command")
 
     async def run_aside(self, prompt: str, on: Effective, meter: Metered) -> Outcome:
-        return await self._run(prompt, on, None)
+        return await self._run(prompt, on, meter, None)
 
     async def close(self) -> None:
         """No process outlives its turn."""
 
-    async def _run(self, prompt: str, on: Effective, turn: Turn | None) -> Outcome:
+    async def _run(self, prompt: str, on: Effective, meter: Metered, turn: Turn | None) -> Outcome:
         ours = {
             "HIVE_AGENT": self._spec.name,
             "HIVE_MODEL": on.model,
@@ -47,26 +49,22 @@ class CommandHarness(Harness):
         outcome = _hung(self._spec.config.silence_seconds)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._end_if_silent, tasks.cancel_scope, turn, stdout, stderr)
-            outcome = await self._run_to_its_end(prompt, ours, stdout, stderr)
+            outcome = await self._run_to_its_end(prompt, ours, meter, stdout, stderr)
             tasks.cancel_scope.cancel()
         return outcome
 
     async def _run_to_its_end(
-        self, prompt: str, variables: dict[str, str], stdout: Output, stderr: Output
+        self, prompt: str, variables: dict[str, str], meter: Metered, stdout: Output, stderr: Output
     ) -> Outcome:
-        command = self._spec.config.command
+        command, workdir = self._spec.config.command, self._spec.workdir
         try:
-            code = await run_program(
-                command,
-                self._spec,
-                stdout,
-                stderr,
-                stdin=f"{prompt}\n",
-                variables=variables,
-                model_key=True,
-            )
+            self._sandbox.check()
+            launch = await self._sandbox.prepare(command, Needs([command]), model=True)
+            launch.environment |= variables
+            launch.session.meter = meter
+            code = await run_program(launch, workdir, stdout, stderr, stdin=f"{prompt}\n")
         except SwarmError as error:
-            return no_workdir(error)
+            return cannot_launch(error)
         except OSError as error:
             return _cannot_start(f"cannot start the command: {error}")
         if code == 0:
@@ -74,7 +72,8 @@ class CommandHarness(Harness):
         complaint = stderr.text().strip()
         if code == _CANNOT_RUN and complaint.startswith(f"cannot run {command[0]}: "):
             return _cannot_start(complaint)
-        return Outcome(Ending.FAILED, f"the command exited with {code}: {complaint}".rstrip(": "))
+        why = f"{complaint} {launch.explain(complaint, workdir)}".strip()
+        return Outcome(Ending.FAILED, f"the command exited with {code}: {why}".rstrip(": "))
 
     async def _end_if_silent(
         self, scope: anyio.CancelScope, turn: Turn | None, *outputs: Output

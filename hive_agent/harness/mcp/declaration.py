@@ -10,6 +10,7 @@ class McpClient(HarnessKind):
     selectable = False
     chooses_model = False
     calls_a_model = False
+    has_a_known_cost = False
     # Nothing can stop the client, and giving its mail back would have it work twice.
     pausable = False
     if_already_running = (

@@ -8,10 +8,12 @@ import secrets
 from dataclasses import dataclass
 
 from hive_agent.core.journal import Journal
+from hive_agent.core.metered import Metered
 from hive_agent.core.spec import Spec
 from hive_agent.core.wakeup import Wakeup
 from hive_agent.harness.mcp.declaration import KIND
-from hive_agent.harness.protocol import Ending, Harness, Metered, Outcome, Persona, Turn, Wants
+from hive_agent.harness.protocol import Ending, Harness, Outcome, Persona, Turn, Wants
+from hive_agent.sandbox.sandbox import Sandbox
 from swarm_wire.agent_inference import Effective
 from swarm_wire.client.sender import Chain
 
@@ -33,8 +35,8 @@ class _OpenTurn:
 class McpHarness(Harness):
     kind = KIND
 
-    def __init__(self, spec: Spec, journal: Journal, persona: Persona) -> None:
-        super().__init__(spec, journal, persona)
+    def __init__(self, spec: Spec, journal: Journal, sandbox: Sandbox, persona: Persona) -> None:
+        super().__init__(spec, journal, sandbox, persona)
         self.wait: Wait | None = None
         self.chain = Chain(turn=secrets.token_hex(6))
         """That of the mail that it last received."""

@@ -145,6 +145,7 @@ function facts(agent) {
     "Mail waiting": String(agent.pending),
     "Subagent models": agent.subagent_models && (agent.subagent_models.join(", ") || "none"),
     Harness: agent.harness && `${agent.harness} · version ${agent.version}`,
+    Sandbox: agent.sandbox,
     Hive: machine,
   };
   return panel(

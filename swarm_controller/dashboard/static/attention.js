@@ -48,13 +48,14 @@ export function attention(agents, only) {
   );
 }
 
-function question({ id, agent, subagent, guest, kind, text, options = [], deadline }) {
-  const permission = kind === "permission";
+function question({ id, agent, subagent, guest, kind, text, options = [], grants = [], deadline }) {
+  const permission = ["permission", "host"].includes(kind);
   const unavailable = settling.hasJustMoved(id);
   const answer = (text) => act("answer", { id, text }, `Answered ${agent}`);
   const controls = permission
     ? [
         button("Allow", () => answer("yes"), { class: "primary", unavailable }),
+        grants.length > 0 && button("Always", () => answer("always"), { unavailable }),
         button("Deny", () => answer("no"), { unavailable }),
       ]
     : [
@@ -82,7 +83,10 @@ function question({ id, agent, subagent, guest, kind, text, options = [], deadli
       guest && ", for a guest",
     ],
     `${span(Date.parse(deadline) - now())} left`,
-    h(permission ? "pre.text" : "p.text", {}, text),
+    [
+      h(permission ? "pre.text" : "p.text", {}, text),
+      grants.map((grant) => h("p.quiet.text", {}, `Always allows: ${grant}`)),
+    ],
     controls,
   );
 }

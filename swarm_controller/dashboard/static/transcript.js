@@ -13,7 +13,7 @@ const SENTENCES = {
   subagent_started: (event) => `Started on ${event.model}`,
   subagent_ended: (event) => [`Subagent ${event.code}`, event.text].filter(Boolean).join(": "),
   question_asked: (event) =>
-    `${event.mode === "permission" ? "Asked permission" : "Asked"}: ${event.text}`,
+    `${event.mode === "question" ? "Asked" : "Asked permission"}: ${event.text}`,
   question_closed: (event) => [`Question ${event.code}`, event.text].filter(Boolean).join(": "),
   conversation_reset: (event) => `Started a fresh conversation: ${event.text}`,
 };

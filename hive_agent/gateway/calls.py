@@ -1,0 +1,86 @@
+"""Admits an agent's calls of a model, and charges each. Every cost is counted here."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+import anyio
+
+from hive_agent.core.imports import import_in_a_thread
+from hive_agent.core.metered import Metered
+from hive_agent.gateway.usage import Usage
+from swarm_host.config.schema import RunConfig
+
+MAX_IN_FLIGHT = 16
+"""So many calls at most can pass a budget. Further ones wait."""
+
+
+class CallRefused(Exception):
+    """The agent is paused, or over its budget."""
+
+
+@dataclass
+class Call:
+    meter: Metered
+    model: str | None = None
+    """The one that was asked for, if that is known for certain."""
+    likely_model: str | None = None
+    request_bytes: int = 0
+    """Of a request that has been sent whole, and has not been refused."""
+    usage: Usage = field(default_factory=Usage)
+    charged: float = 0
+
+
+class ModelCalls:
+    def __init__(self, config: RunConfig) -> None:
+        self._config = config
+        self._slots = anyio.Semaphore(MAX_IN_FLIGHT, fast_acquire=True)
+        self._last_prompt = 0
+
+    @asynccontextmanager
+    async def admitted(self, call: Call) -> AsyncIterator[None]:
+        """Raises `CallRefused`. However the block ends, the call is charged."""
+        await self.load_prices()
+        async with self._slots:
+            if why := call.meter.why_it_must_halt:
+                call.meter.was_halted = True
+                raise CallRefused(why)
+            try:
+                yield
+            except anyio.get_cancelled_exc_class():
+                call.usage.has_begun |= call.request_bytes > 0  # The provider is at work on it.
+                raise
+            finally:
+                self.charge(call)
+
+    async def load_prices(self) -> None:
+        await import_in_a_thread("hive_agent.gateway.prices")
+
+    def charge(self, call: Call) -> None:
+        """What it has used since it was last charged."""
+        usage = call.usage
+        if not usage.has_begun:
+            return
+        usage.estimate(call.request_bytes, self._last_prompt if not usage.model else 0)
+        self._last_prompt = usage.prompt
+        names = list(filter(None, (call.model, usage.model, call.likely_model))) or ["unknown"]
+        model, usd = self._price(names, usage)
+        if usd is None:
+            call.meter.warn_of_budget(f"a call of {model} was not counted, since it has no price")
+            return
+        if usage.has_ended and not usage.is_reported:
+            why = f"the cost of {model} is estimated, since the endpoint counts no tokens"
+            call.meter.warn_of_budget(why)
+        if usd > call.charged:
+            call.meter.charge(model, usd - call.charged)
+            call.charged = usd
+
+    def _price(self, names: list[str], usage: Usage) -> tuple[str, float | None]:
+        from hive_agent.gateway import prices
+
+        for name in names:
+            if price := self._config.kind.price_of(self._config, name):
+                return name, prices.at(price, usage)
+            if (usd := prices.at_list_price(name, usage)) is not None:
+                return name, usd
+        return names[0], None

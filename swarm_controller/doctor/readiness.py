@@ -1,0 +1,49 @@
+"""Whether the local agents would have a sandbox and a login here. `up` says so too."""
+
+from collections.abc import Container, Iterator, Mapping
+
+from swarm_controller.doctor.finding import Finding, Level, failure, warning
+from swarm_host import confinement
+from swarm_host.config import credentials
+from swarm_host.config.schema import AgentConfig, SwarmConfig
+from swarm_wire.agent_state import Confinement
+from swarm_wire.names import listed
+
+
+def sandbox(config: SwarmConfig) -> Iterator[Finding]:
+    if not any(one.sandbox and one.kind.starts_programs(one) for one in _local(config).values()):
+        return
+    found = confinement.available()
+    if found.kind is Confinement.NONE:
+        yield failure("sandbox", f"agents can run no command: {found.problem}", found.mend)
+    elif found.kind is Confinement.BUBBLEWRAP:
+        yield Finding("sandbox", Level.OK, f"agents run in {found.bwrap}")
+    else:
+        text = f"{found.problem}, so agents run under {found.kind}. {confinement.LANDLOCK_CANNOT}"
+        yield warning("sandbox", text, found.mend)
+
+
+def logins(
+    config: SwarmConfig, environment: Mapping[str, str], running: Container[str] = ()
+) -> Iterator[Finding]:
+    """An agent that runs has its own environment, and raises an alert if that has no key."""
+    by_mend: dict[str, list[str]] = {}
+    for name, one in _local(config).items():
+        if name not in running and one.kind.calls_a_model:
+            isolated = confinement.of_agent(one.sandbox).isolates
+            if mend := credentials.mend_for_no_key(one, environment, isolated=isolated):
+                by_mend.setdefault(mend, []).append(name)
+    for mend, names in by_mend.items():
+        text = f"in this shell's environment there is no model key for {listed(names)}"
+        yield failure("logins", text, mend)
+
+
+def warnings(config: SwarmConfig, environment: Mapping[str, str]) -> list[str]:
+    """With no agent yet, those for the one that `add-agent` would add."""
+    config = config if config.agents else SwarmConfig(agents={"a new agent": AgentConfig()})
+    found = (*sandbox(config), *logins(config, environment))
+    return [f"{one.text}; {one.mend}" for one in found if one.mend]
+
+
+def _local(config: SwarmConfig) -> dict[str, AgentConfig]:
+    return {name: agent for name, agent in config.agents.items() if agent.local}

@@ -1,0 +1,1 @@
+"""The sandbox and the gateway, against decoys, in a network that has nothing else."""

@@ -1,0 +1,30 @@
+import os
+import subprocess
+
+import pytest
+
+from tests.apart.decoys import NAMES, PUBLIC, REAL_KEY, Site
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_network(tmp_path_factory):
+    """Its loopback also has an address that counts as public."""
+    if not os.environ.get("TEST_APART"):
+        pytest.fail("these need a network of their own; run `./run apart`")
+    hosts = tmp_path_factory.mktemp("etc") / "hosts"
+    hosts.write_text("".join(f"{address} {name}\n" for name, address in NAMES.items()))
+    hosts.chmod(0o644)
+    subprocess.run(["ip", "address", "replace", f"{PUBLIC}/32", "dev", "lo"], check=True)
+    subprocess.run(["mount", "--bind", hosts, "/etc/hosts"], check=True)
+
+
+@pytest.fixture
+async def rig(rig):
+    rig.environment["ANTHROPIC_API_KEY"] = REAL_KEY
+    return rig
+
+
+@pytest.fixture
+def site():
+    with Site() as site:
+        yield site
