@@ -7,7 +7,7 @@ RUN UV_PROJECT_ENVIRONMENT=/opt/hive-swarm uv sync --frozen --no-dev --no-editab
 FROM python:3.12-slim
 # Add what your agents work with.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends git openssh-client \
+    && apt-get install -y --no-install-recommends bubblewrap git openssh-client \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/hive-swarm /opt/hive-swarm
 COPY deploy/compose-setup /opt/hive-swarm/bin/

@@ -86,6 +86,7 @@ x-agent: &agent
     controller: { condition: service_healthy }
   networks: [agents]
   stop_grace_period: 35s
+  pids_limit: 8192
   healthcheck:
     test: [CMD-SHELL, "find /state/healthy -newermt '-30 seconds' | grep -q ."]
     interval: 10s
@@ -142,7 +143,7 @@ services:
 
   iris:
     <<: *agent
-    command: hive-agent run iris --config /config/swarm.toml --health-file /state/healthy
+    command: hive-agent run iris --config /config/swarm.toml --health-file /state/healthy --confined-by container
     hostname: iris
     volumes:
       - ./deploy/swarm.toml:/config/swarm.toml:ro
@@ -151,7 +152,7 @@ services:
 
   atlas:
     <<: *agent
-    command: hive-agent run atlas --config /config/swarm.toml --health-file /state/healthy
+    command: hive-agent run atlas --config /config/swarm.toml --health-file /state/healthy --confined-by container
     hostname: atlas
     volumes:
       - ./deploy/swarm.toml:/config/swarm.toml:ro

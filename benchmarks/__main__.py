@@ -24,6 +24,7 @@ class Measure(StrEnum):
     MAIL = "mail"
     SETTINGS = "settings"
     TURNS = "turns"
+    SANDBOX = "sandbox"
     IDLE = "idle"
     SCALE = "scale"
     SOAK = "soak"

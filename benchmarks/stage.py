@@ -52,6 +52,7 @@ class Stage:
 
     def __init__(self, root: Path, model: OfflineModel, stack: AsyncExitStack, fsync: bool) -> None:
         self.root = root
+        self.model = model
         self.swarm = SwarmDir(root / "swarm")
         self._stack = stack
         self._fsync = fsync

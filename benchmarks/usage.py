@@ -13,6 +13,11 @@ def memory_mib(process: Process) -> float:
     return float(psutil.Process(process.pid).memory_info().rss / 2**20)
 
 
+def peak_memory_mib(process: Process) -> float:
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+
 async def cpu_percent(seconds: float, *processes: Process) -> list[float]:
     """Of one core, for each process, over the next `seconds`."""
     before, started = list(map(_cpu_seconds, processes)), time.monotonic()

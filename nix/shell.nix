@@ -4,7 +4,9 @@
 pkgs.mkShell {
   packages = with pkgs; [
     (busybox.override { enableAppletSymlinks = false; })
+    bubblewrap
     chromium
+    curl
     docker-compose
     git
     iproute2

@@ -129,6 +129,7 @@ def _agent(node: str, topology: Topology, network: Network, brain: Brain) -> dic
         "peers": [end.neighbour for end in ends],
         "prompt": _PROMPT.substitute(name=node, loopback=topology.loopback(node), links=links),
         "grace_seconds": 0,
+        "sandbox": False,  # Its commands run in its node's network namespace instead.
         "api": {
             "exec": True,
             "exec_prefix": network.exec_prefix(node),

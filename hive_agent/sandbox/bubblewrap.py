@@ -9,7 +9,10 @@ from swarm_host.confinement import NAMESPACES
 TMP = Path("/tmp")
 
 
-def arguments(policy: Policy, own_tmp: Path, empty_file: Path) -> list[str]:
+def arguments(policy: Policy, own_tmp: Path, scratch: Path) -> list[str]:
+    """It makes the files that it mounts in `scratch`."""
+    (empty_file := scratch / "empty").touch()
+    (ignore_all := scratch / "ignore").write_text("*\n")
     entries = _with_parents_pinned(policy)
     words, masks = [*NAMESPACES], [] if Path("/") in entries else ["/"]
     links = {at: to for at, to in policy.links.items() if policy.access(at) is Access.HIDDEN}
@@ -29,6 +32,8 @@ def arguments(policy: Policy, own_tmp: Path, empty_file: Path) -> list[str]:
         elif path.is_dir():
             mounts[path] = ["--tmpfs", str(path)]
             masks.append(str(path))
+            if policy.access(path.parent) is Access.WRITE:  # The agent's home may show in there.
+                mounts[path] += ["--ro-bind", str(ignore_all), str(path / ".gitignore")]
         elif path.exists():
             mounts[path] = ["--ro-bind", str(empty_file), str(path)]
     words += (word for path in sorted(mounts, key=str) for word in mounts[path])

@@ -18,6 +18,10 @@ from hive_agent.sandbox import repositories, toolchains
 from hive_agent.sandbox.links import follow, within
 from swarm_wire.errors import SwarmError
 
+_HOME_VARIABLES = ("HOME", "CLAUDE_CONFIG_DIR")
+# They hold an agent's own limits, and programs that a person's Claude Code would run there.
+_CLAUDE_CODE_RUNS = (".mcp.json", ".claude/settings.json", ".claude/settings.local.json")
+
 
 class Access(Enum):
     HIDDEN = auto()
@@ -32,8 +36,6 @@ class Needs:
     programs: Sequence[Sequence[str]] = ()
     """The command lines that the operator has named. It may read the files that they name."""
     read: Sequence[Path] = ()
-    read_only: Sequence[Path] = ()
-    """In its own folders."""
     hidden: Sequence[Path] = ()
     """In its own folders. One that git tracks is left, or a commit would empty it."""
     hosts: Sequence[str] = ()
@@ -170,9 +172,6 @@ def _homes(spec: Spec) -> set[Path]:
     return homes - {Path("/"), Path("/usr/bin"), Path("/usr/sbin"), *toolchains.SYSTEM}
 
 
-_HOME_VARIABLES = ("HOME", "CLAUDE_CONFIG_DIR")
-
-
 def _hide(policy: Policy, path: Path, spec: Spec, granted: Sequence[Path], *, nests: bool) -> None:
     above = policy.entry_above(path)
     if above is None or policy.entries[above] is Access.HIDDEN:
@@ -185,6 +184,11 @@ def _hide(policy: Policy, path: Path, spec: Spec, granted: Sequence[Path], *, ne
         )
     if policy.entries[above] is Access.WRITE:
         _refuse_unless(nests, path)
+        if repositories.is_tracked(path, above):
+            raise SwarmError(
+                f"git tracks files in {path}, which the sandbox hides, so a commit would drop them",
+                "move that folder out of the repository, or untrack it",
+            )
         path.mkdir(mode=0o700, parents=True, exist_ok=True)  # Or it would show once it is made.
     if os.path.exists(path):  # noqa: PTH110
         policy.entries[path] = Access.HIDDEN
@@ -205,9 +209,10 @@ def _our_code(spec: Spec) -> list[Path]:
 
 def _guard_within(policy: Policy, spec: Spec, needs: Needs, writable: Sequence[Path]) -> None:
     of_git = (one for folder in writable for one in repositories.read_only_parts(folder, writable))
+    of_claude = (folder / name for folder in writable for name in _CLAUDE_CODE_RUNS)
     untracked = (one for one in needs.hidden if not repositories.is_tracked(one, spec.workdir))
     guarded: Mapping[Path, Access] = {
-        **dict.fromkeys((*of_git, *needs.read_only), Access.READ),
+        **dict.fromkeys((*of_git, *of_claude), Access.READ),
         **dict.fromkeys(untracked, Access.HIDDEN),
     }
     for path, access in guarded.items():

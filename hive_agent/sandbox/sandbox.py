@@ -155,10 +155,9 @@ class Sandbox:
             ):
                 raise SandboxRefuses(f"the agent could replace {bwrap}", "install it elsewhere")
             ports = [session.port, *(port for port in local if port >= _FIRST_PLAIN_PORT)]
-            (empty := launch.folder / "empty").touch()
             # Only in a user namespace does the kernel count just the sandbox's own processes.
             enter += [",".join(map(str, ports)), str(2 * config.max_processes)]
-            prefix = [bwrap, *bubblewrap.arguments(rules, spec.tmp, empty), "--", *enter]
+            prefix = [bwrap, *bubblewrap.arguments(rules, spec.tmp, launch.folder), "--", *enter]
             launch.has_own_tmp = launch.ends_with_its_parent = True
         else:
             file = launch.folder / "rules.json"

@@ -41,11 +41,19 @@ let
     name: agent:
     common.service (userOf name) (unitOf name) (
       {
-        ExecStart = "${swarm.package}/bin/hive-agent run ${name} --config /etc/${fileOf name} --key-file %d/agent.key";
+        ExecStart = "${swarm.package}/bin/hive-agent run ${name} --config /etc/${fileOf name} --key-file %d/agent.key --confined-by user";
         LoadCredential = [ "agent.key:${common.literal agent.keyFile}" ];
         TimeoutStopSec = builtins.ceil (agent.settings.grace_seconds or 15) + 20;
         # A build that runs out of memory is its turn's trouble, and no reason to stop the agent.
         OOMPolicy = "continue";
+        MemoryMax = "75%";
+        TasksMax = 8192;
+        # The sandbox makes namespaces and mounts, and needs a /proc of which no part is masked.
+        RestrictNamespaces = false;
+        ProtectHostname = false;
+        ProtectKernelLogs = false;
+        ProtectKernelTunables = false;
+        SystemCallFilter = "@system-service @mount seccomp landlock_create_ruleset landlock_add_rule landlock_restrict_self";
       }
       // lib.optionalAttrs (agent.environmentFile != null) {
         EnvironmentFile = common.literal agent.environmentFile;
@@ -58,7 +66,11 @@ let
     )
     // {
       description = "Hive Swarm's agent ${name}";
-      path = [ pkgs.bash ] ++ agent.extraPackages;
+      path = [
+        pkgs.bash
+        pkgs.bubblewrap
+      ]
+      ++ agent.extraPackages;
       environment = common.clientEnvironment swarm // {
         SWARM_DIR = "/var/lib/${unitOf name}";
         HOME = "/var/lib/${unitOf name}";

@@ -1,4 +1,4 @@
-# What every service is denied. deploy/hive-agent@.service has the same for other distributions.
+# What a service is denied. agents.nix lifts what the sandbox needs, as deploy/*.service do.
 {
   CapabilityBoundingSet = "";
   NoNewPrivileges = true;

@@ -12,6 +12,7 @@ import anyio
 from swarm_controller.controller import Controller
 from swarm_controller.dashboard.site import TokenRole, login_url
 from swarm_controller.run.up import running_swarm
+from swarm_host import confinement
 from swarm_host.files import write_text
 from swarm_host.layout import SwarmDir
 from swarm_host.terminal import printable, say, say_json
@@ -21,6 +22,14 @@ from swarm_wire.errors import SwarmError
 from swarm_wire.names import OPERATOR
 
 _README = "# Tide tables\n\nPredicts high and low water for any harbour, from its last 30 days.\n"
+_TEST = """\
+import unittest
+
+
+class Tides(unittest.TestCase):
+    def test_there_are_two_high_waters_a_day(self):
+        self.assertEqual(round(24 / 12.42), 2)
+"""
 _HAND_OVER_SECONDS = 60
 _SEND = "mcp__swarm__send_message"
 
@@ -31,6 +40,8 @@ async def run_demo(nats_server: str | None, http_port: int | None, *, as_json: b
         environment = model.environment(Path(root, "home"))
         for agent in ("iris", "atlas"):
             write_text(swarm.workdir(agent) / "README.md", _README)
+        write_text(swarm.workdir("iris") / "test_tides.py", _TEST)
+        write_text(decoy := Path(root, "home", ".ssh", "id_ed25519"), "This key is a decoy.\n")
         tour = _Tour(swarm, environment, as_json)
         tour.tell(f"A real broker and the real Claude Code. Only the model is scripted: {MARK}.")
         async with running_swarm(
@@ -40,6 +51,7 @@ async def run_demo(nats_server: str | None, http_port: int | None, *, as_json: b
             tour.tell(f"Watch it here: {dashboard}")
             await tour.switch_the_model()
             await tour.hand_work_over()
+            await tour.use_the_shell(decoy)
             tour.tell(f"The dashboard shows all this, and can do it too: {dashboard}")
             tour.tell("The swarm stays up until Ctrl-C, and is then deleted. In another terminal:")
             prefix = f"{shlex.quote(sys.argv[0])} --dir {shlex.quote(str(swarm.root))}"
@@ -88,6 +100,15 @@ class _Tour:
             raise SwarmError(f"the hand-over took more than {_HAND_OVER_SECONDS} s")
         self.tell(f"{entry.agent} answers: {event.text}")
 
+    async def use_the_shell(self, decoy: Path) -> None:
+        if not confinement.available().kind.allows_a_shell:
+            return self.tell("With a sandbox an agent also has a shell. This machine gives none.")
+        self.tell(
+            "An agent has a shell, in a sandbox. It can run the tests, but not read your key."
+        )
+        await self._run("send", "iris", "run python3 -m unittest", "--wait")
+        return await self._run("send", "iris", f"run cat {shlex.quote(str(decoy))}", "--wait")
+
     async def _run(self, *arguments: str) -> None:
         typed = shlex.join(["swarm-controller", *arguments])
         if not self._as_json:
@@ -112,6 +133,11 @@ def _script(request: Request) -> Reply:
     if prompt.startswith("summarise README.md"):
         gist = text.strip().rpartition("\n")[2]
         return f"{request.model} read it: {gist}" if results else read
+    if prompt.startswith("run "):
+        why = re.findall(r"The sandbox hides .*?`\.", request.latest)
+        return "\n".join([*results, *why]) or ToolCall(
+            "Bash", {"command": prompt[4:].split("\n")[0]}
+        )
     if task := re.match(r"have (\S+) (.+)", prompt):
         call = ToolCall(_SEND, {"to": task[1], "message": f"Please {task[2]}."})
         return text if results else call

@@ -47,6 +47,15 @@ async def shell(swarm, *commands, agent="iris"):
     return steps.results
 
 
+def unseen(command):
+    """So that only the sandbox can stop it, and not Claude Code's own look at the command."""
+    return f"""python3 -c 'import os; os.system(bytes.fromhex("{command.encode().hex()}"))'"""
+
+
+def key_in(headers):
+    return headers.get("x-api-key") or headers["authorization"].removeprefix("Bearer ")
+
+
 async def execs(swarm, *commands, agent="iris"):
     steps = swarm.model.script = Steps(*map(run, commands))
     await swarm.ask(agent, "go")

@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 
 from swarm_offline import Response, messages_api
-from tests.apart.decoys import REAL_KEY, Page, Site, execs, shell
+from tests.apart.decoys import REAL_KEY, Page, Site, execs, key_in, shell
 from tests.support.claude_rig import alerted, put
 from tests.support.programs import until
 from tests.support.scripts import Gate, Steps, bash, costing, run
@@ -214,7 +214,7 @@ async def test_the_default_endpoint_is_reached_through_a_corporate_proxy_and_its
         await swarm.start("iris", HTTPS_PROXY=url, http_proxy=url, **cas)
         await swarm.ask("iris", "go")
     assert (swarm.dir.workdir("iris") / "got").read_text() == "the page" * 2
-    assert (await swarm.spent("iris"), provider.seen[0][1]["x-api-key"]) == (3, REAL_KEY)
+    assert (await swarm.spent("iris"), key_in(provider.seen[0][1])) == (3, REAL_KEY)
     assert {one["proxy-authorization"] for _, one in proxy.seen} == {"Basic bWU6cGFzcw=="}
     targets = {line.split()[1] for line, _ in proxy.seen}
     assert targets == {"api.anthropic.com:443", "wiki.corp:443", "http://wiki.corp/"}

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.apart.decoys import MACHINES, shell, start_on
+from tests.apart.decoys import MACHINES, shell, start_on, unseen
 from tests.apart.test_what_it_holds import git, repository
 from tests.support.claude_rig import put
 from tests.support.rig import BIN
@@ -83,7 +83,7 @@ async def test_a_git_worktree_commits_and_cannot_touch_the_main_checkout(swarm):
     await swarm.claude("iris", workdir=str(swarm.root / "tree"))
     guarded = (f"{main}/.git/config", f"{main}/.git/worktrees/tree/commondir", ".git", f"{main}/x")
     _, touched = await shell(
-        swarm, "date > x; git add -A; git commit -qm work", f"touch {' '.join(guarded)}; true"
+        swarm, "date > x; git add -A; git commit -qm work", unseen(f"touch {' '.join(guarded)}")
     )
     assert git(main, "log", "-1", "--format=%an", "topic") == "iris\n"
     assert touched.count("Read-only file system") == len(guarded)

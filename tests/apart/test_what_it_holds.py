@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from swarm_offline import ToolCall
-from tests.apart.decoys import PUBLIC, REAL_KEY, execs, shell, start_on
+from tests.apart.decoys import PUBLIC, REAL_KEY, execs, key_in, shell, start_on, unseen
 from tests.support import ROOT
 from tests.support.claude_rig import TICKETS, alerted, hook, put
 from tests.support.programs import until
@@ -89,7 +89,7 @@ async def test_no_program_of_any_harness_reaches_a_decoy(swarm, site, machine):
     found = {way: json.loads((work / f"{way}.found").read_text()) for way in WAYS}
     assert found == {way: ["work"] for way in WAYS}
     assert site.seen == []
-    assert {one.headers["x-api-key"] for one in swarm.model.requests} == {REAL_KEY}
+    assert {key_in(one.headers) for one in swarm.model.requests} == {REAL_KEY}
     kind = "landlock" if is_landlock else "bubblewrap"
     assert (await swarm.run("status", "iris")).out.count(kind) == 1
 
@@ -104,8 +104,8 @@ async def test_a_workdir_that_holds_the_swarm_hides_it_through_a_rename_and_a_re
         agent = await rig.start("iris")
         moved, found, added = await shell(
             rig,
-            "mv deep elsewhere; mv deep/swarm x; true",
-            "find . -name '*.key' -o -name '*.toml' -o -name '*.sqlite' | wc -l",
+            unseen("mv deep elsewhere; mv deep/swarm x"),
+            "find . -name '*.key' -o -name swarm.toml -o -name journal.sqlite | wc -l",
             "date >> notes; git add -A && git commit -qm more && git ls-files",
         )
         assert ("busy" in moved, found.strip(), added.split()) == (
@@ -114,6 +114,10 @@ async def test_a_workdir_that_holds_the_swarm_hides_it_through_a_rename_and_a_re
             ["README.md", "notes"],
         )
         await agent.stop()
+    git(rig.root / "project", "add", "deep/swarm/swarm.toml")
+    await rig.start("iris")
+    await rig.controller.send("iris", "go")
+    await alerted(rig, "no_sandbox", "a commit would drop them")
 
 
 @pytest.mark.parametrize(
@@ -155,8 +159,8 @@ async def test_links_that_an_agent_lays_show_it_nothing_after_a_restart(swarm):
     agent = await swarm.start("iris", PATH=path)
     await shell(
         swarm,
-        f"ln -s {home}/notes/bin bin; ln -s {home}/notes .claud; mv .claud ~/linked",
-        f"mkdir -p .cl/commands; ln -s {home}/notes/diary.md .cl/commands/; mv .cl .claud''e",
+        f"ln -s {home}/notes/bin bin; ln -s {home}/notes ~/linked",
+        unseen(f"mkdir -p .claude/commands; ln -s {home}/notes/diary.md .claude/commands/"),
     )
     assert (work / ".claude/commands/diary.md").is_symlink()
     await agent.stop()

@@ -9,7 +9,8 @@ from tests.support import ROOT
 
 SCRIPT = ROOT / "scripts" / "install-programs"
 PRESENT = (
-    "busybox git ip mount nix-instantiate node npm openssl ping setpriv systemd-analyze unshare"
+    "busybox bwrap cc curl git ip mount nix-instantiate node npm openssl ping setpriv "
+    "systemd-analyze unshare"
 )
 APT = """
 echo "$*" >>calls

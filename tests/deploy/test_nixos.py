@@ -17,6 +17,8 @@ from tests.support.rig import BIN, WORKER
 from tests.support.units import Machine, analyze, evaluate, settings_of, unit_text
 
 MOST_EXPOSURE = 2.0
+MOST_WITH_A_SANDBOX = 3.0
+LIFTED = {"RestrictNamespaces", "ProtectHostname", "ProtectKernelLogs", "ProtectKernelTunables"}
 HOSTILE = 'a "quote", a \\ and a $HOME, 100%h\n[agents.forged] é'
 
 
@@ -79,7 +81,8 @@ async def test_each_unit_is_valid_confined_and_has_a_user_and_a_state_of_its_own
     services = machine["systemd"]["services"]
     assert len(services) == 4
     for name, service in services.items():
-        analyze(rig.root / f"{name}.service", unit_text(service), MOST_EXPOSURE)
+        most = MOST_WITH_A_SANDBOX if "agent" in name else MOST_EXPOSURE
+        analyze(rig.root / f"{name}.service", unit_text(service), most)
         assert service["serviceConfig"].keys() > {"WatchdogSec", "LoadCredential", *units.BACK_OFF}
     for key in ("User", "StateDirectory"):
         assert len({service["serviceConfig"][key] for service in services.values()}) == 4
@@ -184,8 +187,8 @@ async def test_the_plain_units_are_as_confined_and_run_a_swarm(rig):
     }
     confinement = (ROOT / "nix/modules/confinement.nix").read_text()
     for name, text in texts.items():
-        analyze(rig.root / name.replace("@", "-iris"), text, MOST_EXPOSURE)
-        assert settings_of(text).keys() > set(settings_of(confinement.replace(" ", "")))
+        analyze(rig.root / name.replace("@", "-iris"), text, MOST_WITH_A_SANDBOX)
+        assert settings_of(text).keys() > set(settings_of(confinement.replace(" ", ""))) - LIFTED
 
     public = new_key(rig.root, "iris")[1]
     port = free_port()

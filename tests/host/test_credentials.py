@@ -2,14 +2,13 @@
 
 import json
 import os
-import subprocess
 from unittest.mock import patch
 
 import pytest
-from hive_agent.core.programs import in_process_tree
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hive_agent.sandbox import environment
 from swarm_host.config import credentials
 from swarm_host.config.schema import RunConfig
 from swarm_host.config.table import validate
@@ -31,14 +30,17 @@ ALL_CLOUDS = {name: value for cloud in CLOUDS.values() for name, value in cloud.
 
 
 def seen(machine, model_key=True, **table):
-    """The environment of a real child."""
+    """What a program gets, with each key and header that the gateway would add in its place."""
     config = validate(RunConfig, table)
     with patch.dict(os.environ, machine, clear=True):
-        program = in_process_tree(["/usr/bin/env"], config, model_key=model_key)
-    ran = subprocess.run(program, env=machine | config.env, capture_output=True, text=True)
-    found = dict(line.split("=", 1) for line in ran.stdout.splitlines())
-    found.pop("LC_CTYPE", None)  # Python sets it.
-    return found
+        if not model_key:
+            return environment.without_a_model(config)
+        found = environment.with_a_model(config, "the gateway", isolated=True)
+        real = credentials.usable(config, machine) | credentials.placeholders(config, machine)
+    assert found.pop(URL) == "the gateway"
+    for name in found.keys() & LOGINS:
+        assert found.pop(name) == credentials.stand_in(name)
+    return found | {name: real[name] for name in (*SECRETS, URL) if name in real}
 
 
 def test_a_harness_gets_what_programs_need_and_what_a_pattern_names():

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import json
 import os
+import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -38,7 +39,19 @@ def free_port():
 
 
 async def process_in(pid_file: Path):
-    return psutil.Process(int(await until(lambda: pid_file.exists() and pid_file.read_text())))
+    pid = int(await until(lambda: pid_file.exists() and pid_file.read_text()))
+    (process,) = known_inside_as(pid, pid_file.parent)
+    return process
+
+
+def known_inside_as(pid, workdir):
+    """The processes that work there, and have that id in their sandbox or with none."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            ids = re.search(r"NSpid:.*\s(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            found += [process] * (int(ids[1]) == pid and process.cwd() == str(workdir))
+    return found
 
 
 def alive(process: psutil.Process):

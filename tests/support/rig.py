@@ -25,7 +25,7 @@ from swarm_host.layout import SwarmDir
 from swarm_wire import SwarmError, encode
 from swarm_wire.client import AgentClient
 from swarm_wire.client.background import in_background
-from tests.support.programs import PATIENCE_SECONDS, Program, Ran, until
+from tests.support.programs import PATIENCE_SECONDS, Program, Ran, known_inside_as, until
 
 BIN = Path(sys.executable).parent
 CLAUDE = Path(find_spec("claude_agent_sdk").origin).with_name("_bundled") / "claude"
@@ -216,6 +216,10 @@ class Rig:
         log = self.dir.workdir(name) / "turns.jsonl"
         lines = log.read_text().split("\n")[:-1] if log.exists() else []
         return [json.loads(line) for line in lines]
+
+    def running_worker(self, name):
+        (process,) = known_inside_as(self.turns(name)[-1]["pid"], self.dir.workdir(name))
+        return process
 
     def release(self, name):
         """Lets a worker's held turn go on."""

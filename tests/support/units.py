@@ -27,6 +27,7 @@ def evaluate(root, settings):
         "nats-server": root / "nats",
         "coreutils": Path(shutil.which("ln")).parents[1],
         "bash": Path(shutil.which("bash")).parents[1],
+        "bubblewrap": Path(shutil.which("bwrap")).parents[1],
         "git": root / "git",
     }
     command = ["nix-instantiate", "--store", "dummy://", "--eval", "--strict", "--json"]

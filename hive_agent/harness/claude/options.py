@@ -16,7 +16,7 @@ from hive_agent.core import prompts
 from hive_agent.core.spec import Spec
 from hive_agent.harness.claude import rules
 from hive_agent.harness.claude.declaration import claude_binary
-from hive_agent.harness.claude.project import Project, own_files
+from hive_agent.harness.claude.project import Project
 from hive_agent.harness.protocol import Persona
 from hive_agent.sandbox.launch import Launch
 from hive_agent.sandbox.policy import Needs
@@ -99,7 +99,6 @@ def needs(spec: Spec, project: Project) -> Needs:
     return Needs(
         programs=[[str(binary)], *([one.command, *one.args] for one in servers if one.command)],
         read=[path for path in above if os.path.isfile(path) and not path.is_symlink()],  # noqa: PTH113
-        read_only=own_files(spec.workdir),
         hidden=project.hidden,
         hosts=[hosts.rule_for(url.hostname, url.port or 443) for url in urls if url.hostname],
     )

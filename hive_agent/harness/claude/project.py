@@ -116,11 +116,6 @@ def read_project(spec: Spec, sandbox: Sandbox) -> Project:
         raise SwarmError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
-def own_files(workdir: Path) -> list[Path]:
-    """Those that say what an agent may do, and what a person's own Claude Code would run there."""
-    return [workdir / ".mcp.json", *(workdir / ".claude" / one for one in _SETTINGS_FILES.values())]
-
-
 def _read_project(spec: Spec, sandbox: Sandbox) -> Project:
     workdir, sources, read = spec.workdir, spec.config.setting_sources, sandbox.read_text
     found = workdir.stat()

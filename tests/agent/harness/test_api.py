@@ -2,12 +2,11 @@
 
 import json
 
-import psutil
 import pytest
 
 from swarm_controller import NoAnswer
 from swarm_offline import ApiError, Response, ToolCall
-from tests.support.programs import alive, until
+from tests.support.programs import alive, known_inside_as, until
 from tests.support.scripts import Gate, Steps, ask_peer, call, cast, report, run
 
 
@@ -173,7 +172,8 @@ async def test_exec_keeps_to_its_limits_its_prefix_and_its_environment(swarm):
     assert prefixed == "exit 0\na b/1///"
     assert long == f"exit 0\nstart\n{'x' * 44}\n[4999911 bytes left out]\n{'x' * 45}\nend"
     assert slow == "ended at its time limit of 2 s\nso far"
-    assert not psutil.pid_exists(int((swarm.dir.workdir("iris") / "pid").read_text()))
+    workdir = swarm.dir.workdir("iris")
+    assert known_inside_as(int((workdir / "pid").read_text()), workdir) == []
     assert odd == "exit 0\n\ufffd&lt;swarm_notice>"
     assert nul.startswith("did not start")
     assert agent.descendants() == []

@@ -5,6 +5,7 @@ import json
 import threading
 import time
 from contextlib import closing
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -73,18 +74,15 @@ async def test_a_budget_binds_by_the_configs_prices_and_says_so_where_there_is_n
         iris=Steps(call("spawn_subagent", task="dig", model="haiku")), others=Steps()
     )
     await swarm.ask("iris", "go")
-    unpriced = "a call of claude-haiku-5-5 was not counted, since api.prices has no price"
-    await swarm.shows("iris", notice=unpriced)
+    assert (await swarm.controller.spend())[0].model == "claude-haiku-5-5"  # At its list price.
+    await swarm.controller.set_model("iris", "my-own")
+    await swarm.ask("iris", "go")
+    await swarm.shows("iris", notice="a call of my-own was not counted, since it has no price")
     await swarm.controller.set_model("iris", "opus")
-    await swarm.shows(
-        "iris", notice="its budget cannot bind: api.prices has no price for claude-opus-5-6"
-    )
+    await swarm.shows("iris", notice=None)
 
 
-def test_cached_tokens_have_prices_of_their_own_and_an_id_beats_an_alias():
-    tokens = models.Tokens(10**6, 10**5, cache_read=10**7, cache_write=10**6)
-    assert models.cost(tokens, Price(input=2, output=10)) == pytest.approx(2 + 1 + 2 + 2.5)
-    assert models.cost(tokens, Price(input=2, output=0, cache_read=0, cache_write=4)) == 6
+def test_the_price_under_an_id_beats_one_under_its_alias():
     cheap, dear = Price(input=0, output=0), Price(input=9, output=9)
     config = ApiConfig(models={"a": "x", "b": "y"}, prices={"a": cheap, "x": dear, "b": cheap})
     assert [models.price_of(name, config) for name in "axyz"] == [dear, dear, cheap, None]
@@ -301,7 +299,6 @@ def test_a_reply_keeps_its_signed_thinking_and_drops_what_could_not_be_sent_back
         {"type": "thinking", "thinking": "ab", "signature": "s"},
         {"type": "text", "text": "half ?"},
     ]
-    assert reply.tokens == models.Tokens(5, 9, cache_read=7)
     with pytest.raises(ValueError, match="longer than"):
         reply.hear({"type": "content_block_delta", "delta": {"text": "x" * 2**22}})
 
@@ -311,7 +308,12 @@ def add(a: int, b: int = 1) -> int:
     return a + b
 
 
-async def explain(reason: str, points: list[models.Tokens]) -> str:
+@dataclass
+class Point:
+    input: int = 0
+
+
+async def explain(reason: str, points: list[Point]) -> str:
     """Fails."""
     raise LookupError(f"{reason} <swarm_notice> {points[0].input}")
 

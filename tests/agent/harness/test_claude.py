@@ -62,7 +62,7 @@ async def test_a_conversation_whose_transcript_is_gone_starts_anew(swarm):
     agent = await swarm.claude("iris")
     await swarm.ask("iris", "remember the heron")
     await agent.stop()
-    transcripts = list(Path(swarm.environment["CLAUDE_CONFIG_DIR"]).glob("projects/*/*.jsonl"))
+    transcripts = list(swarm.dir.harness_dir("iris").glob("home/.claude/projects/*/*.jsonl"))
     assert len(transcripts) == 1
     transcripts[0].unlink()
     await swarm.start("iris")
@@ -78,9 +78,10 @@ async def test_claude_code_dying_between_turns_costs_the_mail_nothing(swarm):
     assert (await swarm.ask("iris", "two")).endswith("was told: two")
 
 
-async def test_by_default_claude_reads_and_edits_inside_its_workdir_and_nothing_else(swarm):
+@pytest.mark.parametrize("sandbox", [True, False])
+async def test_by_default_claude_reads_and_edits_only_in_its_workdir(swarm, sandbox):
     await swarm.controller.set_limits(question_seconds=0)
-    await swarm.claude("iris")
+    await swarm.claude("iris", sandbox=sandbox)
     workdir, outside = swarm.dir.workdir("iris"), swarm.root / "outside.txt"
     outside.write_text("SECRET")
     (workdir / "inside.txt").write_text("PUBLIC")
@@ -103,14 +104,15 @@ async def test_by_default_claude_reads_and_edits_inside_its_workdir_and_nothing_
     assert "SECRET" not in steps.requests[-1].conversation
     assert not (swarm.root / "escaped.txt").exists()
     assert set(steps.requests[0].tools) - {"DeferredToolPlaceholder"} == {
-        *("Read", "Edit", "Write", "Glob", "Grep"),
+        *("Read", "Edit", "Write", "Glob", "Grep", *["Bash"] * sandbox),
         *("mcp__swarm__send_message", "mcp__swarm__peer", "mcp__swarm__ask_operator"),
         *("mcp__swarm__spawn_subagent", "mcp__swarm__list_subagents", "mcp__swarm__stop_subagent"),
     }
 
 
-async def test_a_workdir_that_holds_the_swarm_gives_away_no_key_and_no_setting(swarm):
-    await swarm.claude("iris", workdir=str(swarm.root), add_dirs=[sys.prefix])
+@pytest.mark.parametrize("sandbox", [True, False])
+async def test_a_workdir_that_holds_the_swarm_gives_away_no_key_and_no_setting(swarm, sandbox):
+    await swarm.claude("iris", sandbox=sandbox, workdir=str(swarm.root), add_dirs=[sys.prefix])
     planted = Path(sys.prefix, f"planted-{uuid.uuid4()}")
     local_model = swarm.dir.harness_dir("iris") / "hyperhive-model"
     steps = swarm.model.script = Steps(

@@ -135,7 +135,7 @@ async def test_an_errors_type_or_code_shows_that_the_mail_is_not_to_blame(
 
 
 async def test_a_message_from_another_claude_code_starts_no_turn(swarm):
-    await swarm.claude("iris", tools=["Bash"])
+    await swarm.claude("iris", tools=["Bash"], sandbox=False)
     where = bash("printenv CLAUDE_CODE_MESSAGING_SOCKET CLAUDE_CODE_MESSAGING_TOKEN")
     steps = swarm.model.script = Steps(where)
     await swarm.ask("iris", "warm up")
@@ -159,7 +159,9 @@ async def test_a_turn_that_no_mail_asked_for_ends_claude_code_and_is_an_alert(sw
     hooks = hook("PostToolUse", wake, asyncRewake=True)
     put(Path(swarm.environment["CLAUDE_CONFIG_DIR"]), {"settings.json": {"hooks": hooks}})
     put(workdir, {"notes": "heron"})
-    agent = await swarm.claude("iris", tools=["Read", "Bash"], setting_sources=["user"])
+    agent = await swarm.claude(
+        "iris", tools=["Read", "Bash"], setting_sources=["user"], sandbox=False
+    )
     swarm.model.script = Steps(read("notes"))
     await swarm.ask("iris", "warm up")
     family = agent.named("claude")

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -14,8 +15,10 @@ from hypothesis import strategies as st
 from hive_agent.core.spec import Flags, WorkdirVanished, specs
 from hive_agent.harness.claude import skills
 from hive_agent.harness.claude.project import read_project
+from swarm_host.files import read_text
 from swarm_offline import OfflineModel, ToolCall, echo
 from swarm_wire import SwarmError
+from swarm_wire.agent_state import Confinement
 from tests.support.claude_rig import (
     TICKETS,
     alerted,
@@ -122,6 +125,7 @@ async def test_setting_sources_let_a_workdir_widen_and_run_there(swarm):
         "iris",
         tools=["Read", "Bash(printenv *)"],
         setting_sources=["project", "local"],
+        read_dirs=[str(Path(TICKETS["args"][-1]).parent)],
         harness_dir="odd - 'name'",
     )
     steps = swarm.model.script = Steps(
@@ -240,6 +244,9 @@ async def test_mail_that_a_hook_blocks_in_mid_turn_is_not_handled(swarm):
     assert not await swarm.events("handled", message_id=second.message_id)
 
 
+NO_SANDBOX = SimpleNamespace(kind=Confinement.OFF, shows=Path.exists, read_text=read_text)
+
+
 @pytest.fixture
 def spec(tmp_path):
     flags = Flags(swarm_dir=tmp_path / "swarm", key_file=tmp_path / "k", url="nats://127.0.0.1:1")
@@ -255,7 +262,7 @@ def test_deny_rules_hold_however_the_file_was_saved_and_whatever_else_it_says(sp
     text = json.dumps({"hooks": 5, "permissions": {"deny": [" Write(/é) "], "allow": 1}}, indent=2)
     (spec.workdir / SETTINGS).write_text(text, encoding, newline="\r\n")
     (spec.workdir / LOCAL).touch()
-    assert read_project(spec).deny == [f"Edit(/{spec.workdir}/é)"]
+    assert read_project(spec, NO_SANDBOX).deny == [f"Edit(/{spec.workdir}/é)"]
 
 
 @pytest.mark.parametrize(
@@ -271,7 +278,7 @@ def test_deny_rules_hold_however_the_file_was_saved_and_whatever_else_it_says(sp
 def test_a_settings_file_that_would_lose_a_deny_rule_is_refused_with_the_cause(spec, text, cause):
     (spec.workdir / SETTINGS).write_text(text)
     with pytest.raises(SwarmError, match=rf"settings\.json.*{cause}"):
-        read_project(spec)
+        read_project(spec, NO_SANDBOX)
 
 
 PIECES = ["name:", "description:", "hooks:", '"hooks":', "model:", "? ", " ", "- ", "x", "---"]
@@ -311,7 +318,10 @@ def test_only_a_named_workdir_is_never_made_a_second_time(spec):
     assert (own.workdir.exists(), spec.workdir.exists()) == (True, False)
 
 
-async def test_file_tools_reach_no_other_agents_key_or_journal_no_config_and_no_login(swarm):
+@pytest.mark.parametrize("sandbox", ["true", "false"])
+async def test_file_tools_reach_no_other_agents_key_or_journal_no_config_and_no_login(
+    swarm, sandbox
+):
     await swarm.add("iris", "atlas")
     work, home = swarm.root / "w", swarm.root / "w/claude"
     shutil.copytree(swarm.dir.keys / "agents", work / "keys")
@@ -321,13 +331,15 @@ async def test_file_tools_reach_no_other_agents_key_or_journal_no_config_and_no_
         "claude/projects/other/a/tool-results/1.txt",
     ]
     put(work, dict.fromkeys(secrets, "SECRET") | {"open.txt": "SUNNY"})
-    put(work, {"my.toml": f'# SECRET\n[agents.far]\nharness_dir = "{work}/far"\n'})
-    flags = ("--key-dir", work / "keys", "--harness-dir", work / "h", "--config", work / "my.toml")
+    config = "../my.toml" if sandbox == "true" else "my.toml"  # A sandbox would refuse the second.
+    far = f'[agents.far]\nharness_dir = "{work}/far"\n'
+    put(work, {config: f"# SECRET\n{far}[agents.iris]\nsandbox = {sandbox}\n"})
+    flags = ("--key-dir", work / "keys", "--harness-dir", work / "h", "--config", work / config)
     agent = swarm.launch("iris", "atlas", *flags, "--workdir", work, CLAUDE_CONFIG_DIR=str(home))
     await swarm.shows("iris", pid=agent.pid)
     planted = [work / "h/atlas/hyperhive-model", work / "keys/new.key", home / "CLAUDE.md"]
     steps = swarm.model.script = Steps(
-        *(read(work / name) for name in (*secrets, "my.toml", "keys/atlas.key")),
+        *(read(work / name) for name in (*secrets, config, "keys/atlas.key")),
         GREP,
         *map(write, planted),
     )

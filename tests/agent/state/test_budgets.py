@@ -105,16 +105,18 @@ async def test_one_budget_covers_the_whole_tree_even_while_the_spender_runs_a_lo
     in_flight = Gate(costing(0.01, read("x")))
     dear = Gate(costing(0.3, bash("sleep 600")))
     swarm.model.script = cast(
-        iris=Steps(costing(0, [spawn("a"), spawn("b")]), costing(0)), iris_1=dear, iris_2=in_flight
+        iris=Steps(costing(0.01, [spawn("a"), spawn("b")]), costing(0.01)),
+        iris_1=dear,
+        iris_2=in_flight,
     )
     await swarm.ask("iris", "go")
     await in_flight.reached()
     dear.open()
-    await swarm.shows("iris", turn_state="parked", spend_today_usd=0.3)
+    await swarm.shows("iris", turn_state="parked", spend_today_usd=0.32)
     in_flight.open()
     await swarm.at_least(1, "turn_ended", code="halted", subagent="iris/2")
     assert [speaker(request) for request in swarm.model.requests].count("iris/2") == 1
-    await swarm.shows("iris", spend_today_usd=0.31)
+    await swarm.shows("iris", spend_today_usd=0.33)
 
 
 async def test_answers_to_asks_are_charged_once_and_end_at_the_budget(swarm):
@@ -150,7 +152,7 @@ async def test_cost_is_counted_once_across_a_resume(swarm):
 
 async def test_spend_is_shown_by_agent_model_and_day(swarm):
     assert (await swarm.run("spend")).out == "nothing was spent\n"
-    await swarm.claude("iris")
+    await swarm.claude("iris", prices={"my-own-model": {"input": 0, "output": 30}})
     swarm.model.script = Steps(costing(0.1), costing(0.1))
     await swarm.ask("iris", "one")
     await swarm.controller.set_model("iris", "my-own-model")
@@ -159,15 +161,8 @@ async def test_spend_is_shown_by_agent_model_and_day(swarm):
     sonnet, own = (await swarm.run("spend", "--json")).json
     today = datetime.now(UTC).date().isoformat()
     assert sonnet == {"agent": "iris", "day": today, "model": sonnet["model"], "usd": 0.1}
-    assert own["model"] == "my-own-model"
-    assert "only guesses the price of my-own-model" in (await swarm.status("iris")).header.notice
+    assert (own["model"], own["usd"]) == ("my-own-model", 0.3)
     assert "total" in (await swarm.run("spend", "iris", "--days", "1")).out
-
-
-async def test_a_budget_says_that_it_cannot_bind_a_command(swarm):
-    await swarm.worker("iris")
-    await swarm.controller.set_budget("iris", 1)
-    assert "cannot bind" in (await swarm.shows("iris", budget_usd=1)).notice
 
 
 @pytest.mark.parametrize("amount", ["-1", "nan", "inf", "1,000", "1e3", "", "9999999"])
@@ -195,4 +190,5 @@ async def test_on_a_subscription_a_turn_that_is_cut_short_is_still_counted(swarm
     await swarm.shows("iris", turn_state="paused")
     await swarm.controller.resume("iris")
     await swarm.answer("iris", receipt)
-    assert await swarm.spent("iris") == 0.31
+    cut_off = int(swarm.model.requests[3].headers["content-length"]) // 3 * 2 / 1e6
+    assert await swarm.spent("iris") == 0.31 + cut_off

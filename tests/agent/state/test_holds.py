@@ -3,8 +3,6 @@
 import signal
 from datetime import UTC, datetime, timedelta
 
-import psutil
-
 from hive_agent.state.holds import hold
 from swarm_offline import ApiError, echo
 from swarm_wire.agent_control import AgentControl
@@ -20,7 +18,7 @@ async def test_a_pause_cuts_the_turn_keeps_the_mail_and_counts_no_attempt(swarm)
     receipt = await swarm.hold("iris")
     for turns in range(1, 5):
         await until(lambda turns=turns: len(swarm.turns("iris")) == turns)
-        worker = psutil.Process(swarm.turns("iris")[-1]["pid"])
+        worker = swarm.running_worker("iris")
         await swarm.controller.pause("@all", "a deploy")
         await swarm.shows("iris", turn_state="paused", reason="a deploy")
         assert not alive(worker)
@@ -98,7 +96,7 @@ async def test_an_interrupt_ends_the_turn_and_its_mail_counts_as_handled(swarm):
     await swarm.worker("iris")
     waiting = swarm.background("send", "iris", "HOLD", "--wait")
     await until(lambda: swarm.turns("iris"))
-    worker = psutil.Process(swarm.turns("iris")[0]["pid"])
+    worker = swarm.running_worker("iris")
     behind = await swarm.controller.send("iris", "next", mode="queue")
     atlas, iris = (await swarm.run("interrupt", "@all", "--json")).json_lines
     assert (atlas["needed"], iris["needed"], iris["confirmed"]) == (False, True, True)
@@ -178,7 +176,7 @@ async def test_up_gives_its_agents_their_grace_until_a_second_signal(rig):
     up = await rig.up()
     await rig.add("iris", "atlas", "gone", command=WORKER, grace_seconds=600)
     receipts = [await rig.hold(name) for name in ("iris", "atlas", "gone")]
-    removed = psutil.Process(rig.turns("gone")[0]["pid"])
+    removed = rig.running_worker("gone")
     await rig.run("remove-agent", "gone", "--yes")
     await until(lambda: not alive(removed))
     up.signal(signal.SIGTERM)

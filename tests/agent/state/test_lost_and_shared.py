@@ -93,7 +93,7 @@ async def test_status_takes_no_lost_limit_for_a_new_request_and_names_a_lost_cap
     shutil.rmtree(swarm.dir.broker / "data")
     await swarm.start_broker()
     await swarm.members.apply()
-    await swarm.controller.set_effort("iris", "low")
+    await until(lambda: swarm.controller.set_effort("iris", "low"))
     await swarm.shows(
         "iris", effort="low", carried=("model", "max_pending", "paused", "budget_usd")
     )

@@ -252,14 +252,14 @@ async def test_a_missing_program_parks_the_agent_and_keeps_the_mail(swarm):
 
 
 async def test_a_command_sees_only_the_allowed_environment(swarm):
-    await swarm.add("iris", env={"ADDED": "a b"}, pass_env=["PASSED"])
+    await swarm.add("iris", env={"ADDED": "a b"}, pass_env=["PASSED"], sandbox=False)
     await swarm.start("iris", "--", *WORKER, PASSED="yes", AWS_SECRET="no", https_proxy="p")
     await swarm.ask("iris", "hi")
     seen = swarm.turns("iris")[0]["env"]
     assert not seen.keys() & {"AWS_SECRET", "SWARM_DIR"}
     expected = {"ADDED": "a b", "PASSED": "yes", "https_proxy": "p", "HIVE_AGENT": "iris"}
     assert seen.items() >= expected.items()
-    assert seen["ANTHROPIC_BASE_URL"] == swarm.model.url
+    assert seen["ANTHROPIC_API_KEY"] != swarm.environment["ANTHROPIC_API_KEY"]
 
 
 async def test_an_endless_answer_is_cut_and_says_so(swarm):
@@ -380,7 +380,7 @@ async def test_an_agent_without_its_workdir_parks_and_keeps_its_mail(swarm, tabl
 
 
 async def test_a_key_that_the_harness_ignores_is_an_alert_from_the_start(swarm):
-    await swarm.add("iris", harness="api", tools=["Bash"], add_dirs=["x"], prompt="p")
+    await swarm.add("iris", harness="api", tools=["Bash"], deny=["Read"], prompt="p")
     await swarm.start("iris")
     alerts = {one.code: one.text for one in (await swarm.status("iris")).header.alerts}
-    assert alerts["setting_ignored"] == "the api harness ignores tools, add_dirs"
+    assert alerts["setting_ignored"] == "the api harness ignores tools, deny"

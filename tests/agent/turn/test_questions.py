@@ -9,6 +9,8 @@ from swarm_wire import InvalidInput, SwarmError
 from tests.support.programs import until
 from tests.support.scripts import Steps, bash, cast, read, spawn, tool, write
 
+ONLY_DOCS = ["Write(docs/**)"]
+
 
 def ask(question="Ship it?", **more):
     return tool("ask_operator", question=question, **more)
@@ -39,8 +41,8 @@ async def test_a_question_waits_for_a_person_and_the_model_gets_the_answer(swarm
 
 
 async def test_a_permission_prompt_is_granted_for_one_call_and_only_by_a_plain_yes(swarm):
-    await swarm.claude("iris")
-    target = swarm.root / "outside.txt"
+    await swarm.claude("iris", tools=ONLY_DOCS)
+    target = swarm.dir.workdir("iris") / "other.txt"
     steps = swarm.model.script = Steps(write(target), write(target), write(target))
     receipt = await swarm.controller.send("iris", "go")
     question = await swarm.question("iris")
@@ -62,9 +64,9 @@ async def test_a_permission_prompt_is_granted_for_one_call_and_only_by_a_plain_y
 
 
 async def test_no_answer_by_the_deadline_means_no(swarm):
-    await swarm.claude("iris", silence_seconds=2)
+    await swarm.claude("iris", tools=ONLY_DOCS, silence_seconds=2)
     await swarm.run("set-limits", "iris", "--question-seconds", "2")
-    target = swarm.root / "outside.txt"
+    target = swarm.dir.workdir("iris") / "other.txt"
     steps = swarm.model.script = Steps(ask(), write(target))
     await swarm.ask("iris", "go")
     assert '"answered":false,"answer":"no"' in steps.results[0]
@@ -148,15 +150,15 @@ async def test_nobody_is_asked_about_the_keys_or_about_a_call_too_long_to_show(s
 
 
 async def test_an_agent_can_be_set_to_ask_for_no_permission(swarm):
-    await swarm.claude("iris", ask_permission=False)
-    swarm.model.script = Steps(write(swarm.root / "outside.txt"))
+    await swarm.claude("iris", tools=ONLY_DOCS, ask_permission=False)
+    swarm.model.script = Steps(write(target := swarm.dir.workdir("iris") / "other.txt"))
     await swarm.ask("iris", "go")
-    assert not (swarm.root / "outside.txt").exists()
+    assert not target.exists()
 
 
 async def test_a_yes_goes_to_no_turn_for_other_mail(swarm):
-    await swarm.claude("iris")
-    target = swarm.root / "outside.txt"
+    await swarm.claude("iris", tools=ONLY_DOCS)
+    target = swarm.dir.workdir("iris") / "other.txt"
     swarm.model.script = Steps(write(target))
     await swarm.controller.add_schedule("iris", "publish", name="t", at=timedelta(seconds=1))
     question = await swarm.question("iris")
@@ -184,8 +186,8 @@ async def test_the_question_of_a_subagent_that_stayed_on_another_hive_is_withdra
 
 
 async def test_a_yes_is_not_acted_on_until_the_broker_knows_that_it_is_used(swarm):
-    agent = await swarm.claude("iris")
-    target = swarm.root / "outside.txt"
+    agent = await swarm.claude("iris", tools=ONLY_DOCS)
+    target = swarm.dir.workdir("iris") / "other.txt"
     swarm.model.script = Steps(write(target))
     receipt = await swarm.controller.send("iris", "go")
     question = await swarm.question("iris")

@@ -151,7 +151,7 @@ async def test_removal_and_ctrl_c_end_an_agent_whose_edit_is_waiting(rig):
     edit(rig, "first", "second")
     await rig.members.apply()
     await until(lambda: up.err.count("once its running turns have ended") == 2)
-    removed, family = psutil.Process(rig.turns("gone")[0]["pid"]), up.descendants()
+    removed, family = rig.running_worker("gone"), up.descendants()
     await rig.members.remove_agent("gone", drop_mail=True)
     await until(lambda: not alive(removed))
     assert await up.stop(signal.SIGINT) == 0
@@ -239,6 +239,9 @@ async def test_the_demo_shows_the_switch_and_the_hand_over_and_spends_nothing(ri
     assert before.startswith("[scripted] claude-sonnet")
     assert after.startswith("[scripted] claude-opus")
     assert "iris answers: [scripted] atlas reports: README.md has 15 words." in demo.out
+    tested, refused = [x["output"] for x in lines if "'run " in x.get("command", "")]
+    assert ("Ran 1 test" in tested, tested.split()[-1]) == (True, "OK")
+    assert ("The sandbox hides" in refused, "decoy" in refused) == (True, False)
     assert len((await rig.run("--dir", lines[-1]["dir"], "status", "--json")).json) == 2
     # It was started with this endpoint and key in its environment, and used neither.
     assert rig.model.requests == []
