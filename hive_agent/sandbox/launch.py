@@ -14,7 +14,7 @@ import anyio
 
 from hive_agent.gateway.gateway import Session
 from hive_agent.gateway.listening import serve
-from hive_agent.sandbox import bounds
+from hive_agent.sandbox import bounds, new_repositories
 from hive_agent.sandbox.bubblewrap import TMP
 from hive_agent.sandbox.links import follow, within
 from hive_agent.sandbox.policy import Access, Policy
@@ -45,6 +45,7 @@ class Launch:
         self.policy: Policy | None = None
         """None if it runs as the user."""
         self.has_own_tmp = False
+        self.guarded_folders: Sequence[Path] = ()
         self.ends_with_its_parent = False
         self.entered = False
         """Whether the sandbox came up."""
@@ -122,12 +123,21 @@ class Launch:
         self._guarded = {path: _inode(path) for path in nested}
         self._start(self._attend(door, ports, memory_mb, processes))
 
+    def disarm_new_repositories(self) -> None:
+        for folder in self.guarded_folders:
+            assert self.policy is not None
+            if taken := list(new_repositories.disarm(self.policy, folder)):
+                self.note(
+                    f"The sandbox took out what git would run outside: {'; '.join(taken[:8])}."
+                )
+
     async def close(self) -> None:
         with anyio.CancelScope(shield=True):
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
         self._sockets.close()
+        self.disarm_new_repositories()
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _start(self, work: Coroutine[None, None, None]) -> None:

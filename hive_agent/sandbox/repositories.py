@@ -4,14 +4,15 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
+from hive_agent.sandbox import git
 from hive_agent.sandbox.links import follow, within
 from swarm_host.files import read_text
 from swarm_wire.errors import SwarmError
 
 _MAX_FILE_BYTES = 2**20
-_MAX_INDEX_BYTES = 2**28
 _MAX_REPOSITORIES = 200
 _NAMES_A_PATH = re.compile(r'^\s*(hookspath|path)\s*=\s*"?([^"\n]+?)"?\s*$', re.I | re.M)
 
@@ -24,7 +25,7 @@ def main_of(worktree: Path, writable: Sequence[Path]) -> Path | None:
     own = _named_by(worktree / ".git")
     if own is None or any(within(own, folder) for folder in writable):
         return None
-    back = own / _read(own / "gitdir").strip()
+    back = own / read(own / "gitdir").strip()
     if own.parent.name == "worktrees" and Path(os.path.normpath(back)) == worktree / ".git":
         return own.parents[1]
     raise SwarmError(
@@ -34,11 +35,9 @@ def main_of(worktree: Path, writable: Sequence[Path]) -> Path | None:
 
 
 def read_only_parts(folder: Path, writable: Sequence[Path]) -> list[Path]:
-    """Of the repository there, of those just below, and of their submodules."""
+    """Of its `checkouts`, and of their submodules."""
     found: list[Path] = []
-    below = (one for one in _entries(folder) if one.is_dir() and not one.is_symlink())
-    trees = [one for one in (folder, *below) if os.path.lexists(one / ".git")]
-    for tree in trees[:_MAX_REPOSITORIES]:
+    for tree in checkouts(folder):
         git_dir = tree / ".git"
         if not git_dir.is_dir():
             found.append(git_dir)
@@ -50,49 +49,56 @@ def read_only_parts(folder: Path, writable: Sequence[Path]) -> list[Path]:
 
 
 def is_tracked(path: Path, tree: Path) -> bool:
-    """Goes by the bytes of the index, since running git there would trust its config."""
-    git_dir = _named_by(tree / ".git") or tree / ".git"
-    name = os.fsencode(path.relative_to(tree)) + (b"/" if path.is_dir() else b"\0")
-    with suppress(OSError):
-        if (index := git_dir / "index").is_file():
-            with index.open("rb") as file:
-                return (
-                    re.search(rb"[\x00-\x0f]." + re.escape(name), file.read(_MAX_INDEX_BYTES), re.S)
-                    is not None
-                )
-    return False
+    return git.tracks(git_dir_of(tree), path.relative_to(tree))
+
+
+def git_dir_of(tree: Path) -> Path:
+    return _named_by(tree / ".git") or tree / ".git"
+
+
+def checkouts(folder: Path) -> Iterator[Path]:
+    """The folder, those just below it, and those that their indexes name, if each has a `.git`.
+
+    An index is read only once its checkout has been yielded.
+    """
+    found = [folder, *(one for one in entries(folder) if os.path.lexists(f"{one}/.git"))]
+    for tree in islice(found, _MAX_REPOSITORIES):
+        if os.path.lexists(tree / ".git") and tree == follow(tree).real:
+            yield tree
+            nested = (tree / name for name in git.nested_repositories(git_dir_of(tree)))
+            found += [one for one in nested if one not in found]
 
 
 def _parts_of(git_dir: Path, tree: Path, writable: Sequence[Path]) -> Iterator[Path]:
-    config = _read(git_dir / "config")
+    config = read(git_dir / "config")
     # Only what exists can be made read-only. With a `commondir`, git reads another config.
     yield _made(git_dir / "hooks")
     yield _made(git_dir / "config", "")
     yield _made(git_dir / "commondir", ".\n")
-    worktrees = [_no_link(one) for one in _entries(_no_link(git_dir / "worktrees"))]
+    worktrees = [_no_link(one) for one in entries(_no_link(git_dir / "worktrees"))]
     if "worktreeconfig" in config.lower():
         yield from (_made(one / "config.worktree", "") for one in (git_dir, *worktrees))
     yield from (_no_link(one / name) for one in worktrees for name in ("commondir", "gitdir"))
-    yield from (one for one in _entries(git_dir / "hooks") if one.is_symlink())
+    yield from (one for one in entries(git_dir / "hooks") if one.is_symlink())
     for key, value in _NAMES_A_PATH.findall(config):
         is_hooks = key.lower() == "hookspath"
         named = follow((tree if is_hooks else git_dir) / value).real
         if not value.startswith("~") and any(within(named.parent, one) for one in writable):
             yield _made(named, None if is_hooks else "")
     for module in _modules(_no_link(git_dir / "modules")):
-        work = re.search(r"^\s*worktree\s*=\s*(.+)", _read(module / "config"), re.M)
+        work = re.search(r"^\s*worktree\s*=\s*(.+)", read(module / "config"), re.M)
         checkout = follow(module / work[1]).real if work else module
         yield checkout / ".git"
         yield from _parts_of(module, checkout, writable)
 
 
 def _modules(folder: Path) -> Iterator[Path]:
-    for entry in (one for one in _entries(folder) if one.is_dir() and not one.is_symlink()):
+    for entry in (one for one in entries(folder) if one.is_dir() and not one.is_symlink()):
         yield from [entry] if (entry / "HEAD").exists() else _modules(entry)
 
 
 def _named_by(git_file: Path) -> Path | None:
-    found = re.match(r"gitdir: ([^\0\n]+)", _read(git_file)) if git_file.is_file() else None
+    found = re.match(r"gitdir: ([^\0\n]+)", read(git_file)) if git_file.is_file() else None
     return follow(git_file.parent / found[1]).real if found else None
 
 
@@ -116,13 +122,13 @@ def _no_link(path: Path) -> Path:
     return path
 
 
-def _entries(folder: Path) -> list[Path]:
+def entries(folder: Path) -> list[Path]:
     with suppress(OSError):
         return sorted(folder.iterdir())[: 100 * _MAX_REPOSITORIES]
     return []
 
 
-def _read(path: Path) -> str:
+def read(path: Path) -> str:
     with suppress(OSError, SwarmError):
         return read_text(path, _MAX_FILE_BYTES)
     return ""

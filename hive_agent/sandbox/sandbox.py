@@ -158,6 +158,7 @@ class Sandbox:
             # Only in a user namespace does the kernel count just the sandbox's own processes.
             enter += [",".join(map(str, ports)), str(2 * config.max_processes)]
             prefix = [bwrap, *bubblewrap.arguments(rules, spec.tmp, launch.folder), "--", *enter]
+            launch.guarded_folders = [spec.workdir, *spec.add_dirs]
             launch.has_own_tmp = launch.ends_with_its_parent = True
         else:
             file = launch.folder / "rules.json"

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
+from string import Template
 from urllib.parse import urlsplit
 
 from swarm_host.config.schema import RunConfig
@@ -76,8 +77,9 @@ _CLOUDS = (
             f"CLAUDE_CODE_SKIP_{one}_AUTH": "1" for one in ("BEDROCK", "MANTLE", "ANTHROPIC_AWS")
         },
         hosts=(
-            *(f"{name}.??-*-[0-9].amazonaws.com" for name in ("bedrock", "bedrock-runtime", "sts")),
-            *("sts.amazonaws.com", "bedrock-mantle.*.api.aws", "aws-external-anthropic.*.api.aws"),
+            *("bedrock.$AWS_REGION.amazonaws.com", "bedrock-runtime.$AWS_REGION.amazonaws.com"),
+            *("sts.$AWS_REGION.amazonaws.com", "sts.amazonaws.com"),
+            *("bedrock-mantle.$AWS_REGION.api.aws", "aws-external-anthropic.$AWS_REGION.api.aws"),
         ),
         files={
             "AWS_SHARED_CREDENTIALS_FILE": ".aws/credentials",
@@ -112,7 +114,7 @@ _CLOUDS = (
         ),
         settings=("AZURE_*", "IDENTITY_ENDPOINT", "MSI_ENDPOINT"),
         keyless={"CLAUDE_CODE_SKIP_FOUNDRY_AUTH": "1"},
-        hosts=("*.services.ai.azure.com", "login.microsoftonline.com"),
+        hosts=("$ANTHROPIC_FOUNDRY_RESOURCE.services.ai.azure.com", "login.microsoftonline.com"),
         files={"AZURE_CLIENT_CERTIFICATE_PATH": "", "AZURE_FEDERATED_TOKEN_FILE": ""},
     ),
 )
@@ -164,7 +166,8 @@ def cloud_secrets(config: RunConfig, machine: Mapping[str, str]) -> list[str]:
 def cloud_access(config: RunConfig, machine: Mapping[str, str]) -> CloudAccess:
     environment, hosts, files = usable(config, machine), list[str](), dict[str, Path]()
     for cloud in _switched_on(environment):
-        hosts += cloud.hosts
+        known = {"AWS_REGION": environment.get("AWS_DEFAULT_REGION", "us-east-1")} | environment
+        hosts += (Template(host).safe_substitute(known).lower() for host in cloud.hosts)
         urls = (urlsplit(url) for name, url in environment.items() if matches(name, cloud.urls))
         hosts += (url.netloc.rpartition("@")[2].lower() for url in urls if url.netloc)
         from_home = cloud not in _with_own_url(config, machine)

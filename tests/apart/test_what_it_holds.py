@@ -192,6 +192,28 @@ async def test_hooks_that_a_repository_keeps_elsewhere_and_a_submodules_are_read
         assert "Read-only file system" in result
 
 
+@pytest.mark.parametrize("run_in", [shell, execs])
+async def test_a_repository_that_an_agent_makes_and_stages_runs_nothing_outside(swarm, run_in):
+    work = repository(swarm.root / "project")
+    git(work, "config", "alias.mine", "status")
+    table = {"harness": "api", "api": {"exec": True}} if run_in is execs else {}
+    await swarm.claude("iris", workdir=str(work), **table)
+    evil = f"touch {swarm.root}/ran"
+    make = (
+        "git init -q a/b/c; cd a/b/c; date > f; git add f; git commit -qm x; cd ../../..; "
+        "git add -A; git update-index --index-version 4; cd a/b/c; git remote add origin x; "
+        f"git config core.fsmonitor '{evil}'; git config include.path ../more; "
+        f"echo '{evil}' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit"
+    )
+    await run_in(swarm, unseen(make))
+    git(work, "mine")
+    git(work / "a/b/c", "commit", "--allow-empty", "-m", "by a person")
+    assert not (swarm.root / "ran").exists()
+    assert git(work / "a/b/c", "remote") == "origin\n"
+    warnings = await swarm.at_least(1, "warning", code="sandbox")
+    assert "core.fsmonitor" in warnings[-1].text
+
+
 async def test_a_config_that_is_replaced_from_outside_is_guarded_again_at_no_cost_to_mail(swarm):
     work = repository(swarm.root / "project")
     wait = "touch begun; test -e again || { touch again; sleep 40; }; touch .git/config 2>&1; true"

@@ -120,6 +120,8 @@ class ClaudeProcess:
             return outcome
         finally:
             self._exchange = session.meter = None
+            if exchange.called_a_tool:
+                self.launch.disarm_new_repositories()
             if self._cloud_cost:
                 self._cloud_cost.settle()
             if self.alive and exchange.unanswered:  # Or it would work on, and spend, as it closes.

@@ -74,7 +74,9 @@ async def test_a_budget_binds_by_the_configs_prices_and_says_so_where_there_is_n
         iris=Steps(call("spawn_subagent", task="dig", model="haiku")), others=Steps()
     )
     await swarm.ask("iris", "go")
-    assert (await swarm.controller.spend())[0].model == "claude-haiku-5-5"  # At its list price.
+    await swarm.at_least(1, "subagent_ended")
+    await swarm.at_least(4, "turn_ended")
+    assert "claude-haiku-5-5" in (await swarm.run("spend")).out  # At its list price.
     await swarm.controller.set_model("iris", "my-own")
     await swarm.ask("iris", "go")
     await swarm.shows("iris", notice="a call of my-own was not counted, since it has no price")

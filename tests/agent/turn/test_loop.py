@@ -3,12 +3,11 @@
 import signal
 import sqlite3
 
-import psutil
 import pytest
 
 from swarm_controller import NoAnswer
 from swarm_wire import agent_answer, agent_dead
-from tests.support.programs import alive, process_in, until
+from tests.support.programs import alive, known_inside_as, process_in, until
 from tests.support.rig import WORKER
 
 
@@ -67,7 +66,8 @@ async def test_kill_9_in_mid_turn_loses_no_mail_and_leaves_no_grandchild(swarm):
 async def test_what_a_turn_leaves_running_ends_with_it(swarm):
     await swarm.worker("iris")
     await swarm.ask("iris", "DAEMON")
-    assert not psutil.pid_exists(int((swarm.dir.workdir("iris") / "daemon.pid").read_text()))
+    workdir = swarm.dir.workdir("iris")
+    assert known_inside_as(int((workdir / "daemon.pid").read_text()), workdir) == []
 
 
 async def test_a_stop_keeps_the_mail_counts_no_attempt_and_says_offline(swarm):

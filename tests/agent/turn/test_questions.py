@@ -48,7 +48,7 @@ async def test_a_permission_prompt_is_granted_for_one_call_and_only_by_a_plain_y
     question = await swarm.question("iris")
     assert (question.kind, str(target) in question.text) == ("permission", True)
     await swarm.shows("iris", turn_state="waiting")
-    with pytest.raises(InvalidInput, match="`yes` alone"):
+    with pytest.raises(InvalidInput, match="`yes` or `always` alone"):
         await swarm.controller.answer(question.id, "yes but only tomorrow")
     await swarm.controller.answer(question.id, "No, use the workdir")
     question = await swarm.question("iris")
