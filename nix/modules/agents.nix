@@ -50,6 +50,7 @@ let
         TasksMax = 8192;
         # The sandbox makes namespaces and mounts, and needs a /proc of which no part is masked.
         RestrictNamespaces = false;
+        RestrictSUIDSGID = false; # It would deny openat2.
         ProtectHostname = false;
         ProtectKernelLogs = false;
         ProtectKernelTunables = false;

@@ -105,7 +105,7 @@ async def test_a_workdir_that_holds_the_swarm_hides_it_through_a_rename_and_a_re
         moved, found, added = await shell(
             rig,
             unseen("mv deep elsewhere; mv deep/swarm x"),
-            "find . -name '*.key' -o -name swarm.toml -o -name journal.sqlite | wc -l",
+            r"find . | grep -E '\.(key|toml|sqlite)$' | grep -vc /iris/home/; true",
             "date >> notes; git add -A && git commit -qm more && git ls-files",
         )
         assert ("busy" in moved, found.strip(), added.split()) == (

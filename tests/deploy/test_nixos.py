@@ -17,8 +17,14 @@ from tests.support.rig import BIN, WORKER
 from tests.support.units import Machine, analyze, evaluate, settings_of, unit_text
 
 MOST_EXPOSURE = 2.0
-MOST_WITH_A_SANDBOX = 3.0
-LIFTED = {"RestrictNamespaces", "ProtectHostname", "ProtectKernelLogs", "ProtectKernelTunables"}
+MOST_WITH_A_SANDBOX = 3.5
+LIFTED = {
+    "RestrictNamespaces",
+    "RestrictSUIDSGID",
+    "ProtectHostname",
+    "ProtectKernelLogs",
+    "ProtectKernelTunables",
+}
 HOSTILE = 'a "quote", a \\ and a $HOME, 100%h\n[agents.forged] é'
 
 
