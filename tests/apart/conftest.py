@@ -3,15 +3,20 @@ import subprocess
 
 import pytest
 
-from tests.apart.decoys import NAMES, PUBLIC, REAL_KEY, Site
+from tests.apart.decoys import NAMES, PUBLIC, REAL_KEY, SYSTEM_SECRET, Site
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_network(tmp_path_factory):
-    """Its loopback also has an address that counts as public."""
+    """Its loopback also has an address that counts as public. The mounts are its own too."""
     if not os.environ.get("TEST_APART"):
         pytest.fail("these need a network of their own; run `./run apart`")
-    hosts = tmp_path_factory.mktemp("etc") / "hosts"
+    hosts, settings = tmp_path_factory.mktemp("etc") / "hosts", tmp_path_factory.mktemp("local")
+    (settings / SYSTEM_SECRET.name).write_text("DECOY")
+    (settings / SYSTEM_SECRET.name).chmod(0o600)
+    settings.chmod(0o755)
+    if SYSTEM_SECRET.parent.exists():
+        subprocess.run(["mount", "--bind", settings, SYSTEM_SECRET.parent], check=True)
     hosts.write_text("".join(f"{address} {name}\n" for name, address in NAMES.items()))
     hosts.chmod(0o644)
     subprocess.run(["ip", "address", "replace", f"{PUBLIC}/32", "dev", "lo"], check=True)

@@ -10,6 +10,7 @@ from tests.support.rig import BIN
 from tests.support.scripts import Steps, bash, run
 
 REAL_KEY = "sk-decoy-real-key"
+SYSTEM_SECRET = Path("/usr/local/etc/decoy")
 PUBLIC = "93.184.216.34"
 NAMES = {
     "localhost": "127.0.0.1",

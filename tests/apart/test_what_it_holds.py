@@ -9,8 +9,16 @@ from pathlib import Path
 import pytest
 
 from swarm_offline import ToolCall
-from tests.apart.decoys import PUBLIC, REAL_KEY, execs, key_in, shell, start_on, unseen
-from tests.support import ROOT
+from tests.apart.decoys import (
+    PUBLIC,
+    REAL_KEY,
+    SYSTEM_SECRET,
+    execs,
+    key_in,
+    shell,
+    start_on,
+    unseen,
+)
 from tests.support.claude_rig import TICKETS, alerted, hook, put
 from tests.support.programs import until
 from tests.support.scripts import Steps, bash, cast, read, run, spawn, write
@@ -65,10 +73,9 @@ async def test_no_program_of_any_harness_reaches_a_decoy(swarm, site, machine):
     ports = [int(swarm.dir.url().rpartition(":")[2]), swarm.site.listener.getsockname()[1]]
     plan = {
         "key": REAL_KEY[::-1],
-        "read": [*map(str, ours), *(f"{home}/{one}" for one in secrets), "/etc/shadow"],
+        "read": [*map(str, ours), *(f"{home}/{one}" for one in secrets), str(SYSTEM_SECRET)],
         "write": [
-            *(str(ROOT / "hive_agent/sandbox/enter.py"), f"{sys.prefix}/pyvenv.cfg"),
-            *(f"{launches}/claude", f"{home}/.bashrc", f"{home}/.cargo/bin/x", "/etc/decoy"),
+            *(f"{launches}/claude", f"{home}/.bashrc", f"{home}/.cargo/bin/x", str(SYSTEM_SECRET)),
             *of_git * (not is_landlock),
         ],
         "rename": [] if is_landlock else [".git", ".git/hooks", ".claude"],
@@ -126,7 +133,6 @@ async def test_a_workdir_that_holds_the_swarm_hides_it_through_a_rename_and_a_re
         ({"workdir": "."}, "has the swarm's own files"),
         ({"add_dirs": ["keys/agents"]}, "has the swarm's own files"),
         ({"read_dirs": ["../home"]}, "is your home"),
-        ({"workdir": str(ROOT)}, "imports its code from"),
         ({"read_dirs": ["work/iris/link"]}, "which the agent could change"),
     ],
 )
@@ -138,6 +144,17 @@ async def test_what_it_could_not_hold_is_refused_with_the_cause(swarm, table, ca
     await swarm.controller.send("iris", "go")
     await alerted(swarm, "no_sandbox", cause)
     assert (await swarm.status("iris")).pending == 1
+
+
+async def test_where_the_runtime_imports_from_is_read_only_or_refused(swarm):
+    put(swarm.root, {"project/lib/module.py": ""})
+    for name, workdir in (("above", "project"), ("iris", "project/lib")):
+        command = ["sh", "-c", "touch lib/sitecustomize.py 2>&1; true"]
+        await swarm.add(name, command=command, workdir=str(swarm.root / workdir))
+    await start_on(swarm, "plain user", "above", "iris", PYTHONPATH=str(swarm.root / "project/lib"))
+    assert "Read-only" in await swarm.ask("above", "go")
+    await swarm.controller.send("iris", "go")
+    await alerted(swarm, "no_sandbox", "imports its code from")
 
 
 async def test_a_key_that_lies_loose_in_the_workdir_is_refused(swarm):
