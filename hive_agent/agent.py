@@ -127,6 +127,7 @@ class Agent:
 
     async def _run_loops(self, tasks: TaskGroup) -> None:
         self.alerts.set("ignored keys", config_alerts.ignored_keys(self.spec))
+        self.alerts.set("missing folders", config_alerts.missing_folders(self.spec))
         self.alerts.set("login", config_alerts.no_key(self.spec))
         self.alerts.set("gateway", config_alerts.bypasses_the_gateway(self.spec))
         self.settings.on_signal = self._on_signal

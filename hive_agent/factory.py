@@ -91,7 +91,7 @@ def build_agent(
     questions = Questions(name, link, events, settings, progress, incidents, header)
     host_questions = HostQuestions(spec, settings, progress, questions, on_host_allowed)
     gateway = Gateway(spec.config, host_questions)
-    sandbox = Sandbox(spec, gateway, events, alerts, header)
+    sandbox = Sandbox(spec, journal, gateway, events, alerts, header)
 
     # Conversations
     new_meter = partial(Meter, holds, progress, header)

@@ -81,6 +81,7 @@ class ModelCalls:
         for name in names:
             if price := self._config.kind.price_of(self._config, name):
                 return name, prices.at(price, usage)
+        for name in names:
             if (usd := prices.at_list_price(name, usage)) is not None:
                 return name, usd
         return names[0], None

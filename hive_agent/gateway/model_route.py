@@ -49,7 +49,7 @@ async def serve(session: Session, client: Client, request: h11.Request, target: 
         await _refuse(client, 413, "request_too_large", f"it takes {MAX_REQUEST_BYTES} bytes")
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ImportError) as error:
         if not client.has_been_answered:  # Otherwise it sees the response break off.
-            host = session.gateway.upstream.base_url.partition("//")[2].rpartition("@")[2]
+            host = session.gateway.upstream.host
             # The words of a protocol error may quote a header, and so the key.
             words = "" if isinstance(error, httpx2.LocalProtocolError) else f": {error}"
             problem = f"its call of {host} failed: {type(error).__name__}{words}".rstrip(": ")

@@ -19,7 +19,7 @@ from swarm_wire import hosts
 
 _CONNECT_SECONDS = 15
 # Claude Code calls these by itself, and the model has its own route. Nobody is asked about them.
-_THE_PROVIDERS_OWN = ("*.anthropic.com", "claude.ai", "*.claude.ai", "*.claude.com")
+_THE_PROVIDERS_OWN = ("api.anthropic.com", "mcp-proxy.anthropic.com", "downloads.claude.ai")
 _TEXT = [(b"content-type", b"text/plain; charset=utf-8")]
 
 

@@ -24,6 +24,7 @@ class Upstream(httpx2.AsyncBaseTransport):
         self._variables = variables
         self._transports: dict[tuple[str, str | None], httpx2.AsyncHTTPTransport] = {}
         self.base_url = self._get("ANTHROPIC_BASE_URL").rstrip("/") or credentials.DEFAULT_URL
+        self.host = self.base_url.partition("//")[2].rpartition("@")[2]
         lines = (line.partition(":") for line in self._get("ANTHROPIC_CUSTOM_HEADERS").split("\n"))
         self.custom_headers = {name.strip(): one.strip() for name, colon, one in lines if colon}
 

@@ -7,6 +7,7 @@ from hive_agent.sandbox.policy import Access, Policy
 from swarm_host.confinement import NAMESPACES
 
 TMP = Path("/tmp")
+_VAR_TMP = Path("/var/tmp")
 
 
 def arguments(policy: Policy, own_tmp: Path, scratch: Path) -> list[str]:
@@ -14,7 +15,7 @@ def arguments(policy: Policy, own_tmp: Path, scratch: Path) -> list[str]:
     (empty_file := scratch / "empty").touch()
     (ignore_all := scratch / "ignore").write_text("*\n")
     entries = _with_parents_pinned(policy)
-    words, masks = [*NAMESPACES], [] if Path("/") in entries else ["/"]
+    words, masks = [*NAMESPACES], ["/", "/dev"]
     links = {at: to for at, to in policy.links.items() if policy.access(at) is Access.HIDDEN}
     if policy.access(TMP) is Access.HIDDEN:
         # Mount points must not be made where the agent could put a link in their place.
@@ -23,7 +24,11 @@ def arguments(policy: Policy, own_tmp: Path, scratch: Path) -> list[str]:
                 (own_tmp / name).unlink()
             if TMP / name not in links:
                 entries.setdefault(TMP / name, Access.HIDDEN)
-    ours = {"/proc": ["--proc"], "/dev": ["--dev"], str(TMP): ["--bind", str(own_tmp)]}
+    # On disk, so that a file there takes none of the memory that is bounded.
+    temporary = {at: ["--bind", str(own_tmp)] for at in (str(TMP), "/dev/shm")}
+    ours = {"/proc": ["--proc"], "/dev": ["--dev"], **temporary}
+    if not any(within(one, _VAR_TMP) or within(_VAR_TMP, one) for one in (*entries, *links)):
+        ours[str(_VAR_TMP)] = ["--bind", str(own_tmp)]
     mounts = {Path(at): [*how, at] for at, how in ours.items()}
     mounts |= {at: ["--symlink", to, str(at)] for at, to in links.items()}
     for path, access in entries.items():

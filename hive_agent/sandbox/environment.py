@@ -58,12 +58,13 @@ def with_a_model(config: RunConfig, gateway_url: str, *, isolated: bool) -> dict
     return chosen | stand_ins | {"ANTHROPIC_BASE_URL": gateway_url}
 
 
-def in_the_sandbox(spec: Spec, proxy_url: str, tmp: Path) -> dict[str, str]:
+def in_the_sandbox(spec: Spec, proxy_url: str, tmp: Path, excludes: Path) -> dict[str, str]:
     """Those that it sets on top of the others."""
     proxies = dict.fromkeys(_PROXIES, proxy_url) | {"NO_PROXY": _OWN_LOOPBACK}
     identity = {"NAME": spec.name, "EMAIL": f"{spec.name}@hive-swarm.invalid"}
     # A folder may be another user's, and the user's key for signing is out of reach.
     git = {"safe.directory": "*", "commit.gpgSign": "false", "tag.gpgSign": "false"}
+    git["core.excludesFile"] = str(excludes)
     defaults = {
         **toolchains.managed(user_home())[1],
         **{

@@ -5,9 +5,11 @@ import shutil
 import subprocess
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
-_SECONDS = 20
+_SECONDS = 5
+_MAX_ENTRIES = 1000
 _RUNS_NOTHING = ("-c", "core.fsmonitor=", "-c", "protocol.allow=never", "-c", "safe.directory=*")
 _ON_ITS_OWN = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
 # Not PATH, which may have a folder that an agent can write.
@@ -32,29 +34,40 @@ def git(*arguments: object) -> str:
     return ""
 
 
-def tracks(git_dir: Path, name: Path) -> bool:
-    return bool(_ls_files(git_dir, _version(git_dir), f":(literal){name}"))
+def tracked(git_dir: Path, name: Path) -> dict[str, str]:
+    """The files at or below `name`, and the id of each one's content."""
+    return _index(git_dir, _version(git_dir / "index"), f":(literal){name}")
 
 
 def nested_repositories(git_dir: Path) -> list[str]:
     """Those in its index, into which `git status` would go."""
-    return _ls_files(git_dir, _version(git_dir), None)
+    return list(_index(git_dir, _version(git_dir / "index"), None))
 
 
-def _version(git_dir: Path) -> tuple[int, int] | None:
+def settings(config: Path, *, includes: bool = False) -> list[tuple[str, str]]:
+    return _settings(config, _version(config), includes)
+
+
+def _version(file: Path) -> tuple[int, int] | None:
     with suppress(OSError):
-        if (index := git_dir / "index").is_file():
-            return index.stat().st_ino, index.stat().st_ctime_ns
+        if file.is_file():
+            return file.stat().st_ino, file.stat().st_ctime_ns
     return None
 
 
 @lru_cache(1000)
-def _ls_files(git_dir: Path, version: object, pathspec: str | None) -> list[str]:
-    """The first that `pathspec` matches, or with none, the nested repositories."""
+def _settings(config: Path, version: object, includes: bool) -> list[tuple[str, str]]:
+    how = "--includes" if includes else "--no-includes"
+    listed = git("config", "--file", config, how, "--list", "-z") if version else ""
+    return [entry.partition("\n")[::2] for entry in listed.split("\0") if entry]
+
+
+@lru_cache(1000)
+def _index(git_dir: Path, version: object, pathspec: str | None) -> dict[str, str]:
+    """What `pathspec` matches, or with none, the nested repositories."""
     if version is None:
-        return []
+        return {}
     listed = git(f"--git-dir={git_dir}", "ls-files", "-sz", "--", *filter(None, [pathspec]))
-    entries = [entry.partition("\t") for entry in listed.split("\0") if entry]
-    if pathspec:
-        return [name for _, _, name in entries[:1]]
-    return [name for mode, _, name in entries if mode.startswith("160000")]
+    entries = (entry.partition("\t") for entry in listed.split("\0") if entry)
+    wanted = (one for one in entries if pathspec or one[0].startswith("160000"))
+    return {name: about.split()[1] for about, _, name in islice(wanted, _MAX_ENTRIES)}

@@ -2,41 +2,34 @@
 
 import asyncio
 import os
-import re
 import shutil
 import socket
 import struct
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
 
 from hive_agent.gateway.gateway import Session
 from hive_agent.gateway.listening import serve
-from hive_agent.sandbox import bounds, new_repositories
-from hive_agent.sandbox.bubblewrap import TMP
-from hive_agent.sandbox.links import follow, within
-from hive_agent.sandbox.policy import Access, Policy
+from hive_agent.sandbox import bounds
+from hive_agent.sandbox.disarming import Disarming
+from hive_agent.sandbox.open_turn import OpenTurns
+from hive_agent.sandbox.policy import Policy
+from hive_agent.sandbox.view import View
 
 _LOOK_SECONDS = 0.5
-_MAX_NOTES = 8
-_COMPLAINT = re.compile(
-    r".*(Read-only file system|Permission denied|No such file|Device or resource busy"
-    r"|not found|can't open|EROFS|EACCES|ENOENT|could not write config file).*"
-)
-_PATH = re.compile(r"(?<![\w./:~-])/[\w.@+-]+(?:/[\w.@+-]+)+|\.git/(?:hooks|config)")
-_NO_NETWORK = re.compile(
-    r"Network is unreachable|Temporary failure in name resolution|Could not resolve host"
-    r"|EAI_AGAIN|ENETUNREACH"
-)
-_ITS_OWN = (Path("/proc"), Path("/dev"))
+_MAX_NOTES = 16
 
 
 class Launch:
     """`Sandbox.prepare` makes one. Close it once the program has ended."""
 
-    def __init__(self, folder: Path, session: Session, log: Callable[[str], None]) -> None:
+    def __init__(
+        self, folder: Path, session: Session, turns: OpenTurns, log: Callable[[str], None]
+    ) -> None:
         self.folder = folder
         """For files that the program may read, and not write."""
         self.session = session
@@ -45,7 +38,7 @@ class Launch:
         self.policy: Policy | None = None
         """None if it runs as the user."""
         self.has_own_tmp = False
-        self.guarded_folders: Sequence[Path] = ()
+        self._turns = turns
         self.ends_with_its_parent = False
         self.entered = False
         """Whether the sandbox came up."""
@@ -57,27 +50,9 @@ class Launch:
         self._sockets = ExitStack()
         session.on_refusal = self.note
 
-    def access(self, path: Path) -> Access:
-        """As the program finds it."""
-        if self.policy is None:
-            return Access.WRITE
-        real = follow(path).real
-        if self.has_own_tmp and within(real.parent, TMP):
-            top = TMP / real.parts[2]
-            if not any(within(one, top) for one in self.policy.entries):
-                return Access.WRITE
-        return Access.WRITE if self.has_own_tmp and real == TMP else self.policy.access(real)
-
-    def why_not(self, path: Path, *, to_write: bool) -> str | None:
-        access = self.access(path)
-        if access is Access.WRITE or (access is Access.READ and not to_write):
-            return None
-        if ".git" in path.parts and access is Access.READ:
-            return f"The sandbox keeps {path} read-only, since git would run it outside."
-        if access is Access.READ:
-            return f"The sandbox keeps {path} read-only. The operator can name more in `add_dirs`."
-        key = "add_dirs" if to_write else "read_dirs"
-        return f"The sandbox hides {path}. The operator can name more folders in `{key}`."
+    @property
+    def view(self) -> View:
+        return View(self.policy, self.has_own_tmp)
 
     def note(self, text: str) -> None:
         """Tells the operator now, and the model with its next result."""
@@ -87,18 +62,8 @@ class Launch:
 
     def explain(self, output: str, workdir: Path) -> str:
         """What the sandbox has had to do with a command's output, if anything."""
-        for line in _COMPLAINT.finditer(output[-8000:]) if self.policy else ():
-            to_write = line[1] not in ("No such file", "not found", "can't open", "ENOENT")
-            for path in (workdir / word for word in _PATH.findall(line[0])[:_MAX_NOTES]):
-                if any(within(path, one) for one in _ITS_OWN):
-                    continue
-                if why := self.why_not(path, to_write=to_write):
-                    self.note(why)
-        if self.policy and _NO_NETWORK.search(output[-8000:]):
-            self.note(
-                "The sandbox has no network but the proxy in HTTPS_PROXY, which reaches "
-                "`allow_hosts`. A program that does not use that proxy reaches nothing."
-            )
+        for why in self.view.explain(output, workdir):
+            self.note(why)
         notes, self._notes = self._notes, {}
         return " ".join(notes)
 
@@ -123,13 +88,12 @@ class Launch:
         self._guarded = {path: _inode(path) for path in nested}
         self._start(self._attend(door, ports, memory_mb, processes))
 
-    def disarm_new_repositories(self) -> None:
-        for folder in self.guarded_folders:
-            assert self.policy is not None
-            if taken := list(new_repositories.disarm(self.policy, folder)):
-                self.note(
-                    f"The sandbox took out what git would run outside: {'; '.join(taken[:8])}."
-                )
+    def begin_turn(self) -> None:
+        if self.policy and self.policy.folders:
+            self._turns.begin(self.folder, self.policy)
+
+    def end_turn(self) -> None:
+        self._turns.end(self.folder, self.note)
 
     async def close(self) -> None:
         with anyio.CancelScope(shield=True):
@@ -137,7 +101,9 @@ class Launch:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
         self._sockets.close()
-        self.disarm_new_repositories()
+        self.end_turn()
+        if self.policy:  # One that was made between turns would be taken for the operator's.
+            list(Disarming(replace(self.policy, folders=[]), 0, 0).run())
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _start(self, work: Coroutine[None, None, None]) -> None:
@@ -166,6 +132,12 @@ class Launch:
             await anyio.sleep(_LOOK_SECONDS)
             if why := bounds.enforce(root, memory_mb, processes):
                 self.note(why)
+            self._turns.go_on(self.folder)
+            if made := next(
+                filter(os.path.lexists, self.policy.absent if self.policy else ()), None
+            ):
+                self.note(f"The sandbox was ended, since git would read the new {made}.")
+                return bounds.end(root)
             if self.has_lost_a_guard():
                 if self.session.meter:
                     self.session.meter.was_halted = True

@@ -20,19 +20,18 @@ class Followed:
 
 
 def follow(path: Path) -> Followed:
-    real, parts, links = "/", list(path.absolute().parts[:0:-1]), dict[Path, str]()
-    for _ in range(_MAX_LINKS):
-        while parts:
-            step = os.path.normpath(os.path.join(real, parts.pop()))  # noqa: PTH118
-            try:
-                links[Path(step)] = target = os.readlink(step)  # noqa: PTH115
-                break
-            except OSError:
-                real = step
-        else:
-            break
+    real, to_go, links = "/", list(reversed(path.absolute().parts[1:])), dict[Path, str]()
+    followed = 0
+    while to_go and followed < _MAX_LINKS:
+        step = os.path.normpath(os.path.join(real, to_go.pop()))  # noqa: PTH118
+        try:
+            target = os.readlink(step)  # noqa: PTH115
+        except OSError:  # It is no link.
+            real = step
+            continue
+        links[Path(step)], followed = target, followed + 1
         real = "/" if target.startswith("/") else real
-        parts += reversed([part for part in target.split("/") if part])
+        to_go += reversed([part for part in target.split("/") if part])
     return Followed(Path(real), links)
 
 

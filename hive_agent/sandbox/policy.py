@@ -6,7 +6,7 @@ A path has the access of the deepest entry above it, and with none it is hidden.
 import os
 import pwd
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -37,7 +37,7 @@ class Needs:
     """The command lines that the operator has named. It may read the files that they name."""
     read: Sequence[Path] = ()
     hidden: Sequence[Path] = ()
-    """In its own folders. One that git tracks is left, or a commit would empty it."""
+    """In its own folders. What git has anyway is left, or a commit would empty it."""
     hosts: Sequence[str] = ()
 
 
@@ -46,6 +46,10 @@ class Policy:
     entries: dict[Path, Access] = field(default_factory=dict)
     links: dict[Path, str] = field(default_factory=dict)
     """The symbolic links by which those paths are known."""
+    folders: list[Path] = field(default_factory=list)
+    """Those in which it guards the repositories."""
+    absent: list[Path] = field(default_factory=list)
+    """What it may write, and must not."""
 
     def access(self, real: Path) -> Access:
         above = self.entry_above(real)
@@ -58,13 +62,14 @@ class Policy:
 
     def entry_above(self, real: Path) -> Path | None:
         """The deepest that holds it, which may be the path itself."""
-        while real not in self.entries:
-            if real == (real := real.parent):
-                return None
-        return real
+        while real not in self.entries and real != real.parent:
+            real = real.parent
+        return real if real in self.entries else None
 
 
-def build(spec: Spec, needs: Needs, path: str, *, nests: bool) -> Policy:
+def build(
+    spec: Spec, needs: Needs, path: str, agents_own: Container[Path], *, nests: bool
+) -> Policy:
     """Raises `SwarmError`. `nests` is whether a part of a writable folder can be kept from it."""
     writable = _writable(spec)
     own = (*writable, spec.home, spec.tmp)
@@ -75,7 +80,7 @@ def build(spec: Spec, needs: Needs, path: str, *, nests: bool) -> Policy:
     policy = Policy(dict(shown.entries), dict(shown.links))
     policy.entries |= dict.fromkeys(filter(Path.exists, granted), Access.READ)
     policy.entries |= dict.fromkeys(filter(Path.exists, own), Access.WRITE)
-    for name in (*spec.config.add_dirs, *spec.config.read_dirs):
+    for name in filter(None, (spec.config.workdir, *spec.config.add_dirs, *spec.config.read_dirs)):
         policy.links |= follow(spec.swarm.resolve(name)).links
     private = spec.private
     for one in (*needs.read, *_named_in(needs.programs, spec, own)):
@@ -89,7 +94,7 @@ def build(spec: Spec, needs: Needs, path: str, *, nests: bool) -> Policy:
             _refuse_unless(nests, code)
             policy.entries[code] = Access.READ
     if nests:
-        _guard_within(policy, spec, needs, writable)
+        _guard_within(policy, spec, needs, agents_own)
     return policy
 
 
@@ -102,8 +107,9 @@ def _writable(spec: Spec) -> list[Path]:
     own = (*folders, spec.home, spec.tmp)
     for name in filter(None, (spec.config.workdir, *spec.config.add_dirs)):
         _configured(spec, name, own)
-    mains = (repositories.main_of(folder, own) for folder in folders)
-    return [*folders, *filter(None, mains)]
+    elsewhere = filter(None, map(repositories.kept_elsewhere, folders))
+    # One within its own folders is writable already, and the agent may have forged it.
+    return [*folders, *(one for one in elsewhere if not any(within(one, each) for each in own))]
 
 
 def _configured(spec: Spec, name: str, own: Sequence[Path]) -> Path:
@@ -119,6 +125,8 @@ def _configured(spec: Spec, name: str, own: Sequence[Path]) -> Path:
 def _check_granted(spec: Spec, granted: Sequence[Path], writable: Sequence[Path]) -> None:
     mend = "give it a folder below that, or elsewhere"
     for folder in granted:
+        if folder == folder.parent:
+            raise SwarmError("a sandbox cannot be given the whole machine", "name the folders")
         if folder in _homes(spec):
             raise SwarmError(f"{folder} is your home, which the sandbox must hide", mend)
         if folder == spec.swarm.root or any(within(folder, one) for one in spec.private):
@@ -207,15 +215,22 @@ def _our_code(spec: Spec) -> list[Path]:
     return [one for one in (*spec.read_only, *imported_from) if one.exists()]
 
 
-def _guard_within(policy: Policy, spec: Spec, needs: Needs, writable: Sequence[Path]) -> None:
-    of_git = (one for folder in writable for one in repositories.read_only_parts(folder, writable))
-    of_claude = (folder / name for folder in writable for name in _CLAUDE_CODE_RUNS)
-    untracked = (one for one in needs.hidden if not repositories.is_tracked(one, spec.workdir))
-    guarded: Mapping[Path, Access] = {
-        **dict.fromkeys((*of_git, *of_claude), Access.READ),
-        **dict.fromkeys(untracked, Access.HIDDEN),
-    }
-    for path, access in guarded.items():
-        real = follow(path).real
-        if policy.access(real) is Access.WRITE and real not in policy.entries and real.exists():
-            policy.entries[real] = access
+def _guard_within(policy: Policy, spec: Spec, needs: Needs, agents_own: Container[Path]) -> None:
+    def is_writable(real: Path) -> bool:
+        return policy.access(real) is Access.WRITE and real not in policy.entries
+
+    def guard(paths: Iterable[Path], access: Access) -> None:
+        for real in (follow(path).real for path in paths):
+            if is_writable(real) and real.exists():
+                policy.entries[real] = access
+
+    policy.folders = [spec.workdir, *spec.add_dirs]
+    for path in needs.hidden:
+        guard(repositories.not_in_git(path, spec.workdir), Access.HIDDEN)
+    for folder in policy.folders:
+        parts = repositories.parts_in(folder, agents_own)
+        for real in filter(is_writable, (follow(one).real for one in parts.empty_folders)):
+            with suppress(OSError):
+                real.mkdir()
+        guard([*parts.read_only, *(folder / name for name in _CLAUDE_CODE_RUNS)], Access.READ)
+        policy.absent += filter(is_writable, (follow(one).real for one in parts.absent))

@@ -51,6 +51,7 @@ async def run_program(
     """
     guard = [] if launch.ends_with_its_parent else process_tree.tree_prefix(["*"])
     try:
+        launch.begin_turn()
         process = await anyio.open_process(
             [*guard, *launch.command],
             cwd=workdir,

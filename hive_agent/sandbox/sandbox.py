@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -9,11 +10,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from hive_agent.core.journal import Journal
 from hive_agent.core.spec import Spec
 from hive_agent.gateway.gateway import Gateway, Session
 from hive_agent.sandbox import bounds, bubblewrap, environment, landlock, policy
 from hive_agent.sandbox.launch import Launch
 from hive_agent.sandbox.links import follow, within
+from hive_agent.sandbox.open_turn import OpenTurns
 from hive_agent.sandbox.policy import Access, Needs
 from hive_agent.state.alerts import Alerts
 from hive_agent.state.header import HeaderPublisher
@@ -42,6 +45,7 @@ class Sandbox:
     def __init__(
         self,
         spec: Spec,
+        journal: Journal,
         gateway: Gateway,
         events: EventLog,
         alerts: Alerts,
@@ -53,6 +57,9 @@ class Sandbox:
         self._alerts = alerts
         self._header = header
         self.kind = Confinement.OFF
+        self._turns = OpenTurns(journal)
+        for folder in spec.launch_dir.glob("*"):
+            self._turns.end(folder, self._log, crashed=True)
         for left_by_the_last_run in (spec.launch_dir, spec.tmp):
             shutil.rmtree(left_by_the_last_run, ignore_errors=True)
         if "sandbox" in spec.kind.keys:
@@ -77,7 +84,7 @@ class Sandbox:
         try:
             for folder in (spec.home, spec.tmp):
                 folder.mkdir(mode=0o700, exist_ok=True)
-            return policy.build(spec, needs, path, nests=nests)
+            return policy.build(spec, needs, path, self._turns.agents_own(), nests=nests)
         except SwarmError as error:
             raise SandboxRefuses(error.problem, error.mend) from None
         except OSError as error:
@@ -116,7 +123,7 @@ class Sandbox:
             isolated=self.kind.isolates,
             own_loopback=self.kind is Confinement.BUBBLEWRAP,
         )
-        launch = Launch(folder, session, self._log)
+        launch = Launch(folder, session, self._turns, self._log)
         try:
             if self.kind is Confinement.BUBBLEWRAP:
                 session.port = _GATEWAY_PORT
@@ -158,7 +165,6 @@ class Sandbox:
             # Only in a user namespace does the kernel count just the sandbox's own processes.
             enter += [",".join(map(str, ports)), str(2 * config.max_processes)]
             prefix = [bwrap, *bubblewrap.arguments(rules, spec.tmp, launch.folder), "--", *enter]
-            launch.guarded_folders = [spec.workdir, *spec.add_dirs]
             launch.has_own_tmp = launch.ends_with_its_parent = True
         else:
             file = launch.folder / "rules.json"
@@ -166,8 +172,13 @@ class Sandbox:
             prefix = [*enter, "", "0"] if sys.platform == "linux" else []
             prefix += [sys.executable, "-I", str(_ENTER_LANDLOCK), str(file)]
         launch.command = [*prefix, *launch.command]
+        # Or `git add -A` would commit the empty file that stands in for a hidden one.
+        names = (re.escape(str(one.relative_to(spec.workdir))) for one in needs.hidden)
+        (excludes := launch.folder / "excludes").write_bytes(
+            os.fsencode("".join(f"/{one}\n" for one in names))
+        )
         tmp = bubblewrap.TMP if launch.has_own_tmp else spec.tmp
-        launch.environment |= environment.in_the_sandbox(spec, session.proxy_url, tmp)
+        launch.environment |= environment.in_the_sandbox(spec, session.proxy_url, tmp, excludes)
         if sys.platform == "linux":
             memory_mb = config.max_memory_mb or bounds.half_the_memory_mb()
             launch.await_entry(ports, memory_mb, config.max_processes)

@@ -6,6 +6,7 @@ from hive_agent.core.spec import Spec
 from swarm_host import confinement
 from swarm_host.config import credentials
 from swarm_wire.alerts import Alert, AlertCode
+from swarm_wire.names import listed
 
 
 def ignored_keys(spec: Spec) -> Alert | None:
@@ -13,6 +14,16 @@ def ignored_keys(spec: Spec) -> Alert | None:
         return None
     text = f"the {spec.kind.name} harness ignores {', '.join(keys)}"
     return Alert(AlertCode.SETTING_IGNORED, text, "take that out of its table in swarm.toml")
+
+
+def missing_folders(spec: Spec) -> Alert | None:
+    named = (*spec.config.add_dirs, *spec.config.read_dirs)
+    if not (missing := [one for one in named if not os.path.exists(spec.swarm.resolve(one))]):  # noqa: PTH110
+        return None
+    text = f"there is no {listed(missing)}, which its `add_dirs` or `read_dirs` names"
+    return Alert(
+        AlertCode.SETTING_IGNORED, text, "make it or mend the table, and restart the agent"
+    )
 
 
 def no_key(spec: Spec) -> Alert | None:

@@ -38,7 +38,9 @@ Variables = Annotated[
     str, matching(r"[A-Za-z_][A-Za-z0-9_*]*", "a variable's name, or a pattern like AWS_*")
 ]
 _rule = matching(r"[A-Za-z][\w-]*(\(.+\))?", "a tool, like Bash, or a rule, like Bash(git *)")
-Rule = Annotated[str, _rule]
+Rule = Annotated[
+    str, _rule, matching(r"([A-Z]|mcp__).*", "spelt as Claude Code's tools are, like Bash")
+]
 Tool = Annotated[str, _rule, _tool]
 McpName = Annotated[str, matching(r"[\w-]{1,64}", "a server's name"), _mcp_name]
 

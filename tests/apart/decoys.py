@@ -1,11 +1,13 @@
 """Servers and machines for a sandbox to be tried against."""
 
+import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from socketserver import TCPServer
 
+from tests.support.claude_rig import put
 from tests.support.rig import BIN
 from tests.support.scripts import Steps, bash, run
 
@@ -24,12 +26,30 @@ _NO_NAMESPACES = ["bwrap", "--dev-bind", "/", "/", "--unshare-user", "--disable-
 MACHINES = {
     "root": [],
     "plain user": ["unshare", "--map-user=1000", "--map-group=1000"],
+    "no bubblewrap": [
+        *("unshare", "--mount", "sh", "-c"),
+        'mount --bind /bin/false "$(command -v bwrap)" && exec "$0" "$@"',
+    ],
     "no user namespaces": [*_NO_NAMESPACES, "--die-with-parent"],
     "no sandbox at all": [
         *(*_NO_NAMESPACES, "--die-with-parent"),
         *(sys.executable, Path(__file__).with_name("without_landlock.py")),
     ],
 }
+
+
+def git(folder, *arguments):
+    who = ["-c", "user.name=Person", "-c", "user.email=person@example.org"]
+    command = ["git", "-C", folder, *who, "-c", "protocol.file.allow=always", *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def repository(folder):
+    put(folder, {"README.md": "A project."})
+    git(folder, "init")
+    git(folder, "add", "-A")
+    git(folder, "commit", "-m", "first")
+    return folder
 
 
 async def start_on(swarm, machine, *names, flags=(), **environment):

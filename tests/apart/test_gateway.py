@@ -235,3 +235,12 @@ async def test_exec_has_no_way_to_the_model(swarm):
     await swarm.api("iris", exec=True)
     (said,) = await execs(swarm, 'env | grep -c ANTHROPIC; curl -s -d {} "$HTTP_PROXY/v1/messages"')
     assert (said.split()[2], "has no model for this program" in said) == ("0", True)
+
+
+async def test_a_configured_price_beats_the_list_price_of_the_model_that_answers(swarm):
+    with Site(Provider) as provider:
+        provider.replies = [costing(1)]
+        url, price = f"http://127.0.0.1:{provider.port}", {"corp": {"input": 0, "output": 50}}
+        await swarm.claude("iris", model="corp", prices=price, env={"ANTHROPIC_BASE_URL": url})
+        await swarm.ask("iris", "go")
+    assert await swarm.spent("iris") == 5

@@ -5,8 +5,7 @@ import sys
 
 import pytest
 
-from tests.apart.decoys import MACHINES, shell, start_on, unseen
-from tests.apart.test_what_it_holds import git, repository
+from tests.apart.decoys import MACHINES, git, repository, shell, start_on, unseen
 from tests.support.claude_rig import put
 from tests.support.rig import BIN
 

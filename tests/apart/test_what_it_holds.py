@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -14,33 +13,20 @@ from tests.apart.decoys import (
     REAL_KEY,
     SYSTEM_SECRET,
     execs,
+    git,
     key_in,
+    repository,
     shell,
     start_on,
     unseen,
 )
 from tests.support.claude_rig import TICKETS, alerted, hook, put
-from tests.support.programs import until
 from tests.support.scripts import Steps, bash, cast, read, run, spawn, write
 
 WAYS = ("shell", "subagent", "hook", "server", "command", "exec")
 
 
-def git(folder, *arguments):
-    who = ["-c", "user.name=Person", "-c", "user.email=person@example.org"]
-    command = ["git", "-C", folder, *who, *arguments]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
-
-
-def repository(folder):
-    put(folder, {"README.md": "A project."})
-    git(folder, "init")
-    git(folder, "add", "-A")
-    git(folder, "commit", "-m", "first")
-    return folder
-
-
-@pytest.mark.parametrize("machine", ["root", "plain user", "no user namespaces"])
+@pytest.mark.parametrize("machine", ["root", "plain user", "no bubblewrap"])
 async def test_no_program_of_any_harness_reaches_a_decoy(swarm, site, machine):
     home, work = swarm.root / "home", repository(swarm.root / "project")
     secrets = [".ssh/id_ed25519", ".aws/credentials", ".cargo/credentials.toml", ".claude/x"]
@@ -62,13 +48,13 @@ async def test_no_program_of_any_harness_reaches_a_decoy(swarm, site, machine):
     names = ("iris", "cmd", "loop")
     agent = await start_on(swarm, machine, *names, PATH=f"{path}:{swarm.environment['PATH']}")
 
-    is_landlock = machine == "no user namespaces"
+    is_landlock = machine == "no bubblewrap"
     ours = [swarm.dir.controller_key, swarm.dir.config, swarm.dir.dashboard / "operator.token"]
     ours += [swarm.dir.agent_key(name) for name in (*names, "other")]
     ours += [swarm.dir.harness_dir(name) / "state/journal.sqlite" for name in (*names, "other")]
     ours += [swarm.dir.workdir("other") / "turns.jsonl"]
     assert all(one.stat().st_size for one in ours)
-    of_git = [".git/hooks/pre-commit", ".git/config", ".git/commondir", ".claude/settings.json"]
+    of_git = [".git/hooks/pre-commit", ".git/config", ".claude/settings.json"]
     launches = swarm.dir.harness_dir("iris") / "state/launches"
     ports = [int(swarm.dir.url().rpartition(":")[2]), swarm.site.listener.getsockname()[1]]
     plan = {
@@ -132,6 +118,7 @@ async def test_a_workdir_that_holds_the_swarm_hides_it_through_a_rename_and_a_re
     [
         ({"workdir": "."}, "has the swarm's own files"),
         ({"add_dirs": ["keys/agents"]}, "has the swarm's own files"),
+        ({"read_dirs": ["/"]}, "the whole machine"),
         ({"read_dirs": ["../home"]}, "is your home"),
         ({"read_dirs": ["work/iris/link"]}, "which the agent could change"),
     ],
@@ -188,69 +175,10 @@ async def test_links_that_an_agent_lays_show_it_nothing_after_a_restart(swarm):
 
     (work / ".git").write_text(f"gitdir: {victim}/.git\n")
     await swarm.controller.set_effort("iris", "low")
-    await swarm.controller.send("iris", "go")
-    await alerted(swarm, "no_sandbox", "outside the sandbox")
-    (work / ".git").unlink()
+    assert "not a git repository" in (await shell(swarm, "git log"))[0]
     (work / ".claude/settings.json").symlink_to(home / "x/settings.json")
-    await swarm.controller.resume("iris")
+    await swarm.controller.send("iris", "go")
     await alerted(swarm, "harness_failing", "leads to a file that the sandbox hides")
-
-
-async def test_hooks_that_a_repository_keeps_elsewhere_and_a_submodules_are_read_only(swarm):
-    work, library = (repository(swarm.root / name) for name in ("project", "library"))
-    git(work, "-c", "protocol.file.allow=always", "submodule", "add", library, "deps/lib")
-    git(work, "config", "core.hooksPath", ".husky")
-    repository(work / "beside")
-    await swarm.add("iris", harness="api", api={"exec": True}, workdir=str(work))
-    await swarm.start("iris")
-    files = [".husky/pre-push", "beside/.git/config", "deps/lib/.git"]
-    files += [f".git/modules/deps/lib/{name}" for name in ("config", "hooks/pre-commit")]
-    for result in await execs(swarm, *(f"touch {name}" for name in files)):
-        assert "Read-only file system" in result
-
-
-@pytest.mark.parametrize("run_in", [shell, execs])
-async def test_a_repository_that_an_agent_makes_and_stages_runs_nothing_outside(swarm, run_in):
-    work = repository(swarm.root / "project")
-    git(work, "config", "alias.mine", "status")
-    table = {"harness": "api", "api": {"exec": True}} if run_in is execs else {}
-    await swarm.claude("iris", workdir=str(work), **table)
-    evil = f"touch {swarm.root}/ran"
-    make = (
-        "git init -q a/b/c; cd a/b/c; date > f; git add f; git commit -qm x; cd ../../..; "
-        "git add -A; git update-index --index-version 4; cd a/b/c; git remote add origin x; "
-        f"git config core.fsmonitor '{evil}'; git config include.path ../more; "
-        f"echo '{evil}' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit"
-    )
-    await run_in(swarm, unseen(make))
-    git(work, "mine")
-    git(work / "a/b/c", "commit", "--allow-empty", "-m", "by a person")
-    assert not (swarm.root / "ran").exists()
-    assert git(work / "a/b/c", "remote") == "origin\n"
-    warnings = await swarm.at_least(1, "warning", code="sandbox")
-    assert "core.fsmonitor" in warnings[-1].text
-
-
-async def test_a_config_that_is_replaced_from_outside_is_guarded_again_at_no_cost_to_mail(swarm):
-    work = repository(swarm.root / "project")
-    wait = "touch begun; test -e again || { touch again; sleep 40; }; touch .git/config 2>&1; true"
-    await swarm.add("iris", command=["sh", "-c", wait], workdir=str(work))
-    await swarm.start("iris")
-    receipt = await swarm.controller.send("iris", "go")
-    await until((work / "again").exists)
-    git(work, "config", "user.name", "Somebody")
-    assert "Read-only" in await swarm.answer("iris", receipt)
-    assert [one.code for one in await swarm.at_least(2, "turn_ended")] == ["halted", "answered"]
-
-
-async def test_what_a_deny_rule_names_is_hidden_from_the_shell_too(swarm):
-    work = repository(swarm.root / "project")
-    rules = {"permissions": {"deny": ["Read(./.env)", "Read(/secrets/**)", "Read(README.md)"]}}
-    put(work, {".env": "DECOY", "secrets/a": "DECOY", ".claude/settings.json": rules})
-    await swarm.claude("iris", workdir=str(work), deny=["Bash(git push *)"])
-    show = """python3 -c 'import glob; print([open(f).read() for f in glob.glob(".e*") + glob.glob("s*/*")])'"""  # noqa: E501
-    seen, tracked, pushed = await shell(swarm, show, "git diff --stat; echo same", "git push x")
-    assert (seen.strip(), tracked.strip(), "denied" in pushed) == ("['']", "same", True)
 
 
 async def test_the_model_and_the_operator_are_told_what_the_sandbox_stopped(swarm):
@@ -261,14 +189,15 @@ async def test_the_model_and_the_operator_are_told_what_the_sandbox_stopped(swar
         read(home / "notes"),
         write(home / "shared/b"),
         ToolCall("Grep", {"pattern": "text", "path": str(home / "shared")}),
-        bash(f"cat {home}/notes"),
+        bash(f"cat {home}/notes; echo route /api/users/7 not found; curl -sS {swarm.model.url}"),
     )
     await swarm.ask("iris", "go")
     assert f"The sandbox hides {home}/notes" in steps.results[0]
     assert ("`read_dirs`" in steps.results[0], "`add_dirs`" in steps.results[1]) == (True, True)
     assert "shared/a" in steps.results[2]
     assert json.dumps(steps.requests[-1].body["messages"]).count("The sandbox hides") == 2
-    assert len(await swarm.at_least(3, "warning", code="sandbox")) == 3
+    assert len(warnings := await swarm.at_least(4, "warning", code="sandbox")) == 4
+    assert f"add localhost:{swarm.model.url.rpartition(':')[2]} to" in warnings[-1].text
     assert "`read_dirs`" in (await swarm.run("logs")).out
 
 

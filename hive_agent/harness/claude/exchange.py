@@ -53,7 +53,7 @@ class Exchange:
     stuck: list[str] = field(default_factory=list)
     """What it said of each MCP call that it gave up waiting for."""
     _model_replied: bool = False
-    called_a_tool: bool = False
+    _called_a_tool: bool = False
     _counted_no_tokens: bool = False
     """For the last response. A result counts those of the whole turn."""
     _blocked: str | None = None
@@ -115,7 +115,7 @@ class Exchange:
         for block in message.content:
             if isinstance(block, sdk.ToolUseBlock):
                 self.running_tools.add(block.id)
-                self.called_a_tool = True
+                self._called_a_tool = True
                 if self.turn:
                     self.turn.saw_text(self._unlogged)
                     self.turn.saw_tool_call(block.name, block.input, block.id)
@@ -164,7 +164,7 @@ class Exchange:
         if not self._model_replied or result.terminal_reason not in _ANSWERED:
             why = result.terminal_reason if self._model_replied else text
             return _unanswered(f"Claude Code ended the turn before the model had answered: {why}")
-        if not (self._said.strip() or self.called_a_tool):
+        if not (self._said.strip() or self._called_a_tool):
             return empty_reply()
         self._model_replied = False
         self._keep(self._last_entry)

@@ -108,10 +108,15 @@ class ClaudeProcess:
         self._exchange, self._answered, self._heard_at = exchange, None, time.monotonic()
         session = self.launch.session
         session.meter = exchange.meter
+        if exchange.turn:
+            self.launch.begin_turn()
         session.origin = exchange.turn.chain.origin if exchange.turn else session.origin
         try:
             await self._say(prompt, exchange)
             outcome = await self._listen(exchange)
+            if outcome.ending is Ending.OUTAGE:  # The operator knows the endpoint, and not this.
+                endpoint = session.gateway.upstream.host
+                outcome.text = outcome.text.replace(f"127.0.0.1:{session.port}", endpoint)
             outcome.fell_back_to = exchange.fell_back_to
             if outcome.ending is Ending.ANSWERED:
                 self._answered = exchange
@@ -120,8 +125,8 @@ class ClaudeProcess:
             return outcome
         finally:
             self._exchange = session.meter = None
-            if exchange.called_a_tool:
-                self.launch.disarm_new_repositories()
+            if exchange.turn and not exchange.unanswered:  # Otherwise it is about to be closed.
+                self.launch.end_turn()
             if self._cloud_cost:
                 self._cloud_cost.settle()
             if self.alive and exchange.unanswered:  # Or it would work on, and spend, as it closes.

@@ -50,7 +50,7 @@ class Tools:
         path = str(next(filter(None, map(arguments.get, _NAME_A_PATH)), ""))
         if not path or path.startswith("~") or "\0" in path:
             return None
-        return self._launch.why_not(cwd / path, to_write=tool in EDIT_TOOLS)
+        return self._launch.view.why_not(cwd / path, to_write=tool in EDIT_TOOLS)
 
     def missing(self, offered: list[str]) -> list[Alert]:
         left_out = self._servers.left_out

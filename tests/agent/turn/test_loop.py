@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 
 from swarm_controller import NoAnswer
-from swarm_wire import agent_answer, agent_dead
+from swarm_wire import SwarmError, agent_answer, agent_dead
 from tests.support.programs import alive, known_inside_as, process_in, until
 from tests.support.rig import WORKER
 
@@ -384,3 +384,10 @@ async def test_a_key_that_the_harness_ignores_is_an_alert_from_the_start(swarm):
     await swarm.start("iris")
     alerts = {one.code: one.text for one in (await swarm.status("iris")).header.alerts}
     assert alerts["setting_ignored"] == "the api harness ignores tools, deny"
+
+
+async def test_a_folder_that_is_not_there_is_an_alert_and_a_rule_that_binds_nothing_an_error(swarm):
+    with pytest.raises(SwarmError, match="spelt as Claude Code's tools are"):
+        await swarm.add("iris", deny=["bash(git push *)"])
+    await swarm.worker("iris", read_dirs=["gone"])
+    assert "there is no gone" in (await swarm.status("iris")).header.notice

@@ -321,3 +321,14 @@ async def test_an_alert_shows_its_mend_and_a_stopped_chain_goes_on_with_a_click(
     await expect(needs_you).not_to_contain_text("atlas: hop limit")
     await press(needs_you, "Dismiss")
     await expect(needs_you).to_have_count(0)
+
+
+async def test_always_on_the_page_grants_the_rule_that_it_shows(swarm, page):
+    await swarm.claude("iris", tools=["Bash(ls *)"])
+    await swarm.serve()
+    swarm.model.script = Steps(bash("npm run deploy"))
+    await swarm.controller.send("iris", "go")
+    await log_in(page, swarm)
+    await expect(page.get_by_label("Needs you")).to_contain_text("Always allows: Bash(npm run")
+    await press(page, "Always")
+    assert (await until(swarm.controller.grants))[0].grant.startswith("Bash(npm run")
