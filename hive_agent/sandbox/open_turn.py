@@ -15,8 +15,6 @@ from hive_agent.sandbox.policy import Access, Policy
 _RECORD = "turn.json"
 _JOURNAL_NAME = "own-repositories"
 _MAX_REMEMBERED = 1000
-_CLOCK_TICK_NS = 20_000_000
-"""A file's times lag the clock by less than this."""
 _OUTLIVES_NS = 3 * 10**9
 """How long a sandbox may have run after its last sign of life."""
 
@@ -31,9 +29,11 @@ class OpenTurns:
         return {Path(tree) for tree, inode in known.items() if _inode(Path(tree)) == inode}
 
     def begin(self, folder: Path, policy: Policy) -> None:
-        """`folder` is that of a launch."""
+        """`folder` is that of a launch. A turn that is open stays so."""
+        if (folder / _RECORD).exists():
+            return
         record = {
-            "since": time.time_ns() - _CLOCK_TICK_NS,
+            "since": time.time_ns(),
             "entries": {str(path): access.name for path, access in policy.entries.items()},
             "folders": list(map(str, policy.folders)),
             "absent": list(map(str, policy.absent)),

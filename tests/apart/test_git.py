@@ -90,7 +90,6 @@ async def test_the_users_own_repositories_are_left_as_they_are(swarm):
     await shell(swarm, "true")
     theirs.append(as_its_owner_likes_it(repository(work / "cloned-meanwhile")))
     before = list(map(contents, theirs))
-    await swarm.run("status")  # So that the turn begins a clock's tick later.
     _, hooked = await shell(swarm, "git add -A", unseen(f"touch {bare}/hooks/update"))
     await agent.stop()
     assert (list(map(contents, theirs)), "Read-only" in hooked) == (before, True)

@@ -108,7 +108,7 @@ class ClaudeProcess:
         self._exchange, self._answered, self._heard_at = exchange, None, time.monotonic()
         session = self.launch.session
         session.meter = exchange.meter
-        if exchange.turn:
+        if self._spec.config.setting_sources:  # A hook may run before any tool does.
             self.launch.begin_turn()
         session.origin = exchange.turn.chain.origin if exchange.turn else session.origin
         try:
@@ -125,7 +125,7 @@ class ClaudeProcess:
             return outcome
         finally:
             self._exchange = session.meter = None
-            if exchange.turn and not exchange.unanswered:  # Otherwise it is about to be closed.
+            if not exchange.unanswered:  # Otherwise it is about to be closed.
                 self.launch.end_turn()
             if self._cloud_cost:
                 self._cloud_cost.settle()
@@ -263,6 +263,7 @@ class ClaudeProcess:
     async def _before_tool(self, call: Any, *_: object) -> sdk.HookJSONOutput:
         if self._exchange is None:
             return decision("deny", "The turn is over.")
+        self.launch.begin_turn()
         return await self._tools.judge(call["tool_name"], call["tool_input"], Path(call["cwd"]))
 
     async def _at_tool_boundary(self, batch: Any, *_: object) -> sdk.HookJSONOutput:
