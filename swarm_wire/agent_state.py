@@ -77,6 +77,7 @@ class TurnState(StrEnum):
     THINKING = "thinking"
     COMPACTING = "compacting"
     WAITING = "waiting"
+    ATTACHED = "attached"
     DONE = "done"
     PAUSED = "paused"
     PARKED = "parked"

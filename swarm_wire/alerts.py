@@ -49,6 +49,11 @@ class AlertCode(StrEnum):
     """The endpoint does not take its effort, so none is sent."""
     BUDGET_UNBOUND = "budget_unbound"
     """It has a budget, but a model has no price, or its cost is unknown or only estimated."""
+    BUDGET_LOW = "budget_low"
+    """It has spent 80% of its budget for the day."""
+    ROLE_INCOMPLETE = "role_incomplete"
+    """Its hive lacks something that its table in the swarm's `swarm.toml` names, and that does not
+    travel. It is parked if it cannot run without that."""
     GATEWAY_BYPASSED = "gateway_bypassed"
     """It reaches its model through a cloud, whose credentials its programs can read."""
     SETTINGS_STALE = "settings_stale"
@@ -58,7 +63,8 @@ class AlertCode(StrEnum):
     SCHEDULE_BROKEN = "schedule_broken"
     """One of its schedules cannot fire."""
     BROKER_REFUSES = "broker_refuses"
-    """It cannot reach its mailbox, or store its answer, its spend or a dead letter."""
+    """It cannot reach its mailbox, or store its answer, its spend, its conversation or a dead
+    letter."""
     UNEXPECTED_TURN = "unexpected_turn"
     """Claude Code began a turn that no mail had asked for, and was ended."""
     # Work was held back, or dropped.
@@ -72,6 +78,8 @@ class AlertCode(StrEnum):
     """A change of its caps was cut short. `apply` opens the mailbox again."""
     MAILBOX_FULL = "mailbox_full"
     """Its mailbox has met `max_pending`, and refuses more."""
+    MEMORY_LOST = "memory_lost"
+    """Its conversation could not be had from the broker, so it has started a fresh one."""
     MAIL_LOST = "mail_lost"
     """The broker has lost mail that it had accepted for it."""
     SCHEDULES_LOST = "schedules_lost"
