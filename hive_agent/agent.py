@@ -16,6 +16,7 @@ from hive_agent.gateway.gateway import Gateway
 from hive_agent.harness.protocol import Harness
 from hive_agent.mail.dead_letters import DeadLetters
 from hive_agent.mail.dispatch import Dispatch
+from hive_agent.mail.inbox import Letter
 from hive_agent.mail.outbox import Outbox
 from hive_agent.state import config_alerts
 from hive_agent.state.alerts import Alerts
@@ -23,6 +24,7 @@ from hive_agent.state.header import HeaderPublisher
 from hive_agent.state.holds import Holds
 from hive_agent.state.progress import ProgressKeeper
 from hive_agent.state.settings import LiveSettings
+from hive_agent.state.transcript import TranscriptKeeper
 from hive_agent.stop_reason import explain, first_cause
 from hive_agent.subagents.running import Subagents
 from hive_agent.turn.conversation import Conversation
@@ -55,6 +57,7 @@ class Agent:
     holds: Holds
     alerts: Alerts
     header: HeaderPublisher
+    transcript: TranscriptKeeper
     outbox: Outbox
     dead_letters: DeadLetters
     dispatch: Dispatch
@@ -80,10 +83,12 @@ class Agent:
             async with task_group() as tasks:
                 tasks.start_soon(self.link.keep)
                 tasks.start_soon(self.progress.store_forever)
+                tasks.start_soon(self.transcript.store_forever)
                 # Inside, so that what the last turns spend as they are cut is still stored.
                 await self._work_until(stop, beside)
                 with anyio.move_on_after(1 if self.link.connected else 0):
                     await self.progress.flush()
+                    await self.transcript.flush()
         except Exception as error:
             why = explain(error, self.spec)
             if isinstance(first_cause(error), sqlite3.Error):
@@ -131,6 +136,8 @@ class Agent:
         self.alerts.set("login", config_alerts.no_key(self.spec))
         self.alerts.set("gateway", config_alerts.bypasses_the_gateway(self.spec))
         self.settings.on_signal = self._on_signal
+        self.settings.on_drop = self.mailbox.unsettle
+        self.conversation.inbox.on_gone = self._on_mail_gone
         self.subagents.recover(tasks)
         tasks.start_soon(self.settings.follow, self._heartbeat, self.header.publish_change)
         tasks.start_soon(self.header.publish_changes_forever)
@@ -144,6 +151,7 @@ class Agent:
         tasks.start_soon(self.dispatch.run_forever)
         tasks.start_soon(self.dead_letters.bury_forever)
         tasks.start_soon(self.subagents.wake_forever)
+        tasks.start_soon(self.subagents.tree.publish_forever)
         await self.loop.run_forever()
 
     async def _heartbeat(self) -> None:
@@ -160,6 +168,11 @@ class Agent:
             # Its conversation keeps the unfinished work, which it would otherwise take up again.
             if self.conversation.interrupt() and self.spec.kind.has_tools:
                 self.subagents.tree.tell(self.spec.name, prompts.INTERRUPTED)
+
+    def _on_mail_gone(self, letter: Letter) -> None:
+        """Its conversation keeps the work of a turn that was cut short, and would take it up."""
+        if self.conversation.forget(letter) and self.spec.kind.has_tools:
+            self.subagents.tree.tell(self.spec.name, prompts.DROPPED)
 
     async def _go_offline(self, why: str) -> None:
         try:

@@ -25,6 +25,7 @@ from hive_agent.state.holds import Holds
 from hive_agent.state.incidents import Incidents
 from hive_agent.state.progress import ProgressKeeper
 from hive_agent.state.settings import LiveSettings
+from hive_agent.state.transcript import TranscriptKeeper
 from hive_agent.subagents.mail import TreeMail
 from hive_agent.subagents.running import Subagents
 from hive_agent.subagents.tree import Subagent, Tree, journal_prefix
@@ -63,13 +64,14 @@ def build_agent(
     # The broker
     link = agent_link(name, dialer)
     reader = DirectoryReader(link)
-    events = EventLog(link, name)
     mailbox = Mailbox(link, name, dialer.seed)
 
     # State
     settings = LiveSettings(spec, link, journal)
     progress = ProgressKeeper(name, link, journal)
     alerts = Alerts()
+    transcript = TranscriptKeeper(name, link, journal, progress, alerts)
+    events = EventLog(link, name, transcript)
     incidents = Incidents(journal, settings)
     holds = Holds(link, settings, progress)
     header = HeaderPublisher(spec, link, settings, progress, holds, alerts, incidents)
@@ -153,7 +155,7 @@ def build_agent(
     own = conversation(inbox, harness, toolbox, None)
     loop = TurnLoop(
         spec, link, mailbox, sender, journal, settings, progress, holds, alerts, header,
-        inbox, outbox, firings, idle, own,
+        transcript, inbox, outbox, firings, idle, own,
     )  # fmt: skip
     aside = SideConversations(
         name, link, sender, mailbox, journal, events, settings, holds, harness, new_meter
@@ -164,8 +166,8 @@ def build_agent(
     )  # fmt: skip
     return Agent(
         spec, link, mailbox, events, sender, settings, progress, holds, alerts, header,
-        outbox, dead_letters, dispatch, host_questions, gateway, harness, own, loop, subagents,
-        toolbox,
+        transcript, outbox, dead_letters, dispatch, host_questions, gateway, harness, own, loop,
+        subagents, toolbox,
     )  # fmt: skip
 
 

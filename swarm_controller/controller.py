@@ -11,6 +11,7 @@ import anyio
 from swarm_controller.actions import (
     control,
     dead_letters,
+    dropping,
     grants,
     inference,
     interrupts,
@@ -27,7 +28,8 @@ from swarm_controller.store.access import Access
 from swarm_controller.store.counting import for_each
 from swarm_controller.store.directory import DirectoryReader
 from swarm_controller.store.selection import EVERYONE, Agents
-from swarm_controller.views import headers, logs, status, transcripts
+from swarm_controller.views import answers, headers, logs, status, transcripts
+from swarm_controller.views.answers import KeptAnswer
 from swarm_controller.views.dead_letters import DeadMail, find_dead_letters, get_dead_letter
 from swarm_controller.views.inference import (
     Change,
@@ -42,19 +44,24 @@ from swarm_controller.views.questions import OpenQuestion, agent_of, find_questi
 from swarm_controller.views.schedules import ScheduleEntry, find_schedules, named_among
 from swarm_controller.views.spend import Spend, read_spend
 from swarm_controller.views.status import AgentStatus
+from swarm_controller.views.subagents import read_subagents
 from swarm_controller.views.transcripts import Transcript
+from swarm_controller.views.waiting_mail import WaitingMail, find_waiting_mail
 from swarm_wire import agent_control
 from swarm_wire.agent_answer import Answer
 from swarm_wire.agent_control import AgentControl
+from swarm_wire.agent_events import Event
 from swarm_wire.agent_inference import Effort
 from swarm_wire.agent_mail import Mode, Origin, Receipt
 from swarm_wire.agent_state import Header
+from swarm_wire.agent_subagents import Subagent
 from swarm_wire.client.dialer import Authority
 from swarm_wire.client.event_log import EventLog, kept_log
 from swarm_wire.client.link import Link
 from swarm_wire.errors import InvalidInput
 from swarm_wire.limits import check_mode
 from swarm_wire.names import OPERATOR, is_name, parse_name
+from swarm_wire.swarm_directory import Directory
 
 
 class Controller:
@@ -89,6 +96,10 @@ class Controller:
             return list((await self._reader.directory()).agents)
         terms = selection.parse(agents)
         return selection.select(terms, await self._reader.directory())
+
+    async def directory(self) -> Directory:
+        """Each member's description, tags and peers."""
+        return await self._reader.directory()
 
     async def status(self, agents: Agents | None = None) -> list[AgentStatus]:
         return await status.read(self._link, self._reader, await self.agents(agents))
@@ -181,6 +192,11 @@ class Controller:
         names = await self.agents(agents)
         return await interrupts.interrupt(self._link, self._reader, names)
 
+    async def reset(self, agents: Agents) -> list[ControlChange]:
+        """Each starts a fresh conversation before its next turn. Its mail and its spend stay."""
+        await jetstream.sync_clock(self._link)
+        return await self._control(agents, control.resetting(self._link.now()))
+
     async def set_aside(self, agents: Agents) -> list[Interruption]:
         """Makes dead letters of the mail whose turn has parked an agent in an outage."""
         names = await self.agents(agents)
@@ -256,16 +272,26 @@ class Controller:
         agent: str,
         text: str,
         *,
-        mode: Mode | str = Mode.STEER,
+        mode: Mode | str | None = None,
         key: str | None = None,
         guest: bool = False,
+        alone: bool = False,
+        may_be_long: bool = False,
     ) -> Receipt:
-        """Returns once it is stored, or raises `MailRefused`. A repeated `key` delivers once."""
+        """Returns once it is stored, or raises `MailRefused`. A repeated `key` delivers once.
+
+        It steers, unless it is to be `alone`: then it gets a turn and an answer of its own. Text
+        that `may_be_long` can pass the default `max_body_bytes`, and then arrives as a file.
+        """
         if key is not None and not key.strip():
             raise InvalidInput("the key is blank", "give some text, or none")
         origin = Origin.GUEST if guest else Origin.OWNER
-        checked = check_mode(mode)
-        return await self._mail.send(parse_name(agent), text, checked, origin, key)
+        checked = check_mode((Mode.QUEUE if alone else Mode.STEER) if mode is None else mode)
+        if alone and checked is not Mode.QUEUE:
+            raise InvalidInput(f"mail of mode {checked} cannot have a turn of its own")
+        return await self._mail.send(
+            parse_name(agent), text, checked, origin, key, alone=alone, may_be_long=may_be_long
+        )
 
     async def wait_for_answer(
         self,
@@ -280,6 +306,21 @@ class Controller:
             return await self._mail.answer_to(parse_name(agent), receipt, on_wait)
         why = f"{agent} has not answered" if self._link.connected else "the broker is away"
         raise NoAnswer(f"{why} after {timeout:g} s", "the message is kept")
+
+    async def answers(self, agent: str, last: int = 10) -> list[KeptAnswer]:
+        """Oldest first."""
+        return await answers.latest(self._link, await self._one(agent), last)
+
+    async def waiting_mail(
+        self, agents: Agents | None = None, *, most: int | None = None
+    ) -> list[WaitingMail]:
+        """The oldest `most` of each agent, with what its running turn has taken."""
+        return await find_waiting_mail(self._link, await self.agents(agents), most)
+
+    async def drop_mail(self, *ids: str) -> list[WaitingMail]:
+        """No turn takes it from now on. One that has taken it goes on, until `interrupt`."""
+        wanted = {one.strip() for one in ids}
+        return await dropping.drop(self._link, self._events, await self.agents(), wanted)
 
     async def limits(self, agent: str | None = None) -> AgentControl:
         """An agent's limits, budget and pause; with none named, those that a new agent gets."""
@@ -318,8 +359,21 @@ class Controller:
     async def transcript(
         self, agent: str, *, before: int | None = None, after: int | None = None
     ) -> Transcript:
-        """An agent's latest events, or those next to an earlier page's `before` or `after`."""
-        return await transcripts.read(self._link, await self._one(agent), before, after)
+        """The end of its conversation, or what is next to an earlier page's `before` or `after`."""
+        return await transcripts.page(self._link, await self._one(agent), before, after)
+
+    async def conversation(
+        self, agent: str, *, since: timedelta = timedelta.max, follow: bool = False
+    ) -> AsyncGenerator[Event, None]:
+        """The same events as `transcript`, one by one."""
+        name = await self._one(agent)
+        async with aclosing(transcripts.read(self._link, name, since, follow=follow)) as events:
+            async for event in events:
+                yield event
+
+    async def subagents(self, agent: str) -> list[Subagent]:
+        """Its whole tree, oldest first."""
+        return await read_subagents(self._link, await self._one(agent))
 
     async def dead_letters(
         self, agents: Agents | None = None, *, most: int | None = None

@@ -10,7 +10,7 @@ from typing import Annotated
 import msgspec
 
 from swarm_wire import jetstream
-from swarm_wire.codec import Payload
+from swarm_wire.codec import Moment, Payload
 from swarm_wire.declared import Limit, declared
 
 __all__ = ["BUCKET", "STREAM", "AgentControl", "Relation", "direct_get_subject", "key_subject"]
@@ -22,6 +22,7 @@ TEMPLATE_KEY = "_swarm"
 """What a new agent's key starts as. No agent can have this name."""
 
 DEFAULT_BUDGET_USD = 25.0
+DEFAULT_BODY_BYTES = 32768
 MAX_LIMIT = 2**31 - 1
 MAX_QUESTION_SECONDS = 24 * 3600
 MAX_BUDGET_USD = 1_000_000
@@ -55,7 +56,7 @@ class AgentControl(Payload, frozen=True):
         True
     )
     max_body_bytes: Annotated[_Count, Limit("The size of a message's body.", swarm_wide=True)] = (
-        32768
+        DEFAULT_BODY_BYTES
     )
     max_hops: Annotated[_Count, Limit("The length of a chain of mail.", swarm_wide=True)] = 32
     max_pending: Annotated[_Count, Limit("How many messages its mailbox holds.")] = 128
@@ -84,12 +85,16 @@ class AgentControl(Payload, frozen=True):
     granted_hosts: tuple[str, ...] = ()
     granted_rules: tuple[str, ...] = ()
     """These two hold what the operator has answered `always` to."""
+    drops: int = 0
+    """Counts `mail drop` commands, so that it checks the mail that it holds before any turn."""
+    reset_at: Moment | None = None
+    """When `reset` last asked for a fresh conversation."""
 
 
 LIMITS = declared(AgentControl, Limit)
 CAPS = ("max_pending", "max_inflight_per_pair")
 """The limits that the broker enforces, as part of the mailbox."""
 
-_BOOKKEEPING = ("resumes", "answers", "dismissals", "mail_lost")
+_BOOKKEEPING = ("resumes", "answers", "dismissals", "mail_lost", "drops", "reset_at")
 LASTING = tuple(name for name in AgentControl.__struct_fields__ if name not in _BOOKKEEPING)
 """The fields that an agent keeps to when the broker has lost them."""

@@ -1,7 +1,8 @@
 """History: `agent-events.<agent>`, in batches, in the stream `AGENT_EVENTS`.
 
 Each agent writes its own; the controller writes the operator's as `agent-events.operator`. Events
-are a record, never a source of truth: the oldest are evicted, and a crash loses the last few.
+are a short record: texts are cut, the oldest are evicted, and a crash loses the last few.
+`agent_transcript` has them whole.
 """
 
 from datetime import datetime
@@ -72,6 +73,16 @@ class Event(Payload, frozen=True, gc=False):
     """Why the model says that it called a tool."""
     call: str | None = None
     """The same in a tool's call and in its result."""
+    guest: bool = False
+    """Whether the mail is an outsider's."""
+    attempt: int | None = None
+    """From 2 on, if earlier turns have taken this mail."""
+    replayed: bool = False
+    """Whether the mail was a dead letter."""
+    notice: str | None = None
+    """In a transcript, what the runtime said with the mail. An event's `text` begins with it."""
+    cut: int | None = None
+    """In a transcript, how many characters the text had past the bound."""
 
 
 class Batch(Payload, frozen=True):

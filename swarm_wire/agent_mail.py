@@ -81,6 +81,11 @@ class Mail(Payload, frozen=True, gc=False):
     mode: Mode
     hop: Annotated[int, msgspec.Meta(ge=0, le=2**53)]
     origin: Origin
+    alone: bool = False
+    """Whether it wants a turn, and so an answer, of its own."""
+    as_file: bool = False
+    """Whether the body is too long for a prompt, and is better read from a file."""
+    replayed: bool = False
 
 
 class Ask(Payload, frozen=True):

@@ -12,6 +12,7 @@ from swarm_wire import (
     agent_mail,
     agent_signal,
     agent_state,
+    agent_terminal,
 )
 from swarm_wire.stores import STORES, Readers
 from swarm_wire.swarm_directory import Directory
@@ -27,6 +28,7 @@ SERVICES = (
     "$JS.API.CONSUMER.INFO.*.inbox",
     "$JS.ACK.>",
     agent_mail.subject("*", "*", "*"),
+    agent_terminal.subject("*"),
     *(store.subject("*") for store in STORES if store.agent_writes),
 )
 STREAMS = (agent_signal.subject("*"), agent_state.stored_subject("*"))
@@ -88,6 +90,7 @@ def _own_subjects(agent: str) -> list[str]:
     return [
         *(store.direct_get_subject(agent) for store in _READ_BY[Readers.ITSELF]),
         *(store.subject(agent) for store in STORES if store.agent_writes),
+        agent_terminal.subject(agent),
         agent_mail.next_subject(agent),
         *agent_mail.ack_subjects(agent, HUB),
     ]

@@ -1,6 +1,6 @@
 """The checks that a sender makes before the broker sees its mail. The caps are the broker's."""
 
-from swarm_wire.agent_control import AgentControl
+from swarm_wire.agent_control import DEFAULT_BODY_BYTES, AgentControl
 from swarm_wire.agent_mail import Mail, Mode, Origin
 from swarm_wire.errors import MailCode, MailRefused
 from swarm_wire.names import OPERATOR, listed, suggest
@@ -15,19 +15,25 @@ def check_mode(mode: str) -> Mode:
         raise MailRefused(MailCode.INVALID_ARGUMENTS, advice) from None
 
 
-def check_body(body: str, control: AgentControl) -> None:
+def check_body(body: str, control: AgentControl, *, as_file: bool = False) -> None:
     if not body.strip():
         raise MailRefused(MailCode.INVALID_BODY, "The message is blank. Say something.")
     try:
         size = len(body.encode())
     except UnicodeError:
         raise MailRefused(MailCode.INVALID_BODY, "The message is not text. Send UTF-8.") from None
-    if 0 < control.max_body_bytes < size:
+    if 0 < control.max_body_bytes < size and not as_file:
         raise MailRefused(
             MailCode.INVALID_BODY,
             f"The message is {size} bytes and max_body_bytes is {control.max_body_bytes}. "
             "Shorten it, or send it in parts.",
         )
+
+
+def goes_as_a_file(body: str, control: AgentControl) -> bool:
+    """For the operator's text from a file or a pipe. A limit that was chosen binds that too."""
+    size, most = len(body.encode(errors="replace")), control.max_body_bytes
+    return size > DEFAULT_BODY_BYTES and (most in (0, DEFAULT_BODY_BYTES) or size <= most)
 
 
 def check_origin(origin: Origin) -> None:

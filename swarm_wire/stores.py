@@ -15,9 +15,13 @@ from swarm_wire import (
     agent_events,
     agent_inference,
     agent_mail,
+    agent_memory,
     agent_progress,
+    agent_role,
     agent_schedules,
     agent_state,
+    agent_subagents,
+    agent_transcript,
     jetstream,
     swarm_directory,
 )
@@ -56,6 +60,8 @@ class Restore(Enum):
     """An old message must not pass for the latest."""
     AS_REVISIONS = auto()
     MERGE_PROGRESS = auto()
+    AS_MEMORY = auto()
+    """Unless the broker has a later version."""
     AS_MAIL = auto()
 
 
@@ -78,7 +84,7 @@ class Store:
     stream: str | Callable[[str], str]
     """Its name, or a function if each agent has a stream of its own."""
     subject: Callable[[str], str]
-    """An agent's subject. Only a mailbox's may go on after the agent's name."""
+    """An agent's subject. After the agent's name it may go on with wildcards."""
     settings: Mapping[str, Any]
     """As JetStream names them."""
     agent_writes: bool
@@ -89,9 +95,14 @@ class Store:
     """Whether whoever finds it missing makes it. It is then no fault if it is not there."""
 
     def __post_init__(self) -> None:
-        exempt = isinstance(self.backup, NotSaved) or self.backup.restore is Restore.AS_MAIL
-        if not (exempt or self.subject("name").endswith(".name")):
+        how = self.backup.restore if isinstance(self.backup, Saved) else None
+        if self.has_many_subjects and how not in (None, Restore.AS_MAIL, Restore.AS_MEMORY):
             raise ValueError(f"a backup of {self.name()} could not tell whose each message is")
+
+    @property
+    def has_many_subjects(self) -> bool:
+        """For one agent."""
+        return "*" in self.subject("name")
 
     @property
     def per_agent(self) -> bool:
@@ -119,7 +130,7 @@ def _bucket(name: str, history: int) -> dict[str, Any]:
     }
 
 
-def _own_keys(bucket: str, part: str, *, history: int, on_demand: bool = False) -> Store:
+def _own_keys(bucket: str, part: str | NotSaved, *, history: int, on_demand: bool = False) -> Store:
     """A bucket in which the controller keeps a key for each agent."""
     return Store(
         stream=jetstream.bucket_stream(bucket),
@@ -128,7 +139,7 @@ def _own_keys(bucket: str, part: str, *, history: int, on_demand: bool = False) 
         agent_writes=False,
         readers=Readers.ITSELF,
         on_removal=OnRemoval.MARK_DELETED,
-        backup=Saved(part, Restore.AS_REVISIONS),
+        backup=part if isinstance(part, NotSaved) else Saved(part, Restore.AS_REVISIONS),
         on_demand=on_demand,
     )
 
@@ -145,6 +156,35 @@ STORES = (
         readers=Readers.ITSELF,
         on_removal=OnRemoval.NAME_A_SUCCESSOR,
         backup=Saved("progress", Restore.MERGE_PROGRESS),
+    ),
+    _own_keys(agent_role.BUCKET, NotSaved("`apply` makes it from swarm.toml"), history=1),
+    MEMORY := Store(
+        stream=agent_memory.STREAM,
+        subject=agent_memory.subject,
+        settings={
+            "max_msgs_per_subject": 1,
+            "max_msgs": agent_memory.MAX_MESSAGES,
+            "max_msg_size": 2 * agent_memory.CHUNK_BYTES,
+            "discard": "new",
+        },
+        agent_writes=True,
+        readers=Readers.ITSELF,
+        on_removal=OnRemoval.PURGE,
+        backup=Saved("memory", Restore.AS_MEMORY),
+    ),
+    Store(
+        stream=agent_transcript.STREAM,
+        subject=agent_transcript.subject,
+        settings={
+            "max_msgs_per_subject": agent_transcript.MAX_SEGMENTS,
+            "max_msg_size": agent_transcript.MAX_SEGMENT_BYTES,
+            "max_age": agent_transcript.MAX_AGE_SECONDS * _NANOSECONDS,
+            "discard": "new",  # Under `max_storage_mb`, or one agent would evict the others.
+        },
+        agent_writes=True,
+        readers=Readers.ITSELF,
+        on_removal=OnRemoval.PURGE,
+        backup=Saved("transcripts", Restore.ADD_MISSING),
     ),
     _own_keys(agent_schedules.BUCKET, "schedules", history=1),
     Store(
@@ -212,6 +252,15 @@ STORES = (
         readers=Readers.EVERYONE,
         on_removal=OnRemoval.PURGE,
         backup=NotSaved("each agent publishes its header again as it connects"),
+    ),
+    Store(
+        stream=agent_subagents.STREAM,
+        subject=agent_subagents.subject,
+        settings={"max_msgs_per_subject": 1, "max_msg_size": agent_subagents.MAX_BYTES},
+        agent_writes=True,
+        readers=Readers.NOBODY,
+        on_removal=OnRemoval.PURGE,
+        backup=NotSaved("each agent publishes its tree again as it connects"),
     ),
     Store(
         stream=swarm_directory.STREAM,

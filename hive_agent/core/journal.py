@@ -1,18 +1,20 @@
 """What an agent must not forget in a crash, in SQLite. Each method is one durable transaction.
 
-The exception is `save_unsynced`, for what points into files that a power cut would take anyway.
+The exceptions are written `unsynced`: the transcript, and what points into files that a power cut
+would take anyway.
 """
 
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from hive_agent.core import migrations
 from swarm_wire.agent_answer import Answer
+from swarm_wire.agent_events import Event
 from swarm_wire.agent_mail import Mail
 from swarm_wire.client.ledger import Sent
 from swarm_wire.client.mailbox import MailKey
@@ -84,6 +86,19 @@ class Journal:
         finally:
             self._in_transaction = not outermost
 
+    @contextmanager
+    def unsynced(self) -> Iterator[None]:
+        """A transaction that is as safe from `kill -9`, but reaches the disk with the next one."""
+        if self._in_transaction:
+            yield
+            return
+        self._db.execute("PRAGMA synchronous = NORMAL")
+        try:
+            with self.transaction():
+                yield
+        finally:
+            self._db.execute("PRAGMA synchronous = FULL")
+
     # Named values
 
     def load(self, name: str, schema: type[T]) -> T | None:
@@ -102,14 +117,6 @@ class Journal:
                 self._db.execute("DELETE FROM state WHERE name = ?", (name,))
             else:
                 self._db.execute("REPLACE INTO state VALUES (?, ?)", (name, encode(value)))
-
-    def save_unsynced(self, name: str, value: object) -> None:
-        """As `save`, and as safe from `kill -9`, but it reaches the disk with the next write."""
-        self._db.execute("PRAGMA synchronous = NORMAL")
-        try:
-            self.save(name, value)
-        finally:
-            self._db.execute("PRAGMA synchronous = FULL")
 
     def delete_all(self, prefix: str) -> None:
         with self.transaction():
@@ -185,6 +192,30 @@ class Journal:
     def reply_settled(self, row: int) -> None:
         with self.transaction():
             self._db.execute("DELETE FROM replies WHERE rowid = ?", (row,))
+
+    # The part of the transcript that the broker does not have yet
+
+    def spool(self, event: bytes) -> None:
+        with self.unsynced():
+            self._db.execute("INSERT INTO transcript VALUES (?)", (event,))
+
+    def spooled(self, most_bytes: int) -> list[Event]:
+        """The oldest, up to the one that passes `most_bytes`."""
+        events = []
+        with closing(self._db.execute("SELECT event FROM transcript ORDER BY rowid")) as rows:
+            while most_bytes > 0 and (row := rows.fetchone()):
+                events.append(self._decode(row[0], Event))
+                most_bytes -= len(row[0])
+        return events
+
+    def spooled_bytes(self) -> int:
+        return int(self._db.execute("SELECT total(length(event)) FROM transcript").fetchone()[0])
+
+    def unspool(self, count: int) -> None:
+        """The oldest; with -1, all."""
+        oldest = "SELECT rowid FROM transcript ORDER BY rowid LIMIT ?"
+        with self.unsynced():
+            self._db.execute(f"DELETE FROM transcript WHERE rowid IN ({oldest})", (count,))
 
     # Mail that went out: the sender's `Ledger`
 

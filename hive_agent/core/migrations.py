@@ -25,7 +25,9 @@ CREATE INDEX sent_by_turn ON sent (turn);
 CREATE TABLE replies (recipient TEXT NOT NULL, turn TEXT NOT NULL, mail BLOB NOT NULL);
 """
 
-MIGRATIONS = [_VERSION_1]
+_VERSION_2 = "CREATE TABLE transcript (event BLOB NOT NULL)"
+
+MIGRATIONS = [_VERSION_1, _VERSION_2]
 """The script at index N turns version N into version N + 1."""
 
 

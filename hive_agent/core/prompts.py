@@ -75,6 +75,7 @@ ONLY_READING = "In a side conversation you can only read files. Answer from what
 WITHHELD = "This call is over, but the turn then failed, and its result is withheld."
 TASK = "This is your task."
 INTERRUPTED = "The operator interrupted an earlier turn. Do not go on with its work unless asked."
+DROPPED = "The mail of an unfinished turn has been withdrawn. Do not go on with its work."
 FRESH_START = (
     "Your conversation grew too long, or the API refused it, so this is a fresh one. "
     "Your files are as they were."

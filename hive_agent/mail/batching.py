@@ -29,7 +29,10 @@ def next_turn(waiting: Sequence[W], max_pending: int, *, notes_too: bool = False
     crowded = 2 * len(waiting) >= inbox_size(max_pending)  # Or notes could lock the inbox.
     if starter is None and waiting and (crowded or notes_too):
         starter = waiting[0]
-    return _gather(waiting, starter.mail.origin, tuple(Mode), starter) if starter else []
+    if starter is None:
+        return []
+    modes = (Mode.NOTE,) if starter.mail.alone else tuple(Mode)
+    return _gather(waiting, starter.mail.origin, modes, starter)
 
 
 def inbox_size(max_pending: int) -> int:
@@ -62,7 +65,7 @@ def _gather(
     waiting: Sequence[W], origin: Origin, modes: Collection[Mode], starter: W | None
 ) -> list[W]:
     taken: list[W] = []
-    room = MAX_BATCH_CHARS - (len(starter.mail.body) if starter else 0)
+    room = MAX_BATCH_CHARS - (_size(starter.mail) if starter else 0)
     blocked: set[tuple[str, Mode]] = set()
     for letter in waiting:
         mail, lane = letter.mail, (letter.sender, letter.mail.mode)
@@ -72,9 +75,14 @@ def _gather(
             continue
         elif mail.origin is not origin and mail.mode is Mode.NOTE:
             continue  # Its turn may never come, so it must not hold up the notes behind it.
-        elif mail.origin is not origin or len(mail.body) > room:
+        elif mail.origin is not origin or mail.alone or _size(mail) > room:
             blocked.add(lane)
         else:
             taken.append(letter)
-            room -= len(mail.body)
+            room -= _size(mail)
     return taken
+
+
+def _size(mail: Mail) -> int:
+    """A prompt mostly has only the ends of a file, and a turn takes two at most."""
+    return min(len(mail.body), MAX_BATCH_CHARS // 2) if mail.as_file else len(mail.body)

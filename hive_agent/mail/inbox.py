@@ -51,6 +51,8 @@ class Inbox:
         self.changed = changed or Wakeup()
         self._give_up = give_up
         self._letters: dict[MailKey, Letter] = {}
+        self.on_gone: Callable[[Letter], None] = lambda _: None
+        """Gets each letter that has left the mailbox by somebody else's doing."""
 
     def for_a_subagent(self, give_up: Callable[[Letter, str], None]) -> "Inbox":
         """They share `changed`, since each must hear of it when the broker comes back."""
@@ -65,16 +67,13 @@ class Inbox:
         """Nothing while the broker is away: by then the mail may be another hive's to handle."""
         if not self._mailbox.settled:
             return []
-        stored, local = [], []
         for letter in self.letters:
-            if letter.taken:
-                continue
-            if letter.delivery is None:
-                local.append(letter)
-            elif self._mailbox.claim(letter.delivery):
-                stored.append((letter.delivery.position, letter))
-            else:
+            if letter.delivery and not (letter.taken or self._mailbox.claim(letter.delivery)):
                 self.remove(letter)
+                self.on_gone(letter)
+        untaken = [letter for letter in self.letters if not letter.taken]
+        stored = [(letter.delivery.position, letter) for letter in untaken if letter.delivery]
+        local = [letter for letter in untaken if not letter.delivery]
         in_order = [letter for _, letter in sorted(stored, key=lambda pair: pair[0])]
         return list(heapq.merge(in_order, local, key=lambda letter: letter.at))
 

@@ -66,6 +66,9 @@ class LiveSettings:
         )
         self.file_problems: list[Alert] = []
         self.on_signal: Callable[[str], None] = lambda _: None
+        self.on_drop: Callable[[], None] = lambda: None
+        """Called when the operator has dropped some of its mail."""
+        self._drops = self.control.drops
         self._resolve()
         self._to_read: set[str] = set()
         self._stirred = asyncio.Event()
@@ -141,6 +144,9 @@ class LiveSettings:
         if await self._keys[bucket].read():
             self._journal.save(bucket, self._keys[bucket].seen)
             self._resolve()
+            if self._drops != self.control.drops:
+                self._drops = self.control.drops
+                self.on_drop()
             self.changed.notify()
 
     def _stir(self, *buckets: str) -> None:

@@ -1,7 +1,9 @@
 """Who is in the tree, and the mail between them. Both are in the journal, and outlive a crash."""
 
+import asyncio
 import secrets
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -13,11 +15,13 @@ from hive_agent.core.journal import Journal
 from hive_agent.mail import batching
 from hive_agent.mail.inbox import Inbox, Letter
 from hive_agent.state.settings import LiveSettings
+from swarm_wire import agent_subagents
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import Mail, Mode, Origin
 from swarm_wire.client.event_log import EventLog
 from swarm_wire.client.link import Link
-from swarm_wire.codec import Payload
+from swarm_wire.codec import Payload, encode
+from swarm_wire.errors import SwarmError
 
 MAX_SUBAGENTS_KEPT = 200
 
@@ -77,12 +81,27 @@ class Tree:
         self.inboxes = {self.root: self.root_inbox}
         self.give_up: Callable[[str, Letter, str], None] = lambda *_: None
         """As for an `Inbox`, but it is first told whose inbox it is."""
+        self._changed = asyncio.Event()
+        self.link.on_connect(self._changed.set)
 
     def load(self) -> None:
         for subagent in sorted(self.journal.load_all(_MEMBERS, Subagent), key=lambda s: s.number):
             self._register(subagent)
         for kept in self.journal.load_all(_MAIL, _Kept):
             self._deliver(kept)
+
+    async def publish_forever(self) -> None:
+        """On connecting too, since it may have moved away from another tree."""
+        while True:
+            await self._changed.wait()
+            self._changed.clear()
+            shown = [
+                agent_subagents.Subagent(one.handle, one.parent, one.model, one.task, one.end)
+                for one in self.subagents.values()
+            ]
+            with suppress(SwarmError):
+                payload = encode(agent_subagents.Tree(shown))
+                await self.link.publish(agent_subagents.subject(self.root), payload)
 
     def parent_of(self, member: str) -> str | None:
         return None if member == self.root else self.subagents[member].parent
@@ -131,6 +150,7 @@ class Tree:
     def end(self, handle: str, how: End, text: str | None = None) -> None:
         self.subagents[handle] = replace(self.subagents[handle], end=how)
         self.journal.save(_MEMBERS + handle, self.subagents[handle])
+        self._changed.set()
         self.events.add(EventType.SUBAGENT_ENDED, subagent=handle, code=how, text=text)
 
     def post(
@@ -157,6 +177,7 @@ class Tree:
 
     def _register(self, subagent: Subagent) -> None:
         self.subagents[subagent.handle] = subagent
+        self._changed.set()
         self.inboxes[subagent.handle] = self.root_inbox.for_a_subagent(
             partial(self.give_up, subagent.handle)
         )

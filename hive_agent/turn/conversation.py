@@ -78,9 +78,10 @@ class Conversation:
         if self._not_before and self._not_before <= self.link.now():
             self._not_before = None
         wants = self.harness.wants
+        # Also while it is held, so that it lets go of mail that has been dropped.
+        waiting, max_pending = self.inbox.waiting(), self.settings.control.max_pending
         if not self.holds.may_start or self.parked or self._not_before or wants is Wants.NOTHING:
             return []
-        waiting, max_pending = self.inbox.waiting(), self.settings.control.max_pending
         return batching.next_turn(waiting, max_pending, notes_too=wants is Wants.NOTES_TOO)
 
     async def wait(self, *at_latest: datetime | None) -> None:
@@ -111,13 +112,24 @@ class Conversation:
         return turn, outcome
 
     def interrupt(self) -> bool:
-        """Returns whether there was a turn to end."""
+        """Returns whether there was a turn to end, running or cut short."""
         if self._running is None:
-            return False
+            # `mail drop` cannot reach a firing or a subagent's result whose turn was cut short.
+            local = [one for one in self.inbox.letters if one.earlier_turns and not one.delivery]
+            self.inbox.mark_done(local)
+            return any([self.forget(letter) for letter in local])  # noqa: C419
         (turn, scope), self._running = self._running, None
         scope.cancel()
         turn.end()  # Now, or a call could still start a subagent while the harness closes.
         return True
+
+    def forget(self, letter: Letter) -> bool:
+        """For mail that no turn is going to take. Returns whether one had begun on it."""
+        if self._park and self._park.mail == {letter.key}:
+            self._park, self._outages = None, 0
+        if letter.earlier_turns and not self._running:
+            self.questions.withdraw(self.handle)
+        return bool(letter.earlier_turns)
 
     def set_aside(self) -> None:
         """The way out for mail that itself causes what looks like an outage."""
@@ -162,7 +174,8 @@ class Conversation:
 
         if transition.mail is Fate.HANDLED:
             self.diagnosis.all_is_well()
-            turn.log_mail(EventType.HANDLED, turn.letters, text=None)
+            for letter in turn.letters:
+                turn.log_mail(EventType.HANDLED, letter, text=None)
         elif transition.mail is Fate.WAITS:
             if transition.attempt is Attempt.COUNTS:
                 self.journal.fail(turn.mail, outcome.text)

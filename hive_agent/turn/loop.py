@@ -18,6 +18,7 @@ from hive_agent.state.header import HeaderPublisher
 from hive_agent.state.holds import Holds
 from hive_agent.state.progress import ProgressKeeper
 from hive_agent.state.settings import LiveSettings
+from hive_agent.state.transcript import TranscriptKeeper
 from hive_agent.turn.conversation import Conversation
 from hive_agent.turn.idle import Idle
 from hive_agent.turn.running_turn import RunningTurn
@@ -46,6 +47,7 @@ class TurnLoop:
     holds: Holds
     alerts: Alerts
     header: HeaderPublisher
+    transcript: TranscriptKeeper
     inbox: Inbox
     outbox: Outbox
     firings: Firings
@@ -126,6 +128,7 @@ class TurnLoop:
             self.inbox.mark_done(turn.letters)
             self.journal.keep_answer(answer, replies)
             self.idle.begin(outcome, turn.chain.origin)
+        self.transcript.hurry()
         self.header.enter(self.idle.state)
         await self.header.publish_change()
         self.outbox.send_replies()

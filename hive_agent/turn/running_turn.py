@@ -22,7 +22,7 @@ from hive_agent.turn.meter import Meter
 from hive_agent.turn.operator_questions import Questions, QuestionUnanswered
 from swarm_wire import envelope
 from swarm_wire.agent_control import MAX_GRANT_CHARS
-from swarm_wire.agent_events import MAX_RESULT_CHARS, EventType
+from swarm_wire.agent_events import EventType
 from swarm_wire.agent_inference import Effective
 from swarm_wire.agent_mail import Origin
 from swarm_wire.agent_progress import ALWAYS, MAX_QUESTION_CHARS, NO, YES, QuestionKind
@@ -128,9 +128,8 @@ class RunningTurn:
         self.log(EventType.TOOL_CALL, tool=name, text=text, call=call_id, reason=reason)
 
     def saw_tool_result(self, call_id: str, result: ToolResult) -> None:
-        text = result.text[:MAX_RESULT_CHARS] + "…" * (len(result.text) > MAX_RESULT_CHARS)
         code = "error" if result.is_error else None
-        self.log(EventType.TOOL_RESULT, call=call_id, code=code, text=text)
+        self.log(EventType.TOOL_RESULT, call=call_id, code=code, text=result.text)
 
     def warn(self, code: str, text: str) -> None:
         self.log(EventType.WARNING, code=code, text=text)
@@ -150,13 +149,9 @@ class RunningTurn:
     def log(self, event: EventType, **fields: Any) -> None:
         self.events.add(event, turn=self.id, subagent=self.handle, **fields)
 
-    def log_mail(self, event: EventType, letters: Sequence[Letter], **fields: Any) -> None:
+    def log_mail(self, event: EventType, letter: Letter, **fields: Any) -> None:
         to = self.handle or self.agent
-        for letter in letters:
-            text = {"text": " ".join(filter(None, (letter.notice, letter.mail.body)))}
-            self.events.add_mail(
-                event, letter.sender, to, letter.mail, turn=self.id, **(text | fields)
-            )
+        self.events.add_mail(event, letter.sender, to, letter.mail, turn=self.id, **fields)
 
     @contextmanager
     def _until_the_end(self) -> Iterator[None]:
@@ -176,7 +171,10 @@ class RunningTurn:
             letter.taken = True
         self.letters += letters
         self.chain.hop = batching.hop(self.letters)
-        self.log_mail(EventType.TAKEN, letters)
+        for letter in letters:
+            facts = {"notice": letter.notice, "replayed": letter.mail.replayed}
+            attempt = max(letter.attempts, 1) + 1 if letter.earlier_turns else None
+            self.log_mail(EventType.TAKEN, letter, attempt=attempt, **facts)
         return "\n\n".join(map(self._render, letters))
 
     def _render(self, letter: Letter) -> str:

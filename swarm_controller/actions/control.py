@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import TypeAlias
 
 from swarm_controller.store import buckets
@@ -58,6 +59,12 @@ def resuming(control: AgentControl) -> Mapping[str, object]:
 
 def dismissing(control: AgentControl) -> Mapping[str, object]:
     return {"dismissals": control.dismissals + 1, "mail_lost": None}
+
+
+def resetting(now: datetime) -> Edit:
+    """An agent acts only on a later time than the last, so that no restored backup resets it."""
+    step = timedelta(microseconds=1)
+    return lambda control: {"reset_at": max(now, (control.reset_at or now) + step)}
 
 
 def budget(usd: float | None) -> Mapping[str, object]:

@@ -19,7 +19,7 @@ async def replay(link: Link, reader: DirectoryReader, events: EventLog, number: 
     if dead.mail is None or not (is_name(dead.sender) or dead.sender == OPERATOR):
         raise SwarmError(f"dead letter {number} is not valid mail", "`show` it, then `drop` it")
     # The recipient remembers the old id as done with. The new one is the same on a second try.
-    mail = msgspec.structs.replace(dead.mail, id=f"{dead.mail.id[:24]}-r{number}")
+    mail = msgspec.structs.replace(dead.mail, id=f"{dead.mail.id[:24]}-r{number}", replayed=True)
 
     async def check_route(to: str, _: bool) -> None:
         selection.known(to, (await reader.directory()).agents)

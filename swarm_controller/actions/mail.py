@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import anyio
+from msgspec.structs import replace
 
 from swarm_controller.store import jetstream, mailboxes, selection
 from swarm_controller.store.directory import DirectoryReader
@@ -48,10 +49,18 @@ class OperatorMail:
         self._answers = AnswerFinder(self.link)
 
     async def send(
-        self, to: str, body: str, mode: Mode, origin: Origin, key: str | None
+        self,
+        to: str,
+        body: str,
+        mode: Mode,
+        origin: Origin,
+        key: str | None,
+        *,
+        alone: bool,
+        may_be_long: bool,
     ) -> Receipt:
         message_id = agent_mail.message_id(self.secret, to, key or secrets.token_hex(12))
-        mail = Mail(message_id, body, mode, 0, origin)
+        mail = Mail(message_id, body, mode, 0, origin, alone)
 
         async def check_route(to: str, afresh: bool) -> None:
             directory = self.reader.last_directory
@@ -62,7 +71,8 @@ class OperatorMail:
         state = await self.reader.recipient_state(to)
         with self.events.logging_refusal(OPERATOR, to, mail):
             control = await mailboxes.read_control(self.link, agent_control.TEMPLATE_KEY)
-            limits.check_body(body, control)
+            mail = replace(mail, as_file=may_be_long and limits.goes_as_a_file(body, control))
+            limits.check_body(body, control, as_file=mail.as_file)
             # The broker forgets ids sooner than it forgets answers.
             answered = key is not None and await self._answers.find(to, message_id, _LATEST)
             duplicate = bool(answered) or await post(self.link, OPERATOR, to, mail, check_route)

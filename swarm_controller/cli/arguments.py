@@ -4,8 +4,8 @@ import math
 import re
 import sys
 from contextlib import suppress
-from datetime import timedelta
-from typing import Annotated
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, BinaryIO
 
 import typer
 
@@ -47,7 +47,11 @@ def text_or_stdin(text: str) -> str:
         return text
     if sys.__stdin__ is None:
         raise InvalidInput("standard input is closed", "give the text in place of -")
-    raw = sys.stdin.buffer.read(MAX_MESSAGE_BYTES + 1)
+    return text_in(sys.stdin.buffer)
+
+
+def text_in(file: BinaryIO) -> str:
+    raw = file.read(MAX_MESSAGE_BYTES + 1)
     if len(raw) > MAX_MESSAGE_BYTES:
         raise SwarmError("the message is larger than 1 MiB", "send it in parts")
     return raw.decode("utf-8-sig", errors="surrogateescape")
@@ -60,6 +64,14 @@ def duration(text: str) -> timedelta | None:
         return None
     spans = re.findall(_SPAN, text)
     return timedelta(seconds=sum(float(count) * _SECONDS[unit] for count, unit in spans))
+
+
+def parse_since(since: str) -> timedelta:
+    if (age := duration(since)) is not None:
+        return age
+    with suppress(ValueError, OverflowError):
+        return datetime.now(UTC) - datetime.fromisoformat(since.strip()).astimezone()
+    raise InvalidInput(f"--since takes an age like 10m or a time like 2026-12-24T18:00: {since!r}")
 
 
 def _timeout(seconds: float | None) -> float | None:
@@ -76,6 +88,10 @@ _AGENTS = typer.Argument(autocompletion=_complete_agents, help="iris, iris,atlas
 Agent = Annotated[str, typer.Argument(autocompletion=_complete_agent)]
 Agents = Annotated[str, _AGENTS]
 SomeAgents = Annotated[str | None, _AGENTS]
+Follow = Annotated[bool, typer.Option("--follow", "-f", help="Go on until Ctrl-C.")]
+Since = Annotated[
+    str, typer.Option(help="How far back (90s, 10m, 2h, 7d), or from when (2026-12-24T18:00).")
+]
 Timeout = Annotated[
     float | None,
     typer.Option(min=0, callback=_timeout, metavar="SECONDS", help="Wait, but only this long."),

@@ -6,9 +6,10 @@ from typer.core import TyperGroup
 
 JOBS = {
     "Run a swarm": ("running",),
-    "Change who is in it": ("members",),
-    "Give it work": ("mail", "schedules", "questions"),
+    "Change who is in it": ("members", "tokens"),
+    "Give it work": ("mail", "waiting_mail", "schedules", "questions"),
     "See what it does": ("status", "logs"),
+    "Read and talk": ("conversations",),
     "Set what agents run on": ("settings",),
     "Limit or stop them": ("controls", "limits", "grants"),
     "Mend what is wrong": ("doctor", "dead_letters", "backups"),

@@ -1,19 +1,15 @@
 """What has happened, as a line for each event."""
 
-from contextlib import aclosing, suppress
-from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from contextlib import aclosing
 
 import msgspec
-import typer
 
 from swarm_controller.cli.app import Common, command
-from swarm_controller.cli.arguments import SomeAgents, duration
+from swarm_controller.cli.arguments import Follow, Since, SomeAgents, parse_since
 from swarm_controller.cli.tables import cut, local_time
 from swarm_controller.views.logs import LogEntry
 from swarm_host.lifetime import until_signalled
 from swarm_host.terminal import keep_pace, until_printed
-from swarm_wire.errors import InvalidInput
 from swarm_wire.money import dollars
 
 
@@ -21,13 +17,11 @@ from swarm_wire.money import dollars
 async def logs(
     common: Common,
     agents: SomeAgents = None,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until Ctrl-C.")] = False,
-    since: Annotated[
-        str, typer.Option(help="How far back (90s, 10m, 2h, 7d), or from when (2026-12-24T18:00).")
-    ] = "1d",
+    follow: Follow = False,
+    since: Since = "1d",
 ) -> None:
-    """Show each message's life, and each turn."""
-    age = _age(since)
+    """Show each message's life, and each turn, in a line each. `transcript` has the whole texts."""
+    age = parse_since(since)
 
     async def show() -> None:
         async with (
@@ -47,14 +41,6 @@ async def logs(
             await until_printed()
 
     await until_signalled(show_all)
-
-
-def _age(since: str) -> timedelta:
-    if (age := duration(since)) is not None:
-        return age
-    with suppress(ValueError, OverflowError):
-        return datetime.now(UTC) - datetime.fromisoformat(since.strip()).astimezone()
-    raise InvalidInput(f"--since takes an age like 10m or a time like 2026-12-24T18:00: {since!r}")
 
 
 def _line(entry: LogEntry) -> str:

@@ -1,5 +1,6 @@
 """Sending mail."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import anyio
@@ -8,7 +9,7 @@ import typer
 
 from swarm_controller.actions.mail import NoAnswer
 from swarm_controller.cli.app import Common, command
-from swarm_controller.cli.arguments import Agents, Timeout, text_or_stdin
+from swarm_controller.cli.arguments import Agents, Timeout, text_in, text_or_stdin
 from swarm_controller.controller import Controller
 from swarm_controller.store.counting import for_each
 from swarm_host.terminal import note, say_text
@@ -18,7 +19,13 @@ from swarm_wire.client.fan_out import AT_ONCE
 from swarm_wire.errors import InvalidInput, MailRefused, SwarmError
 
 _STARTING_SECONDS = 3
-_STUCK = (TurnState.OFFLINE, TurnState.PARKED, TurnState.PAUSED, TurnState.WAITING)
+_STUCK = (
+    TurnState.OFFLINE,
+    TurnState.PARKED,
+    TurnState.PAUSED,
+    TurnState.WAITING,
+    TurnState.ATTACHED,
+)
 
 
 @command()
@@ -27,8 +34,15 @@ async def send(
     agents: Agents,
     text: Annotated[str, typer.Argument(help="The message; - reads it from standard input.")],
     mode: Annotated[
-        str, typer.Option(help=", ".join(Mode), autocompletion=lambda: list(map(str, Mode)))
-    ] = Mode.STEER.value,
+        str | None,
+        typer.Option(
+            help="steer, queue or note. By default it steers, and with --wait gets its own turn.",
+            autocompletion=lambda: list(map(str, Mode)),
+        ),
+    ] = None,
+    file: Annotated[
+        Path | None, typer.Option(help="Add this file's text; - is standard input.")
+    ] = None,
     key: Annotated[
         str | None, typer.Option("--id", metavar="KEY", help="A repeated key delivers once.")
     ] = None,
@@ -37,17 +51,18 @@ async def send(
     timeout: Timeout = None,
 ) -> None:
     """Send mail, as the operator."""
-    if (mode := mode.strip().lower()) not in tuple(Mode):
+    if mode is not None and (mode := mode.strip().lower()) not in tuple(Mode):
         raise InvalidInput(f"{mode!r} is not a mode", f"use {', '.join(Mode)}")
     wait = wait or timeout is not None
-    body = text_or_stdin(text)
+    body = text_or_stdin(text) + (f"\n\n{_text_of(file)}" if file else "")
+    how = {"alone": wait and mode is None, "may_be_long": text == "-" or file is not None}
     async with common.connect() as controller:
         names = await controller.agents(agents)
 
         async def send_one(agent: str) -> bool:
             result: dict[str, Any] = {"agent": agent}
             try:
-                receipt = await controller.send(agent, body, mode=mode, key=key, guest=guest)
+                receipt = await controller.send(agent, body, mode=mode, key=key, guest=guest, **how)
                 result |= msgspec.structs.asdict(receipt)
                 if wait:
                     result |= await _answer(controller, agent, receipt, timeout)
@@ -71,6 +86,13 @@ async def send(
         doing, at_once = ("waiting for answers", len(names)) if wait else ("sending", AT_ONCE)
         if not all(await for_each(doing, send_one, names, at_once)):
             raise typer.Exit(1)
+
+
+def _text_of(file: Path) -> str:
+    if str(file) == "-":
+        return text_or_stdin("-")
+    with file.open("rb") as opened:
+        return text_in(opened)
 
 
 async def _answer(

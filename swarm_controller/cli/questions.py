@@ -7,6 +7,7 @@ import typer
 from swarm_controller.cli.app import Common, command
 from swarm_controller.cli.arguments import SomeAgents, text_or_stdin
 from swarm_controller.cli.tables import local_time
+from swarm_controller.cli.telling import as_permission
 from swarm_controller.views.questions import OpenQuestion, agent_of
 from swarm_wire.agent_progress import QuestionKind
 
@@ -44,10 +45,11 @@ def _lines(one: OpenQuestion) -> list[str]:
     question = one.question
     who = (question.subagent or one.agent) + (", working for a guest," if question.guest else "")
     what = "asks" if question.kind == QuestionKind.QUESTION else "asks permission"
+    text = question.text if what == "asks" else as_permission(question.text)
     options = [f"  answers: {' / '.join(question.options)}"] if question.options else []
     return [
         f"{question.id}  {who} {what}, until {local_time(question.deadline)}",
-        *(f"  | {line}" for line in question.text.split("\n")),
+        *(f"  | {line}" for line in text.split("\n")),
         *options,
         *(f"  always allows: {grant}" for grant in question.grants),
     ]

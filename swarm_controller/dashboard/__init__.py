@@ -1,5 +1,5 @@
 """The HTTP API and the web page, on the same library as the commands.
 
 A request passes `server` (the connection), `gate` (who may ask), and then `readings`, `actions`,
-`stream` or `metrics`. The page in `static/` is plain modules, served as they are.
+`sending`, `stream` or `metrics`. The page in `static/` is plain modules, served as they are.
 """

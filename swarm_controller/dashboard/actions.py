@@ -4,52 +4,27 @@ that prints a line for each agent."""
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Response
-from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
+from pydantic import Field, create_model
 
 from swarm_controller.actions.grants import Grant
 from swarm_controller.actions.interrupts import Interruption
+from swarm_controller.dashboard.bodies import MAX_KEYS, Body, Selection, Words
 from swarm_controller.dashboard.responses import json, returning
 from swarm_controller.dashboard.wiring import Swarm
-from swarm_controller.store.selection import MAX_TERMS
 from swarm_controller.views.inference import Change
+from swarm_controller.views.waiting_mail import WaitingMail
 from swarm_wire.agent_inference import SETTINGS
-from swarm_wire.agent_mail import Mode
-from swarm_wire.client.fan_out import fan_out
 from swarm_wire.codec import Payload
 from swarm_wire.declared import Setting
-from swarm_wire.errors import InvalidInput, MailRefused, SwarmError
 
 router = APIRouter(prefix="/api")
 
-_MAX_KEYS = 32
-# pydantic would otherwise build an error for each wrong entry, hundreds of times its size.
-_Words = Annotated[list[str], Field(fail_fast=True)]
-
-
-class _Body(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _is_small(cls, body: object) -> object:
-        if isinstance(body, dict):
-            if len(body) > _MAX_KEYS:
-                raise ValueError(f"it has more than {_MAX_KEYS} keys")
-            for key, value in body.items():
-                if isinstance(value, list) and len(value) > MAX_TERMS:
-                    raise ValueError(f"{key[:80]} has more than {MAX_TERMS:,} entries")
-        return body
-
-
-class Selection(_Body):
-    agents: Annotated[str | _Words, Field(description="Names, `@tag` or `@all`")]
-
 
 class Unset(Selection):
-    fields: Annotated[_Words, Field(min_length=1, max_length=_MAX_KEYS)]
+    fields: Annotated[Words, Field(min_length=1, max_length=MAX_KEYS)]
 
 
-class Rollback(_Body):
+class Rollback(Body):
     agent: str
     revision: int | None = None
 
@@ -62,20 +37,22 @@ class Pause(Selection):
     reason: str | None = None
 
 
-class Send(Selection):
-    text: str
-    mode: Annotated[str, Field(description=", ".join(Mode))] = Mode.STEER
-    id: Annotated[str | None, Field(description="A repeated key delivers once.")] = None
-    guest: bool = False
-
-
-class Answer(_Body):
+class Answer(Body):
     id: str
     text: str
 
 
 class Revoke(Selection):
     grant: str
+
+
+class DropMail(Body):
+    ids: Annotated[Words, Field(min_length=1)]
+
+
+class Reset(Payload, frozen=True):
+    agent: str
+    reset: bool
 
 
 class Budget(Payload, frozen=True):
@@ -91,18 +68,6 @@ class Paused(Payload, frozen=True):
 class Dismissed(Payload, frozen=True):
     agent: str
     dismissed: bool
-
-
-class Sent(Payload, frozen=True):
-    """A receipt, or an error."""
-
-    agent: str
-    message_id: str | None = None
-    mode: str | None = None
-    recipient_state: str | None = None
-    duplicate: bool | None = None
-    error: str | None = None
-    code: str | None = None
 
 
 class Answered(Payload, frozen=True):
@@ -121,7 +86,7 @@ class Dropped(Payload, frozen=True):
 
 
 def _add_route(field: str, setting: Setting) -> None:
-    takes: Any = _Words if setting.takes == list[str] else setting.takes
+    takes: Any = Words if setting.takes == list[str] else setting.takes
     fields: Any = {field: (takes, ...)}
     name = f"set_{field}"
     schema: Any = create_model(name.title().replace("_", ""), __base__=Selection, **fields)
@@ -175,26 +140,21 @@ async def interrupt(swarm: Swarm, body: Selection) -> Response:
     return json(await swarm.interrupt(body.agents))
 
 
-@router.post("/send", responses=returning(Sent, many=True))
-async def send(swarm: Swarm, body: Send) -> Response:
-    """One refusal does not stop the rest: the status is then 207. If all refuse, it is an error."""
-    errors: list[SwarmError] = []
+@router.post("/reset", responses=returning(Reset, many=True))
+async def reset(swarm: Swarm, body: Selection) -> Response:
+    """Each starts a fresh conversation before its next turn."""
+    return json([Reset(one.agent, True) for one in await swarm.reset(body.agents)])
 
-    async def send_one(agent: str) -> Sent:
-        try:
-            got = await swarm.send(agent, body.text, mode=body.mode, key=body.id, guest=body.guest)
-        except InvalidInput:
-            raise
-        except SwarmError as error:
-            errors.append(error)
-            code = error.code if isinstance(error, MailRefused) else None
-            return Sent(agent, error=str(error), code=code)
-        return Sent(agent, got.message_id, got.mode, got.recipient_state, got.duplicate)
 
-    results = await fan_out(send_one, await swarm.agents(body.agents))
-    if len(errors) == len(results):
-        raise errors[0]
-    return json(results, 207 if errors else 200)
+@router.post("/set-aside", responses=returning(Interruption, many=True))
+async def set_aside(swarm: Swarm, body: Selection) -> Response:
+    """Makes dead letters of the mail whose turn has parked an agent."""
+    return json(await swarm.set_aside(body.agents))
+
+
+@router.post("/mail/drop", responses=returning(WaitingMail, many=True))
+async def drop_mail(swarm: Swarm, body: DropMail) -> Response:
+    return json(await swarm.drop_mail(*body.ids))
 
 
 @router.post("/answer", responses=returning(Answered))

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from swarm_controller import Controller
-from swarm_controller.dashboard import actions, metrics, readings, responses, stream
+from swarm_controller.dashboard import actions, metrics, readings, responses, sending, stream
 from swarm_controller.dashboard.gate import Gate
 from swarm_controller.dashboard.site import Site
 from swarm_wire import __version__
@@ -40,9 +40,10 @@ def application(controller: Controller, viewers: stream.LiveViewers, site: Site)
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.controller, app.state.viewers = controller, viewers
+    app.state.waits = sending.Waits()
     for error in (SwarmError, RequestValidationError, HTTPException):
         app.add_exception_handler(error, responses.refusal)
-    for module in (readings, actions, stream, metrics):
+    for module in (readings, actions, sending, stream, metrics):
         app.include_router(module.router)
     app.get("/healthz", openapi_extra={"security": []})(health)
     app.head("/healthz", include_in_schema=False)(health)

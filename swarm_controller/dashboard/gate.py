@@ -1,7 +1,7 @@
 """Who may ask. Every request passes here first, and whatever is not let through is refused."""
 
-import hmac
 import ipaddress
+import re
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -10,9 +10,13 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from swarm_controller.dashboard.site import Site, TokenRole
+from swarm_controller.dashboard.callers import Caller, Callers
+from swarm_controller.dashboard.site import Site
+from swarm_controller.members import tokens
 
 _READING = ("GET", "HEAD")
+_FOR_ANY_TOKEN = ("/api/session", "/openapi.json")
+_WITHOUT_TEXTS = re.compile(r"/metrics|/api/(agents(/[^/]+(/history)?)?|spend|stream)")
 _NEEDS_TOKEN = "a token of this swarm is needed; `swarm-controller info` gives one"
 _COOKIE_SECONDS = 400 * 24 * 3600
 _HEADERS = {
@@ -31,6 +35,7 @@ class Gate:
     def __init__(self, app: ASGIApp, site: Site) -> None:
         self._app = app
         self._site = site
+        self._callers = Callers(site)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -48,19 +53,19 @@ class Gate:
         if request.headers.get("origin") not in own_origins:
             return _refusal(403, "requests from other sites are refused")
         # A browser sends a cookie to every port of a host, so two swarms need two names.
-        cookie = f"hive_swarm_{urlsplit(f'//{host}').port or 0}"
+        cookies = _cookie_names(f"hive_swarm_{urlsplit(f'//{host}').port or 0}")
         if request.method in _READING and path == "/" and "token" in request.query_params:
             from_browser = "text/html" in request.headers.get("accept", "")
-            return self._log_in(cookie, request.query_params["token"].strip(), from_browser)
+            return self._log_in(cookies, request.query_params["token"], from_browser)
         if request.method in _READING and (path in ("/", "/healthz") or path[:8] == "/static/"):
             return None
-        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        token = bearer.strip() if scheme.lower() == "bearer" else request.cookies.get(cookie, "")
-        if (role := self._role_of(token)) is None:
+        if (request.method, path) == ("POST", "/api/logout"):
+            return _log_out(cookies)
+        if (caller := self._caller_of(request, cookies)) is None:
             return _refusal(401, _NEEDS_TOKEN)
-        if role is not TokenRole.OPERATOR and request.method not in _READING:
-            return _refusal(403, "this token can only read")
-        request.state.role = role
+        if why := _why_not(caller.token.scope, request.method, path):
+            return _refusal(403, why)
+        request.state.caller = caller
         return None
 
     def _is_ours(self, host: str, local_address: str) -> bool:
@@ -75,25 +80,59 @@ class Gate:
             return named or ipaddress.ip_address(name).is_loopback
         return False
 
-    def _role_of(self, token: str) -> TokenRole | None:
-        given = token.encode(errors="replace")
-        tokens = self._site.tokens.items()
-        return next(
-            (role for role, own in tokens if hmac.compare_digest(given, own.encode())), None
+    def _caller_of(self, request: Request, cookies: dict[str, str]) -> Caller | None:
+        """Tabs share cookies, so one that was opened with a lesser token says `as` what."""
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            return self._callers.with_secret(bearer.strip())
+        wanted = request.query_params.get("as")
+        given = (
+            request.cookies.get(one, "")
+            for scope, one in cookies.items()
+            if wanted in (None, scope)
         )
+        return next(filter(None, map(self._callers.with_secret, given)), None)
 
-    def _log_in(self, cookie: str, token: str, from_browser: bool) -> Response:
+    def _log_in(self, cookies: dict[str, str], typed: str, from_browser: bool) -> Response:
         """The redirect takes the token out of the address bar."""
-        if self._role_of(token) is None:
+        secret = typed.rpartition("token=")[2].partition("#")[0].strip()  # Or the whole link.
+        caller = self._callers.with_secret(secret)
+        if caller is None or (scope := caller.token.scope) not in cookies:
             if from_browser:  # The page shows its form again.
                 return RedirectResponse("/?refused", 303)
             return _refusal(401, _NEEDS_TOKEN)
-        response = RedirectResponse("/", 303)
+        response = RedirectResponse("/" if scope is tokens.Scope.OPERATOR else f"/?as={scope}", 303)
         secure = self._site.url.startswith("https:")
         response.set_cookie(
-            cookie, token, _COOKIE_SECONDS, httponly=True, samesite="strict", secure=secure
+            cookies[scope], secret, _COOKIE_SECONDS, httponly=True, samesite="strict", secure=secure
         )
         return response
+
+
+def _cookie_names(stem: str) -> dict[str, str]:
+    """By scope, the strongest first."""
+    lesser = (tokens.Scope.READ, tokens.Scope.VIEW)
+    return {tokens.Scope.OPERATOR: stem, **{scope: f"{stem}_{scope}" for scope in lesser}}
+
+
+def _log_out(cookies: dict[str, str]) -> Response:
+    response = JSONResponse({"logged_out": True})
+    for name in cookies.values():
+        response.delete_cookie(name)
+    return response
+
+
+def _why_not(scope: tokens.Scope, method: str, path: str) -> str | None:
+    """A route that is not named here is closed to `view` and `send`."""
+    if scope is tokens.Scope.OPERATOR or (method in _READING and path in _FOR_ANY_TOKEN):
+        return None
+    if scope is tokens.Scope.SEND:
+        return None if (method, path) == ("POST", "/api/send") else "this token can only send"
+    if method not in _READING:
+        return "this token can only read"
+    if scope is tokens.Scope.VIEW and not _WITHOUT_TEXTS.fullmatch(path):
+        return "this token sees no texts; one from `add-token --scope read` does"
+    return None
 
 
 def _refusal(status: int, error: str) -> Response:

@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from swarm_controller import AgentStatus
-from swarm_controller.dashboard.wiring import Swarm
+from swarm_controller.dashboard.wiring import Swarm, Who
 from swarm_wire.agent_state import TurnState
 from swarm_wire.errors import SwarmError
 
@@ -62,10 +62,10 @@ class _Scrape(Collector):
 
 
 @router.get("/metrics", response_class=Response)
-async def metrics(swarm: Swarm) -> Response:
+async def metrics(swarm: Swarm, who: Who) -> Response:
     """In Prometheus's text format."""
     try:
-        statuses = await swarm.status()
+        statuses = await swarm.status(await who.narrow(swarm, None))
     except SwarmError:
         statuses = None
     return Response(generate_latest(_Scrape(statuses)), media_type=CONTENT_TYPE_PLAIN_0_0_4)

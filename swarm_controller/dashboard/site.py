@@ -35,6 +35,7 @@ class TokenRole(StrEnum):
 class Site:
     listener: socket.socket
     url: str
+    swarm: SwarmDir
     tokens: dict[TokenRole, str] = field(repr=False)
 
 
@@ -81,7 +82,7 @@ async def opened(
             url = config.url or address.url("http")
             write_text(swarm.dashboard / "port", f"{address.port}\n")
             write_text(swarm.dashboard / "url", f"{url}\n")
-            yield Site(listener, url, tokens)
+            yield Site(listener, url, swarm, tokens)
 
 
 def _listen(swarm: SwarmDir, host: str, port: int | None) -> socket.socket:

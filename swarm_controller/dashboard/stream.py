@@ -16,7 +16,9 @@ import anyio
 from fastapi import APIRouter, Depends, HTTPException, Request
 from fastapi.responses import StreamingResponse
 
-from swarm_controller.dashboard.site import TokenRole
+from swarm_controller.dashboard import without_texts
+from swarm_controller.dashboard.callers import Caller
+from swarm_controller.dashboard.wiring import Who
 from swarm_controller.views.activity import KEPT
 from swarm_controller.views.fleet import Fleet, Row
 from swarm_host.lifetime import task_group
@@ -42,19 +44,19 @@ class LiveViewers:
     def __init__(self, link: Link) -> None:
         self.link = link
         self._fleet = Fleet(link)
-        self._streams = Counter[TokenRole]()
+        self._streams = Counter[str]()
         self._arrived = asyncio.Event()
 
     @contextmanager
-    def watching(self, role: TokenRole) -> Iterator[Fleet]:
-        if self._streams[role] >= MAX_STREAMS:
+    def watching(self, token: str) -> Iterator[Fleet]:
+        if self._streams[token] >= MAX_STREAMS:
             raise HTTPException(503, f"this token has {MAX_STREAMS} streams open; close one")
-        self._streams[role] += 1
+        self._streams[token] += 1
         self._arrived.set()
         try:
             yield self._fleet
         finally:
-            self._streams[role] -= 1
+            self._streams[token] -= 1
 
     async def run(self) -> None:
         while True:
@@ -74,33 +76,37 @@ class _EventStream(StreamingResponse):
 
 
 async def _fleet(request: Request) -> AsyncIterator[Fleet]:
-    with request.app.state.viewers.watching(request.state.role) as fleet:
+    with request.app.state.viewers.watching(request.state.caller.token.name) as fleet:
         yield fleet
 
 
 @router.get("/stream", response_class=_EventStream)
-async def stream(request: Request, fleet: Annotated[Fleet, Depends(_fleet)]) -> _EventStream:
+async def stream(
+    request: Request, who: Who, fleet: Annotated[Fleet, Depends(_fleet)]
+) -> _EventStream:
     """The events `pulse`, `agents` and `activity`. The first `agents` holds them all."""
-    steps = _steps(fleet, request.app.state.viewers.link)
+    steps = _steps(fleet, request.app.state.viewers.link, who)
     return _EventStream(steps, headers={"X-Accel-Buffering": "no"})
 
 
-async def _steps(fleet: Fleet, link: Link) -> AsyncIterator[bytes]:
+async def _steps(fleet: Fleet, link: Link, who: Caller) -> AsyncIterator[bytes]:
     version, names = 0, None
     summed, summed_at = None, 0.0
-    while True:
+    while who.is_still_valid():
         problem = fleet.problem or (None if fleet.loaded else "the swarm is still being read")
         step = _event("pulse", {"now": link.now(), "problem": problem})
         if fleet.loaded:
-            rows = fleet.newer_than(0 if names is None else version)
-            removed = sorted((names or set[str]()) - fleet.rows.keys())
+            its = {name for name, row in fleet.rows.items() if who.may_reach(name, row.member)}
+            changed = fleet.newer_than(0 if names is None else version)
+            rows = [_as_json(row, who) for row in changed if row.status.header.agent in its]
+            removed = sorted((names or set[str]()) - its)
             if rows or removed or names is None:
-                changes = {"whole": names is None, "agents": list(map(_as_json, rows))}
+                changes = {"whole": names is None, "agents": rows}
                 step += _event("agents", changes | {"removed": removed})
-            names = set(fleet.rows)
+            names = its
         additions, now = fleet.activity.additions, time.monotonic()
         pause = _QUIET_SUMMARY_SECONDS if additions == summed else _BUSY_SUMMARY_SECONDS
-        if summed is None or now - summed_at >= pause:
+        if who.token.agents is None and (summed is None or now - summed_at >= pause):
             step += _event("activity", _activity(fleet, link))
             summed, summed_at = additions, now
         version = fleet.version
@@ -113,14 +119,15 @@ def _event(name: str, value: object) -> bytes:
     return b"event: %s\ndata: %s\n\n" % (name.encode(), encode(value))
 
 
-def _as_json(row: Row) -> dict[str, Any]:
-    return row.status.to_json() | {
+def _as_json(row: Row, who: Caller) -> dict[str, Any]:
+    whole = row.status.to_json() | {
         "description": row.member.description,
         "tags": row.member.tags,
         "open_questions": [question.to_json() for question in row.questions],
         "not_in_effect": row.status.not_in_effect,
         "logged": row.logged,
     }
+    return whole if who.sees_texts else without_texts.status(whole)
 
 
 def _activity(fleet: Fleet, link: Link) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from swarm_controller.store import counting, provisioning
 from swarm_controller.store.access import Access
 from swarm_controller.store.provisioning import Applied, Storage
 from swarm_host.config.loading import config_text, parse_config
+from swarm_host.config.roles import role_of
 from swarm_host.config.schema import SwarmConfig
 from swarm_host.config.servers import BrokerConfig
 from swarm_host.files import write_text
@@ -41,7 +42,8 @@ async def apply(access: Access, text: str, config: SwarmConfig) -> Applied:
         if config.broker.max_storage_mb:
             await provisioning.shrink_history(link, storage)
         warnings = await install_accounts(access, config)
-        applied = await provisioning.provision(link, config.directory(), storage)
+        roles = {name: role_of(agent) for name, agent in config.agents.items()}
+        applied = await provisioning.provision(link, config.directory(), roles, storage)
     if earlier not in ("", text):
         before = parse_config(earlier, swarm.applied_config)
         if _fixed(before.broker) != _fixed(config.broker):

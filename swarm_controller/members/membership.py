@@ -11,7 +11,7 @@ from swarm_controller.broker import files
 from swarm_controller.broker.keyring import make_key, public_keys
 from swarm_controller.broker.nodes import Node, local_url, named, settled_nodes
 from swarm_controller.broker.system import ConfigDiffers
-from swarm_controller.members import applying, rotation
+from swarm_controller.members import applying, rotation, tokens
 from swarm_controller.members.backups import restoring, saving
 from swarm_controller.members.backups.saving import Backup
 from swarm_controller.members.config_edit import (
@@ -21,6 +21,7 @@ from swarm_controller.members.config_edit import (
     with_public_key,
     without_member,
 )
+from swarm_controller.members.tokens import Token
 from swarm_controller.store import jetstream, mailboxes, provisioning, selection
 from swarm_controller.store.access import Access
 from swarm_controller.store.provisioning import Applied
@@ -104,9 +105,11 @@ class Membership:
             "public_key": public_key,
         }
         agent = validate(AgentConfig, given)
+        # One that only says what the default is may still be there to beat `[defaults]`.
+        plain = {key: one for key, one in settings.items() if isinstance(one, bool | list)}
         if agent.local and agent.workdir and self._swarm.resolve(agent.workdir).is_file():
             raise InvalidInput(f"workdir: {agent.workdir} is a file", "give a folder")
-        return await self._add("agents", name, agent.given(), self._swarm.agent_key(name))
+        return await self._add("agents", name, plain | agent.given(), self._swarm.agent_key(name))
 
     async def add_observer(self, name: str, *, public_key: str | None = None) -> Enrolment:
         name = parse_name(name, "observer")
@@ -171,6 +174,23 @@ class Membership:
                 make_key(key)
             applied = await self._revoke(text, f"{name} has a new key, but the old one", "apply")
             return Enrolment(name, None if public_key else key, applied, None)
+
+    async def add_token(self, name: str, scope: str, agents: selection.Agents | None = None) -> str:
+        """For the HTTP API, with the scope `view`, `read` or `send`. Returns its secret, once."""
+        terms = None if agents is None else selection.parse(agents)
+        token = Token(parse_name(name, "token"), tokens.parse_scope(scope), terms)
+        async with self._lock():
+            if terms:
+                selection.select(terms, self._parse(self._text()).directory())
+            return tokens.add(self._swarm, token)
+
+    async def remove_token(self, name: str) -> None:
+        """It is refused from the next request on, and its streams end."""
+        async with self._lock():
+            tokens.remove(self._swarm, parse_name(name, "token"))
+
+    async def tokens(self) -> list[Token]:
+        return list(tokens.load(self._swarm).values())
 
     async def rotate_controller_keys(self) -> list[str]:
         """Its own key and the system key. Returns any warnings."""

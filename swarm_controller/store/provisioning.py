@@ -1,20 +1,25 @@
 """Makes the broker's streams and buckets match the directory and the table of stores."""
 
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from swarm_controller.store import buckets, jetstream, mailboxes, whole_swarm
+from swarm_controller.store import buckets, jetstream, mailboxes, transcript_room, whole_swarm
 from swarm_controller.store.counting import for_each
 from swarm_wire import (
     agent_control,
     agent_events,
+    agent_role,
+    agent_transcript,
     swarm_directory,
 )
 from swarm_wire.agent_progress import Progress
+from swarm_wire.agent_role import Role
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import store
 from swarm_wire.codec import decode, encode
+from swarm_wire.jetstream import bucket_stream
 from swarm_wire.stores import MAIL, STORES, OnRemoval
 from swarm_wire.swarm_directory import Directory
 
@@ -40,28 +45,34 @@ class Applied:
 @dataclass(frozen=True)
 class Storage:
     replicas: int
-    history_bytes: int
+    shares: dict[str, int]
+    """In bytes, by stream. The broker sets them aside, so they must leave room for mail."""
 
     @classmethod
     def of(cls, broker: "BrokerConfig") -> "Storage":
-        """The broker sets the history's share aside, so it must leave room for mail."""
-        share = (broker.max_storage_mb or 2**30) * 2**20 // 4
-        return cls(broker.replicas, min(agent_events.MAX_BYTES, share))
+        quarter = (broker.max_storage_mb or 0) * 2**20 // 4
+        events = min(agent_events.MAX_BYTES, quarter or agent_events.MAX_BYTES)
+        shares = {agent_events.STREAM: events, agent_transcript.STREAM: quarter or -1}
+        return cls(broker.replicas, shares)
 
     def fit(self, config: dict[str, Any]) -> dict[str, Any]:
-        bound = {"max_bytes": self.history_bytes} if config["name"] == agent_events.STREAM else {}
-        return config | bound | {"num_replicas": self.replicas}
+        share = self.shares.get(config["name"])
+        return config | ({"max_bytes": share} if share else {}) | {"num_replicas": self.replicas}
 
 
 async def shrink_history(link: Link, storage: Storage) -> None:
     """Comes before a lower limit on storage: once 2.10 is over that, it refuses this change too."""
-    info = await jetstream.stream_info(link, agent_events.STREAM)
-    if info and info.config["max_bytes"] > storage.history_bytes:
-        smaller = {"name": agent_events.STREAM, "max_bytes": storage.history_bytes}
-        await jetstream.put_stream(link, smaller, info)
+    for stream, share in storage.shares.items():
+        info = await jetstream.stream_info(link, stream)
+        if info and not 0 < info.config["max_bytes"] <= share:
+            if stream == agent_transcript.STREAM:
+                await transcript_room.make_room(link, share)
+            await jetstream.put_stream(link, {"name": stream, "max_bytes": share}, info)
 
 
-async def provision(link: Link, directory: Directory, storage: Storage) -> Applied:
+async def provision(
+    link: Link, directory: Directory, roles: Mapping[str, Role], storage: Storage
+) -> Applied:
     streams = await jetstream.all_streams(link)
     for one in _SHARED:
         # On a cluster nothing is left to its first write, which would fail while any node is down.
@@ -74,7 +85,12 @@ async def provision(link: Link, directory: Directory, storage: Storage) -> Appli
     stored = await buckets.read(link, swarm_directory.BUCKET, swarm_directory.KEY)
     before = decode(stored.data, Directory).agents if stored and not stored.deleted else {}
 
+    keys = await jetstream.stream_info(link, bucket_stream(agent_role.BUCKET), by_subject=True)
+    have_a_role = {key.rpartition(".")[2] for key in (keys and keys.state.subjects) or ()}
+
     async def set_up(agent: str) -> bool:
+        if agent in have_a_role or roles[agent] != Role():
+            await _write_role(link, agent, roles[agent])
         if agent not in before:
             await whole_swarm.inherit(link, agent)
         for config in (storage.fit(one.config(agent)) for one in _PER_AGENT if one is not MAIL):
@@ -112,6 +128,15 @@ async def provision(link: Link, directory: Directory, storage: Storage) -> Appli
         kept_mail=kept_mail,
         warnings=warnings + _one_sided_links(directory),
     )
+
+
+async def _write_role(link: Link, agent: str, role: Role) -> None:
+    stored, wanted = await buckets.read(link, agent_role.BUCKET, agent), encode(role)
+    if buckets.value_of(stored) != wanted:
+        _, revision = await buckets.rewrite(
+            link, agent_role.BUCKET, agent, lambda _: wanted, stored
+        )
+        await buckets.signal(link, agent_role.BUCKET, agent, revision)
 
 
 def fixed_streams(directory: Directory, storage: Storage | None) -> list[dict[str, Any]]:

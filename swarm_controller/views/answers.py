@@ -1,7 +1,10 @@
-"""Finds the answer to a message among those that the broker keeps."""
+"""The answers that the broker keeps: the latest, or the one to some message."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from datetime import datetime
+
+from msgspec.structs import asdict
 
 from swarm_controller.store import jetstream
 from swarm_wire import agent_answer
@@ -9,11 +12,16 @@ from swarm_wire.agent_answer import Answer
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link
 from swarm_wire.client.recent import Recent
+from swarm_wire.client.streams import Stored
 from swarm_wire.codec import decode
-from swarm_wire.errors import Undecodable
+from swarm_wire.errors import InvalidInput, Undecodable
 
 _A_STEP = 8
 _MAX_INDEXED = 10_000
+
+
+class KeptAnswer(Answer, frozen=True, kw_only=True):
+    at: datetime
 
 
 class AnswerFinder:
@@ -28,12 +36,12 @@ class AnswerFinder:
     ) -> Answer | None:
         """Looks through the last `among`."""
         if place := self._places.get((agent, message_id)):
-            answer = await _read(self._link, agent, place)
-            if answer and message_id in answer.mail:
-                return answer
+            found = await _read(self._link, agent, place)
+            if found and message_id in found[1].mail:
+                return found[1]
         async with aclosing(newest_first(self._link, agent, among)) as kept:
-            async for place, answer in kept:
-                self._places.update({(agent, one): place for one in answer.mail})
+            async for stored, answer in kept:
+                self._places.update({(agent, one): stored.seq for one in answer.mail})
                 if message_id in answer.mail:
                     return answer
         return None
@@ -41,8 +49,8 @@ class AnswerFinder:
 
 async def newest_first(
     link: Link, agent: str, most: int = agent_answer.KEPT
-) -> AsyncGenerator[tuple[int, Answer], None]:
-    """Each with its place in the stream."""
+) -> AsyncGenerator[tuple[Stored, Answer], None]:
+    """Each with the message that holds it."""
     info = await jetstream.stream_info(link, agent_answer.stream(agent))
     if info is None or not info.state.messages:
         return
@@ -50,13 +58,22 @@ async def newest_first(
     for start in range(0, len(places), _A_STEP):
         step = places[start : start + _A_STEP]
         found = await fan_out(lambda place: _read(link, agent, place), step)
-        for place, answer in zip(step, found, strict=True):
-            if answer:
-                yield place, answer
+        for one in filter(None, found):
+            yield one
 
 
-async def _read(link: Link, agent: str, place: int) -> Answer | None:
+async def latest(link: Link, agent: str, last: int) -> list[KeptAnswer]:
+    """Oldest first."""
+    if not 1 <= last <= agent_answer.KEPT:
+        raise InvalidInput(f"ask for 1 to {agent_answer.KEPT} answers, which is all that is kept")
+    return [
+        KeptAnswer(**asdict(answer), at=stored.when)
+        async for stored, answer in newest_first(link, agent, last)
+    ][::-1]
+
+
+async def _read(link: Link, agent: str, place: int) -> tuple[Stored, Answer] | None:
     if stored := await jetstream.get(link, agent_answer.stream(agent), seq=place):
         with suppress(Undecodable):
-            return decode(stored.data, Answer)
+            return stored, decode(stored.data, Answer)
     return None

@@ -1,35 +1,15 @@
-"""Reads the agents' events, and follows them through restarts of the broker."""
+"""Reads the agents' events."""
 
-import asyncio
-import itertools
-import secrets
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager, suppress
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from datetime import timedelta
 
-import anyio
-
-from swarm_controller.store import jetstream
-from swarm_wire import agent_events
-from swarm_wire.agent_events import Batch, Event
-from swarm_wire.client.directory import NotSetUp
+from swarm_controller.store import following
+from swarm_wire.agent_events import STREAM, Event, subject
+from swarm_wire.agent_transcript import segment_in
 from swarm_wire.client.link import Link
-from swarm_wire.client.streams import Response
-from swarm_wire.codec import decode, encode
-from swarm_wire.errors import BrokerAway, SwarmError, Undecodable
-from swarm_wire.jetstream import FIRST_STORED
 from swarm_wire.names import OPERATOR
-
-if TYPE_CHECKING:
-    from nats.aio.msg import Msg
-
-_BATCH = 64
-_PULL_BYTES = 2**20
-_PULL_SECONDS = 2
-_PULL_IS_FULL = ("Message Size Exceeds MaxBytes", "Batch Completed")
-_STOPPED = "the broker stopped sending events"
 
 
 @dataclass(frozen=True)
@@ -39,130 +19,15 @@ class LogEntry:
     event: Event
 
 
-class _Consumer(Response, frozen=True):
-    num_pending: int = 0
-
-
 async def read(
     link: Link, agents: list[str] | None, since: timedelta, *, follow: bool
 ) -> AsyncGenerator[LogEntry, None]:
-    known = await jetstream.stream_info(link, agent_events.STREAM)  # Also sets the clock.
-    cutoff = link.now() - min(since, timedelta(seconds=2 * agent_events.MAX_AGE_SECONDS))
-    subjects = [agent_events.subject(name) for name in ([*agents, OPERATOR] if agents else ["*"])]
-    last: Msg | None = None
-    while True:
-        began_after = last
-        try:
-            if (stream := await jetstream.stream_info(link, agent_events.STREAM)) is None:
-                raise NotSetUp
-            if last and known and stream.created != known.created:  # Its numbers start again.
-                cutoff, last = last.metadata.timestamp, None
-            known, config = stream, _start(cutoff, last) | {"filter_subjects": subjects}
-            async with aclosing(_pull(link, config, follow)) as pulled:
-                async for message in pulled:
-                    last = message
-                    # The broker counts a restored batch's age from the restore.
-                    restored = FIRST_STORED in (message.headers or {})
-                    for entry in _entries(message, agents):
-                        if not (restored and entry.event.at.timestamp() < cutoff.timestamp()):
-                            yield entry
-            return
-        except BrokerAway:
-            # Our caller may have kept us waiting until the broker forgot us.
-            if not follow and last is began_after:
-                raise
-            await anyio.sleep(0.25)
-
-
-def _start(cutoff: datetime, last: "Msg | None") -> dict[str, Any]:
-    if last is None:
-        return {"deliver_policy": "by_start_time", "opt_start_time": cutoff}
-    return {
-        "deliver_policy": "by_start_sequence",
-        "opt_start_seq": last.metadata.sequence.stream + 1,
-    }
-
-
-def events_in(batch: bytes) -> list[Event]:
-    try:
-        return decode(batch, Batch).events
-    except Undecodable:
-        return []
-
-
-def _entries(message: "Msg", agents: list[str] | None) -> list[LogEntry]:
     """Of the operator's events, only those about `agents`."""
-    agent = message.subject.partition(".")[2]
-    events = events_in(message.data)
-    if agent == OPERATOR and agents:
-        events = [event for event in events if event.to in agents]
-    return [LogEntry(agent, event) for event in events]
-
-
-@asynccontextmanager
-async def _consumer(link: Link, config: dict[str, Any]) -> AsyncIterator[tuple[str, int]]:
-    """Gives its name, and how many batches wait for it."""
-    name = secrets.token_hex(8)
-    where = f"{agent_events.STREAM}.{name}"
-    # If we die, the broker removes it once nobody has pulled from it for an hour.
-    ours = {"name": name, "ack_policy": "none", "inactive_threshold": 3600 * 10**9}
-    light = {"mem_storage": True, "num_replicas": 1}
-    request = {"stream_name": agent_events.STREAM, "config": config | ours | light}
-    created = await jetstream.ask(link, f"CONSUMER.CREATE.{where}", request, _Consumer)
-    try:
-        yield name, created.num_pending
-    finally:
-        with anyio.move_on_after(1, shield=True), suppress(SwarmError):
-            await link.request(f"$JS.API.CONSUMER.DELETE.{where}")
-
-
-async def _pull(link: Link, config: dict[str, Any], follow: bool) -> AsyncGenerator["Msg", None]:
-    """Raises `BrokerAway` as soon as a message may have gone missing."""
-    arrived: asyncio.Queue[Msg] = asyncio.Queue(_BATCH + 1)
-    received, next_is_large = 0, False
-    async with (
-        _consumer(link, config) as (name, waiting),
-        link.subscribed(f"_INBOX.{name}.*", arrived.put),
-    ):
-        api = f"$JS.API.CONSUMER.MSG.NEXT.{agent_events.STREAM}.{name}"
-        for number in itertools.count():
-            # Each pull has its own inbox, so that the end of one is not taken for the next one's.
-            inbox, before, room = f"_INBOX.{name}.{number}", received, _PULL_BYTES
-            limits = {"batch": 1} if next_is_large else {"batch": _BATCH, "max_bytes": room}
-            await link.publish(
-                api, encode(limits | {"expires": _PULL_SECONDS * 10**9}), reply=inbox
-            )
-            next_is_large = False
-            # The broker does not say so when a pull's bytes are used up exactly.
-            while received - before < limits["batch"] and room > 0:
-                if not follow and received >= waiting:
-                    return
-                message = await _next(arrived)
-                if message.reply and message.metadata.sequence.consumer == received + 1:
-                    received, room = received + 1, room - _size_at_most(message)
-                    yield message
-                elif message.reply:
-                    raise BrokerAway(_STOPPED)
-                elif message.subject == inbox:
-                    status = message.headers or {}
-                    if status.get("Status") == "408":
-                        waiting = received  # It has expired, so whatever else waited was evicted.
-                    elif status.get("Description") in _PULL_IS_FULL:
-                        next_is_large = received == before
-                    else:
-                        raise BrokerAway(_STOPPED)
-                    break
-
-
-async def _next(arrived: "asyncio.Queue[Msg]") -> "Msg":
-    with anyio.move_on_after(_PULL_SECONDS + 2):
-        return await arrived.get()
-    raise BrokerAway(_STOPPED)
-
-
-def _size_at_most(message: "Msg") -> int:
-    """What the broker counts against a pull, with room for the framing of the headers."""
-    headers = sum(
-        len(f"{name}: {value}".encode()) + 8 for name, value in (message.headers or {}).items()
-    )
-    return len(message.subject) + len(message.reply) + len(message.data) + headers + 64
+    subjects = [subject(name) for name in ([*agents, OPERATOR] if agents else ["*"])]
+    async with aclosing(following.read(link, STREAM, subjects, since, follow=follow)) as batches:
+        async for batch in batches:
+            agent = batch.subject.partition(".")[2]
+            for event in segment_in(batch.data).events:
+                is_about_them = agent != OPERATOR or not agents or event.to in agents
+                if is_about_them and batch.is_due(event.at):
+                    yield LogEntry(agent, event)

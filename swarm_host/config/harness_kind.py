@@ -39,6 +39,8 @@ class HarnessKind:
     """Its own keys, in `[agents.NAME.<its name>]`. Each needs a default."""
     selectable = True
     """Whether `harness` in `swarm.toml` may name it."""
+    implied_by: str | None = None
+    """A key that chooses it, in a table that has no `harness`."""
 
     default_model = "sonnet"
     default_silence_seconds = 300.0
@@ -71,8 +73,7 @@ class HarnessKind:
         return f'the table {name} belongs to the {name} harness; add harness = "{name}"'
 
     def is_implied_by(self, config: RunKeys) -> bool:
-        """For a table that has no `harness`."""
-        return False
+        return bool(self.implied_by and getattr(config, self.implied_by))
 
     def check(self, config: RunKeys) -> None:
         """Raises `ValueError` if it cannot run on that."""

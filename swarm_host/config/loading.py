@@ -1,10 +1,12 @@
 """Reads `swarm.toml`."""
 
 from pathlib import Path
+from typing import Any
 
 from swarm_host.config import schema as schema
-from swarm_host.config.schema import SwarmConfig
-from swarm_host.config.table import validate
+from swarm_host.config.layers import over
+from swarm_host.config.schema import AgentConfig, SwarmConfig
+from swarm_host.config.table import check_keys, validate
 from swarm_host.config.toml_text import parse_toml, with_plain_spaces
 from swarm_host.files import read_text
 from swarm_wire.errors import InvalidInput, SwarmError
@@ -25,6 +27,11 @@ def load_config(path: Path) -> SwarmConfig:
 
 
 def parse_config(text: str, path: Path) -> SwarmConfig:
+    return parse_with_tables(text, path)[0]
+
+
+def parse_with_tables(text: str, path: Path) -> tuple[SwarmConfig, dict[str, dict[str, Any]]]:
+    """With each agent's table as it was written, over `[defaults]`."""
     try:
         data = parse_toml(text)
     except ValueError as error:
@@ -36,6 +43,19 @@ def parse_config(text: str, path: Path) -> SwarmConfig:
             "upgrade Hive Swarm",
         )
     try:
-        return validate(SwarmConfig, data)
+        if "defaults" in data:
+            _apply_defaults(data)
+        return validate(SwarmConfig, data), data.get("agents", {})
     except InvalidInput as error:
         raise SwarmError(f"{path}: {error.problem}", error.mend) from None
+
+
+def _apply_defaults(data: dict[str, Any]) -> None:
+    defaults, agents = data.pop("defaults"), data.get("agents")
+    if not isinstance(defaults, dict):
+        raise InvalidInput("defaults: should be a table")
+    if "public_key" in defaults:
+        raise InvalidInput("defaults.public_key: no two agents can share a key")
+    check_keys(AgentConfig, defaults, "defaults")
+    for name, own in agents.items() if isinstance(agents, dict) else ():
+        data["agents"][name] = over(defaults, own) if isinstance(own, dict) else own

@@ -51,6 +51,17 @@ def validate(table: type[T], data: dict[str, Any]) -> T:
         raise _explain(table, data, error, "") from None
 
 
+def check_keys(table: type[Table], data: dict[str, Any], where: str) -> None:
+    """As `validate`, but each key by itself, for data that is only a part of a table."""
+    if wrong := _wrong_key(_fields(table), data, where):
+        raise wrong
+    for key, kind, value in _parts(table, data):
+        try:
+            msgspec.convert(_tidied(kind, value), kind)
+        except ValueError as error:
+            raise _explain(kind, value, error, f"{where}.{key}") from None
+
+
 def word(text: str) -> str:
     return text.strip().lower()
 

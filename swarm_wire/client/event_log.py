@@ -5,14 +5,14 @@ import secrets
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any
+from typing import Any, Protocol
 
 import anyio
 from msgspec.structs import replace
 
 from swarm_wire import agent_events
-from swarm_wire.agent_events import Batch, Event, EventType
-from swarm_wire.agent_mail import Ask, Content, Mail
+from swarm_wire.agent_events import MAX_RESULT_CHARS, MAX_TEXT_CHARS, Batch, Event, EventType
+from swarm_wire.agent_mail import Ask, Content, Mail, Origin
 from swarm_wire.client.background import in_background
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import store
@@ -23,12 +23,24 @@ _MAX_WAITING = 10_000
 _MAX_BATCH = 200
 _MAX_BATCH_BYTES = 256 * 2**10
 _GATHER_SECONDS = 0.05
+_MAX_NAME_CHARS = 256
+_SENTENCES = ("notice", "reason")
+
+
+class WholeRecord(Protocol):
+    """Where events also go, with their texts uncut."""
+
+    def keep(self, event: Event) -> None: ...
+
+    async def flush(self) -> None:
+        """Returns once the broker has them all, or cannot take them."""
 
 
 class EventLog:
-    def __init__(self, link: Link, agent: str) -> None:
+    def __init__(self, link: Link, agent: str, whole: WholeRecord | None = None) -> None:
         self._link = link
         self._subject = agent_events.subject(agent)
+        self._whole = whole
         self._waiting: deque[Event] = deque(maxlen=_MAX_WAITING)
         self._lost = 0
         self._unstored: tuple[str, bytes] | None = None
@@ -54,8 +66,9 @@ class EventLog:
             mode, hop, text = "ask", None, content.question
         else:
             mode, hop, text = "answer", None, content.text
-        at = self._link.now()
-        entry = Event(at, event, turn, content.id, sender, _fit(to), mode, hop, text=_fit(text))
+        guest = isinstance(content, Mail) and content.origin is Origin.GUEST
+        at, to = self._link.now(), _fit(to, _MAX_NAME_CHARS)
+        entry = Event(at, event, turn, content.id, sender, to, mode, hop, text=text, guest=guest)
         self._append(replace(entry, **_fit_all(fields)) if fields else entry)
 
     def add_refusal(
@@ -78,6 +91,9 @@ class EventLog:
         while True:
             await self._added.wait()
             await anyio.sleep(_GATHER_SECONDS)
+            if self._whole:  # Whoever sees an event then finds it there.
+                with anyio.move_on_after(1):
+                    await self._whole.flush()
             try:
                 await self._store_batch()
                 # Less than a batch gathers again, or steady mail would cost a write for each event.
@@ -96,7 +112,9 @@ class EventLog:
 
     def _append(self, event: Event) -> None:
         self._lost += len(self._waiting) == _MAX_WAITING
-        self._waiting.append(event)
+        self._waiting.append(_short(event))
+        if self._whole:
+            self._whole.keep(event)
         self._added.set()
 
     async def _store_batch(self) -> None:
@@ -131,10 +149,21 @@ async def kept_log(link: Link, agent: str) -> AsyncIterator[EventLog]:
 
 
 def _fit_all(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: _fit(one) if isinstance(one, str) else one for name, one in fields.items()}
+    """All but the text."""
+    return {
+        name: _fit(one, MAX_TEXT_CHARS if name in _SENTENCES else _MAX_NAME_CHARS)
+        if isinstance(one, str) and name != "text"
+        else one
+        for name, one in fields.items()
+    }
 
 
-def _fit(text: str) -> str:
-    if len(text) > agent_events.MAX_TEXT_CHARS:
-        text = text[: agent_events.MAX_TEXT_CHARS - 1] + "…"
-    return encodable(text)
+def _short(event: Event) -> Event:
+    text = " ".join(filter(None, (event.notice, event.text))) if event.notice else event.text
+    most = MAX_RESULT_CHARS + 1 if event.event == EventType.TOOL_RESULT else MAX_TEXT_CHARS
+    short = text and _fit(text, most)
+    return event if short is event.text else replace(event, text=short, notice=None)
+
+
+def _fit(text: str, most: int) -> str:
+    return encodable(text if len(text) <= most else text[: most - 1] + "…")

@@ -195,9 +195,10 @@ class Mailbox:
 
     def _on_connect(self) -> None:
         self._deliveries = None
-        self._unsettle()
+        self.unsettle()
 
-    def _unsettle(self) -> None:
+    def unsettle(self) -> None:
+        """Hands over nothing more until it has checked what it holds against the broker."""
         self._seen_while_unsettled = set()
         self._last_number = 0
         self._stirred.set()
@@ -261,7 +262,7 @@ class Mailbox:
             return
         seq, number, stamp = agent_mail.ack_numbers(ack)
         if number > self._last_number + 1 and self._seen_while_unsettled is None:
-            self._unsettle()
+            self.unsettle()
         self._last_number = max(self._last_number, number)
         position = (seq, stamp)
         if self._seen_while_unsettled is not None:

@@ -223,7 +223,8 @@ class ClaudeHarness(Harness):
         if bookmark != self._bookmark:
             self._bookmark = bookmark
             # Claude Code does not sync the transcript that it points into.
-            self._journal.save_unsynced(self._journal_name, bookmark)
+            with self._journal.unsynced():
+                self._journal.save(self._journal_name, bookmark)
 
 
 def _cannot_run(text: str, mend: str) -> Outcome:

@@ -9,15 +9,13 @@ class Command(HarnessKind):
     name = "command"
     title = "a command"
     keys = (*ON_A_HIVE, "command")
+    implied_by = "command"
     exclusive_keys = ("command", "reply")
     if_misplaced = "command and reply belong to the command harness"
     # A model streams as it works, but many a program says nothing until it is done.
     default_silence_seconds = LONGEST_SILENCE_SECONDS
     has_tools = False
     calls_a_model = False
-
-    def is_implied_by(self, config: RunKeys) -> bool:
-        return bool(config.command)
 
     def check(self, config: RunKeys) -> None:
         if not (config.command and config.command[0].strip()):

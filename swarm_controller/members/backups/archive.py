@@ -16,9 +16,9 @@ from swarm_wire import (
 from swarm_wire.codec import Moment, Payload, decode, encode
 from swarm_wire.errors import SwarmError, Undecodable
 from swarm_wire.names import PATTERN
-from swarm_wire.stores import MAIL, SAVED, Store
+from swarm_wire.stores import SAVED, Store
 
-VERSION = 1
+VERSION = 2
 
 _MAX_LINE_BYTES = 64 * 2**20
 _FILES = re.compile(
@@ -47,12 +47,12 @@ class Message(Payload, frozen=True, tag="message"):
     at: Moment
     data: bytes
     subject_end: str | None = None
-    """Of mail: what follows the recipient in its subject."""
+    """Of mail and memory: what follows the agent's name in its subject."""
 
     def __post_init__(self) -> None:
         if self.part not in SAVED:
             raise ValueError(f"a backup has no part named {self.part[:80]!r}")
-        end = r"[\w-]{1,64}(\.[\w-]{1,64}){1,2}" if self.store is MAIL else ""
+        end = r"[\w-]{1,64}(\.[\w-]{1,64}){1,2}" if self.store.has_many_subjects else ""
         if not re.fullmatch(f"{PATTERN}|{agent_control.TEMPLATE_KEY}", self.agent):
             raise ValueError(f"{self.agent[:80]!r} is no agent's name")
         if not re.fullmatch(end, self.subject_end or "", re.ASCII):
@@ -64,8 +64,7 @@ class Message(Payload, frozen=True, tag="message"):
 
     @property
     def subject(self) -> str:
-        subject = self.store.subject(self.agent)
-        return subject.removesuffix("*.>") + (self.subject_end or "")
+        return self.store.subject(self.agent).partition("*")[0] + (self.subject_end or "")
 
 
 class End(Payload, frozen=True, tag="end"):

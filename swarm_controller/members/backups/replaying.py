@@ -14,7 +14,7 @@ from itertools import groupby
 from swarm_controller.members.backups.archive import Message
 from swarm_controller.store import buckets, jetstream, mailboxes
 from swarm_controller.store.directory import DirectoryReader
-from swarm_wire import agent_control, agent_progress, agent_signal
+from swarm_wire import agent_control, agent_memory, agent_progress, agent_signal
 from swarm_wire.agent_progress import Progress
 from swarm_wire.agent_signal import Signal
 from swarm_wire.client.link import Link
@@ -63,6 +63,9 @@ async def _restore(
             await _tell(link, agent)
         case Restore.MERGE_PROGRESS:
             count = await _progress(link, into, agent, list(messages)[-1])
+            await _tell(link, agent)
+        case Restore.AS_MEMORY if is_member:
+            count = await _memory(link, into, agent, messages)
             await _tell(link, agent)
         case Restore.AS_MAIL:
             count = await _mail(link, into, agent, messages)
@@ -120,6 +123,27 @@ def _as_progress(data: bytes) -> Progress:
     with suppress(Undecodable):
         return decode(data, Progress)
     return Progress()
+
+
+async def _memory(link: Link, into: Store, agent: str, messages: Iterable[Message]) -> int:
+    """The chunks first and then the head, for each harness whose memory is newer in the backup."""
+    latest, count = {one.subject: one for one in messages}, 0
+    for head in [one for one in latest.values() if one.subject.endswith(f".{agent_memory.HEAD}")]:
+        there = await jetstream.get(link, into.name(agent), last_by_subj=head.subject)
+        if there and _version(there.data) >= _version(head.data):
+            continue
+        stem = head.subject.removesuffix(agent_memory.HEAD)
+        chunks = [one for one in latest.values() if one.subject.startswith(stem) and one != head]
+        for one in (*chunks, head):
+            await store(link, one.subject, one.data, {})
+        count += len(chunks) + 1
+    return count
+
+
+def _version(head: bytes) -> int:
+    with suppress(Undecodable):
+        return decode(head, agent_memory.Head).version
+    return 0
 
 
 async def _mail(link: Link, into: Store, agent: str, mail: Iterable[Message]) -> int:

@@ -28,7 +28,7 @@ from swarm_wire.client.key_file import read_seed
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import Stored
 from swarm_wire.errors import SwarmError
-from swarm_wire.stores import CONTROL, MAIL, SAVED
+from swarm_wire.stores import CONTROL, MEMORY, SAVED
 
 
 @dataclass(frozen=True)
@@ -107,14 +107,15 @@ async def _messages(link: Link, part: str, owners: list[str]) -> AsyncIterator[M
         if stream not in ends:
             info = await jetstream.stream_info(link, stream)
             ends[stream] = info.state.last_seq if info and info.state.messages else 0
-        async for stored in _up_to(ends[stream], link, stream, subject):
-            if store is not MAIL:
+        # A memory is whole only as it stands, so that is read until the reading has caught up.
+        end = 2**63 if store is MEMORY and ends[stream] else ends[stream]
+        async for stored in _up_to(end, link, stream, subject):
+            if not store.has_many_subjects:
                 agent = stored.subject.rpartition(".")[2]
                 yield Message(part, agent, stored.when, buckets.value_of(stored))
             # A question between agents is long past its deadline by the time of a restore.
             elif agent_mail.sender_and_kind(stored.subject)[1] not in (Kind.ASK, Kind.ANSWER):
-                end = stored.subject.split(".", 2)[2]
-                yield Message(part, name, stored.when, stored.data, end)
+                yield Message(part, name, stored.when, stored.data, stored.subject.split(".", 2)[2])
 
 
 async def _up_to(end: int, link: Link, stream: str, subject: str) -> AsyncIterator[Stored]:
