@@ -5,6 +5,7 @@ import logging
 import sqlite3
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
+from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
@@ -22,16 +23,19 @@ from hive_agent.state import config_alerts
 from hive_agent.state.alerts import Alerts
 from hive_agent.state.header import HeaderPublisher
 from hive_agent.state.holds import Holds
+from hive_agent.state.memory import MemoryKeeper
 from hive_agent.state.progress import ProgressKeeper
 from hive_agent.state.settings import LiveSettings
 from hive_agent.state.transcript import TranscriptKeeper
 from hive_agent.stop_reason import explain, first_cause
 from hive_agent.subagents.running import Subagents
+from hive_agent.turn.attachment import Attachment
 from hive_agent.turn.conversation import Conversation
 from hive_agent.turn.host_questions import HostQuestions
 from hive_agent.turn.loop import TurnLoop
 from swarm_host.lifetime import task_group
 from swarm_wire import agent_signal
+from swarm_wire.agent_signal import Signal
 from swarm_wire.agent_state import STOPPED, TurnState
 from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.client.event_log import EventLog
@@ -68,27 +72,34 @@ class Agent:
     loop: TurnLoop
     subagents: Subagents
     toolbox: Toolbox
+    memory: MemoryKeeper
+    attachment: Attachment
+    in_its_new_role: Callable[[], "Agent"]
 
     async def run(
         self,
         stop: anyio.Event | asyncio.Event,
         beside: Callable[[], Coroutine[None, None, None]] | None = None,
-    ) -> None:
+    ) -> "Agent | None":
         """Once `stop` is set, running turns get their grace period. Cancelling it gives them none.
 
-        `beside` runs for as long as the agent does.
+        `beside` runs for as long as the agent does. If its role changes, it returns the agent that
+        is to run in its place.
         """
-        why = STOPPED
+        why: str | None = STOPPED
         try:
             async with task_group() as tasks:
                 tasks.start_soon(self.link.keep)
                 tasks.start_soon(self.progress.store_forever)
                 tasks.start_soon(self.transcript.store_forever)
+                tasks.start_soon(self.memory.save_forever)
                 # Inside, so that what the last turns spend as they are cut is still stored.
                 await self._work_until(stop, beside)
                 with anyio.move_on_after(1 if self.link.connected else 0):
                     await self.progress.flush()
                     await self.transcript.flush()
+                    await self.memory.saved_within(1)
+            why = STOPPED if stop.is_set() else None
         except Exception as error:
             why = explain(error, self.spec)
             if isinstance(first_cause(error), sqlite3.Error):
@@ -96,7 +107,8 @@ class Agent:
             raise
         finally:
             with anyio.CancelScope(shield=True):
-                await self._go_offline(why)
+                await self._leave(why)
+        return None if why else self.in_its_new_role()
 
     async def finish_turns(self) -> None:
         """Starts no more, and waits for those that are running, however long they take."""
@@ -119,7 +131,9 @@ class Agent:
                 tasks.start_soon(self._run_loops, tasks)
                 if beside:
                     tasks.start_soon(beside)
-                await stop.wait()
+                async with task_group() as waiting:
+                    waiting.start_soon(self._finish_for_a_new_role, waiting.cancel_scope)
+                    await stop.wait()
                 if self.holds.busy and grace and self.spec.kind.pausable:
                     text = "%s: its turn has %g s to finish; a second signal ends it now"
                     _log.info(text, name, grace)
@@ -130,12 +144,18 @@ class Agent:
             await self.harness.close()
             await self.gateway.close()
 
+    async def _finish_for_a_new_role(self, waiting: anyio.CancelScope) -> None:
+        while not self.settings.role.is_outdated:
+            await self.settings.changed.wait()
+        await self.finish_turns()
+        waiting.cancel()
+
     async def _run_loops(self, tasks: TaskGroup) -> None:
         self.alerts.set("ignored keys", config_alerts.ignored_keys(self.spec))
         self.alerts.set("missing folders", config_alerts.missing_folders(self.spec))
         self.alerts.set("login", config_alerts.no_key(self.spec))
         self.alerts.set("gateway", config_alerts.bypasses_the_gateway(self.spec))
-        self.settings.on_signal = self._on_signal
+        self.settings.on_signal = partial(self._on_signal, tasks)
         self.settings.on_drop = self.mailbox.unsettle
         self.conversation.inbox.on_gone = self._on_mail_gone
         self.subagents.recover(tasks)
@@ -158,13 +178,18 @@ class Agent:
         self.dispatch.report_mailbox()  # No sooner, since most such trouble passes in a moment.
         await self.header.publish()
 
-    def _on_signal(self, signal: str) -> None:
-        if signal == agent_signal.SET_ASIDE:
+    def _on_signal(self, tasks: TaskGroup, heard: Signal) -> None:
+        signal = heard.signal
+        if signal == agent_signal.ATTACH and heard.terminal and not self.sender.closed:
+            tasks.start_soon(self.attachment.wait_for_the_turn, heard.terminal)
+        elif signal == agent_signal.SET_ASIDE:
             self.conversation.set_aside()
         elif signal == agent_signal.RESTORED:
             self.progress.fall_behind()
+            self.memory.fall_behind()
         elif signal == agent_signal.INTERRUPT:
             self.subagents.interrupt()
+            self.attachment.interrupt()
             # Its conversation keeps the unfinished work, which it would otherwise take up again.
             if self.conversation.interrupt() and self.spec.kind.has_tools:
                 self.subagents.tree.tell(self.spec.name, prompts.INTERRUPTED)
@@ -174,10 +199,11 @@ class Agent:
         if self.conversation.forget(letter) and self.spec.kind.has_tools:
             self.subagents.tree.tell(self.spec.name, prompts.DROPPED)
 
-    async def _go_offline(self, why: str) -> None:
+    async def _leave(self, why: str | None) -> None:
         try:
-            self.header.enter(TurnState.OFFLINE, why)
-            await self.header.publish()
+            if why:
+                self.header.enter(TurnState.OFFLINE, why)
+                await self.header.publish()
         finally:
             await self.mailbox.release()
             await self.events.close()

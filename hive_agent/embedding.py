@@ -42,4 +42,6 @@ async def run(
     )
     (spec,) = specs([name], flags)
     with open_agent(spec, [FunctionTool(function) for function in tools]) as agent:
-        await agent.run(stop or asyncio.Event())
+        stop = stop or asyncio.Event()
+        while successor := await agent.run(stop):
+            agent = successor

@@ -1,6 +1,7 @@
 """Puts one agent together, layer by layer. Only here does anything know of everything."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 
@@ -23,8 +24,10 @@ from hive_agent.state.alerts import Alerts
 from hive_agent.state.header import HeaderPublisher
 from hive_agent.state.holds import Holds
 from hive_agent.state.incidents import Incidents
+from hive_agent.state.memory import MemoryKeeper
 from hive_agent.state.progress import ProgressKeeper
 from hive_agent.state.settings import LiveSettings
+from hive_agent.state.stored_memory import StoredMemory
 from hive_agent.state.transcript import TranscriptKeeper
 from hive_agent.subagents.mail import TreeMail
 from hive_agent.subagents.running import Subagents
@@ -33,6 +36,7 @@ from hive_agent.tools.ask_operator import AskOperator
 from hive_agent.tools.peer import Peer
 from hive_agent.tools.send_message import SendMessage
 from hive_agent.tools.subagents import ListSubagents, SpawnSubagent, StopSubagent
+from hive_agent.turn.attachment import Attachment
 from hive_agent.turn.conversation import Conversation
 from hive_agent.turn.diagnosis import Diagnosis
 from hive_agent.turn.host_questions import HostQuestions
@@ -44,14 +48,18 @@ from hive_agent.turn.running_turn import RunningTurn
 from hive_agent.turn.side_conversations import SideConversations
 from swarm_host.config.harness_kind import HarnessKind
 from swarm_host.config.harnesses import FOLDERS, HARNESSES
+from swarm_wire import agent_role
 from swarm_wire.agent_inference import Effective
 from swarm_wire.agent_mail import Origin
+from swarm_wire.agent_role import Role
 from swarm_wire.client.dialer import Dialer
 from swarm_wire.client.directory import DirectoryReader
 from swarm_wire.client.event_log import EventLog
 from swarm_wire.client.link import agent_link
 from swarm_wire.client.mailbox import Mailbox
+from swarm_wire.client.own_key import Seen
 from swarm_wire.client.sender import Sender
+from swarm_wire.codec import decode
 from swarm_wire.errors import InvalidInput
 
 
@@ -59,7 +67,10 @@ def build_agent(
     spec: Spec, dialer: Dialer, journal: Journal, program_tools: Sequence[Tool] = ()
 ) -> Agent:
     """It connects to nothing yet. `program_tools` are those of a Python program that it runs in."""
-    name = spec.name
+    name, as_given = spec.name, spec
+    if seen := journal.load(agent_role.BUCKET, Seen):
+        with suppress(InvalidInput):  # Its header will say why.
+            spec = spec.in_role(decode(seen.json, Role))
 
     # The broker
     link = agent_link(name, dialer)
@@ -109,9 +120,13 @@ def build_agent(
     ) -> Conversation:
         def begin_turn(batch: list[Letter], on: Effective | None) -> RunningTurn:
             offered = tools if harness.kind.has_tools else None
+            kept, readable = (
+                None if handle else memory,
+                spec.workdir if harness.reads_files else None,
+            )
             return RunningTurn(
                 name, journal, events, settings, holds, alerts, header, questions, new_meter(),
-                inbox, offered, handle, batch, on,
+                inbox, offered, kept, readable, handle, batch, on,
             )  # fmt: skip
 
         # The agent's name is no subagent's handle, so under it there is never a history.
@@ -148,6 +163,11 @@ def build_agent(
     # The agent's own turns
     persona = Persona(name, prompts.system(name, spec.config.prompt), toolbox.definitions)
     harness = _harness_class(spec.kind)(spec, journal, sandbox, persona)
+    stored = StoredMemory(name, spec.kind.name, link)
+    memory = MemoryKeeper(
+        link, journal, events, settings, alerts, incidents, stored, harness.memory
+    )
+    attachment = Attachment(name, link, events, settings, holds, header, harness, new_meter)
     firings = Firings(
         link, mailbox, sender, events, settings, progress, alerts, incidents, header, inbox
     )
@@ -155,10 +175,10 @@ def build_agent(
     own = conversation(inbox, harness, toolbox, None)
     loop = TurnLoop(
         spec, link, mailbox, sender, journal, settings, progress, holds, alerts, header,
-        transcript, inbox, outbox, firings, idle, own,
+        transcript, inbox, outbox, firings, idle, own, memory, attachment,
     )  # fmt: skip
     aside = SideConversations(
-        name, link, sender, mailbox, journal, events, settings, holds, harness, new_meter
+        name, link, sender, mailbox, journal, events, settings, holds, harness, memory, new_meter
     )
     dispatch = Dispatch(
         name, mailbox, journal, events, progress, alerts, inbox, dead_letters, own_asks,
@@ -167,7 +187,8 @@ def build_agent(
     return Agent(
         spec, link, mailbox, events, sender, settings, progress, holds, alerts, header,
         transcript, outbox, dead_letters, dispatch, host_questions, gateway, harness, own, loop,
-        subagents, toolbox,
+        subagents, toolbox, memory, attachment,
+        partial(build_agent, as_given, dialer, journal, program_tools),
     )  # fmt: skip
 
 

@@ -5,12 +5,12 @@ import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import anyio
 from mcp.server.stdio import stdio_server
 
+from hive_agent.agent import Agent
 from hive_agent.core import prompts
 from hive_agent.core.spec import Spec
 from hive_agent.harness.mcp.harness import McpHarness
@@ -21,6 +21,7 @@ from swarm_host.lifetime import until_signalled
 from swarm_wire.codec import Payload, decode
 from swarm_wire.errors import SwarmError, Undecodable
 
+_ROLE_SECONDS = 2
 _MAX_LINE_BYTES = 16 * 2**20
 
 
@@ -30,18 +31,19 @@ class _Message(Payload, frozen=True):
 
 async def serve(spec: Spec) -> None:
     with open_agent(replace(spec, kind=McpHarness.kind)) as agent:
-        harness, role, stop = agent.harness, spec.config.prompt, anyio.Event()
+        harness, stop = agent.harness, anyio.Event()
         assert isinstance(harness, McpHarness)
-        tools = ClientTools(
-            harness, role, agent.toolbox, agent.link, agent.mailbox, agent.events,
-            agent.settings, agent.holds,
-        )  # fmt: skip
 
         def leave() -> None:
             harness.on_leave()
             stop.set()
 
         async def talk_to_the_client() -> None:
+            role = await _role_of(agent)
+            tools = ClientTools(
+                harness, role, agent.toolbox, agent.link, agent.mailbox, agent.events,
+                agent.settings, agent.holds,
+            )  # fmt: skip
             instructions = prompts.mcp_instructions(spec.name, role)
             server = mcp_server(tools.definitions, tools.call, instructions)
             lines: Any = _noting_cancels(_lines(sys.stdin.fileno()), harness.on_cancel)
@@ -54,9 +56,23 @@ async def serve(spec: Spec) -> None:
                 raise errors.exceptions[0] from None
             leave()
 
+        async def work() -> None:
+            await agent.run(stop, talk_to_the_client)
+
         # Clients send signals in quick succession, and leaving takes only a moment.
-        work = partial(agent.run, stop, talk_to_the_client)
         await until_signalled(work, first=leave, again=leave)
+
+
+async def _role_of(agent: Agent) -> str:
+    """The client reads it once, as it starts."""
+    own, key = agent.spec.own_table, agent.settings.role_key
+    if own is None or key is None or "prompt" in own:
+        return agent.spec.config.prompt
+    with anyio.move_on_after(_ROLE_SECONDS):
+        while not agent.link.connected:
+            await anyio.sleep(0.02)
+        await agent.settings.read()
+    return str(key.value.table.get("prompt", ""))
 
 
 async def _noting_cancels(

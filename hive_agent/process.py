@@ -77,7 +77,8 @@ class _Agents:
         async def run_one(agent: Agent) -> None:
             try:
                 with self._opened[agent.spec.name]:  # So that it can be started elsewhere.
-                    await agent.run(self.stop)
+                    while successor := await agent.run(self.stop):
+                        self.running[agent.spec.name] = agent = successor
             except Exception as error:
                 del self.running[agent.spec.name]
                 await self._report(agent.spec, error, beside)

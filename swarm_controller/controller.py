@@ -9,6 +9,7 @@ from typing import Self
 import anyio
 
 from swarm_controller.actions import (
+    attaching,
     control,
     dead_letters,
     dropping,
@@ -256,6 +257,10 @@ class Controller:
         question_id = question_id.strip().lower()
         agent = await self._one(agent_of(question_id))
         return await questions.answer(self._link, agent, question_id, text)
+
+    async def attach(self, agent: str, terminal: attaching.Terminal) -> None:
+        """Joins a terminal to the interactive Claude Code on its hive, until that is left."""
+        await attaching.attach(self._link, self._reader, await self._one(agent), terminal)
 
     async def grants(self, agents: Agents | None = None) -> list[Grant]:
         """The hosts and the permission rules that an answer of `always` has allowed."""

@@ -134,7 +134,8 @@ class Header(Payload, frozen=True):
 
     @property
     def in_turn(self) -> bool:
-        return self.turn_state in (TurnState.THINKING, TurnState.COMPACTING, TurnState.WAITING)
+        at_work = (TurnState.THINKING, TurnState.COMPACTING, TurnState.WAITING, TurnState.ATTACHED)
+        return self.turn_state in at_work
 
     @property
     def effective(self) -> Effective | None:

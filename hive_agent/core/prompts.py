@@ -168,5 +168,12 @@ def side_notice() -> str:
     )
 
 
+def in_a_file(path: str, lines: int) -> str:
+    return (
+        f"The next message is long, so only its start and its end follow. All {lines:,} lines are "
+        f"in {path}. Read or search that if you need to."
+    )
+
+
 def host_allowed(rule: str) -> str:
     return f"The operator now allows {rule}. If you still need what it was refused for, try again."

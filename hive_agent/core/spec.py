@@ -3,18 +3,20 @@
 import os
 import socket
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from swarm_host.config.harness_kind import HarnessKind
 from swarm_host.config.harnesses import HARNESSES
-from swarm_host.config.loading import load_config
+from swarm_host.config.layers import over
+from swarm_host.config.loading import config_text, parse_with_tables
 from swarm_host.config.schema import RunConfig
 from swarm_host.config.table import validate
 from swarm_host.files import write_text
 from swarm_host.layout import SwarmDir
+from swarm_wire.agent_role import PORTABLE, Role
 from swarm_wire.agent_state import Confinement
 from swarm_wire.client.dialer import Authority, Dialer
 from swarm_wire.errors import InvalidInput, SwarmError, UnknownAgent
@@ -23,6 +25,7 @@ from swarm_wire.names import parse_name, suggest
 MODEL_FILE = "hyperhive-model"
 EFFORT_FILE = "hyperhive-effort"
 
+_RUN_KEYS = RunConfig.__struct_fields__
 _IN_A_HARNESS_DIR = ("state", "home", "tmp")
 
 
@@ -69,6 +72,17 @@ class Spec:
     other_harness_dirs: Sequence[Path] = ()
     config_file: Path | None = None
     confined_by: Confinement | None = None
+    own_table: Mapping[str, Any] | None = None
+    """What this hive has given it, to lay over its role. None if that is the swarm's own table."""
+
+    def in_role(self, role: Role) -> "Spec":
+        """Raises `InvalidInput` if it cannot run so here."""
+        if self.own_table is None or self.kind is not self.config.kind:
+            return self
+        # Whatever the broker says, a hive alone decides on its paths, its programs and its sandbox.
+        portable = {key: value for key, value in role.table.items() if key in PORTABLE}
+        config = validate(RunConfig, over(portable, self.own_table))
+        return replace(self, config=config, kind=config.kind)
 
     @property
     def state_dir(self) -> Path:
@@ -164,7 +178,10 @@ def specs(given_names: list[str], flags: Flags) -> list[Spec]:
     own_key = bool(key_file or flags.key_dir)
     # An agent that is sent to another swarm must not take the table of its namesake in this one.
     elsewhere = own_key and flags.url and not (flags.swarm_dir or flags.config)
-    tables = {} if elsewhere else load_config(flags.config or swarm.config).agents
+    path = flags.config or swarm.config
+    parsed, as_written = parse_with_tables("" if elsewhere else config_text(path), path)
+    tables = parsed.agents
+    is_the_swarms = path in (swarm.config, swarm.applied_config) and swarm.applied_config.exists()
     harness_dirs = [swarm.resolve(one.harness_dir) for one in tables.values() if one.harness_dir]
     if flags.harness_dir and len(names) > 1:
         harness_dirs += [flags.harness_dir / name for name in names]
@@ -173,13 +190,14 @@ def specs(given_names: list[str], flags: Flags) -> list[Spec]:
         from_keygen = flags.url and swarm.agent_key(name).exists()
         if name not in tables and not (own_key or from_keygen):
             raise UnknownAgent(f"{swarm.config} has no agent {name!r}", suggest(name, tables))
-        table = tables[name].run_keys() if name in tables else {}
+        table = {key: one for key, one in as_written.get(name, {}).items() if key in _RUN_KEYS}
         if harness := str(flags.overrides.get("harness") or "").strip().lower():
             # The table's keys for another harness are no mistake, and do not apply.
             others = (kind for kind in HARNESSES.values() if kind.name != harness)
             theirs = {key for kind in others for key in kind.exclusive_keys}
             table = {key: value for key, value in table.items() if key not in theirs}
         config = validate(RunConfig, table | flags.overrides)
+        given = flags.overrides | ({"workdir": str(flags.workdir)} if flags.workdir else {})
         harness_dir = swarm.resolve(config.harness_dir) if config.harness_dir else None
         if flags.harness_dir:
             harness_dir = flags.harness_dir / name if len(names) > 1 else flags.harness_dir
@@ -200,6 +218,7 @@ def specs(given_names: list[str], flags: Flags) -> list[Spec]:
             other_harness_dirs=harness_dirs,
             config_file=flags.config,
             confined_by=flags.confined_by,
+            own_table=None if is_the_swarms and name in tables else table | given,
         )
 
     return [spec(name) for name in names]

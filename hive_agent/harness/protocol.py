@@ -5,15 +5,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, StrEnum, auto
+from pathlib import Path
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from hive_agent.core.journal import Journal
+from hive_agent.core.memory import Memory
 from hive_agent.core.metered import Metered
 from hive_agent.core.spec import Spec
 from hive_agent.core.toolbox import Definition, Tool, ToolResult
 from hive_agent.core.wakeup import Wakeup
 from hive_agent.sandbox.sandbox import Sandbox
 from swarm_host.config.harness_kind import HarnessKind
+from swarm_wire.agent_events import EventType
 from swarm_wire.agent_inference import Effective
 from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.client.mailbox import MailKey
@@ -103,6 +106,9 @@ class Turn(Protocol):
     def steer(self) -> str | None:
         """Call it at a tool boundary. The turn has then taken that mail, and must show it."""
 
+    async def remember(self) -> None:
+        """Call it at a tool boundary. It waits a moment for the broker to have the `memory`."""
+
     async def call_tool(self, name: str, arguments: Mapping[str, Any], call_id: str) -> ToolResult:
         """Runs one of the swarm's own tools."""
 
@@ -161,6 +167,16 @@ class Harness(ABC):
     def wants(self) -> Wants:
         return Wants.MAIL
 
+    @property
+    def memory(self) -> Memory | None:
+        """What lets its conversation go on elsewhere, if it keeps one."""
+        return None
+
+    @property
+    def reads_files(self) -> bool:
+        """Whether its model can read a file in the workdir."""
+        return False
+
     @abstractmethod
     async def run_turn(self, turn: Turn, on: Effective) -> Outcome: ...
 
@@ -177,3 +193,27 @@ class Harness(ABC):
 class StartsAfresh(Protocol):
     async def start_afresh(self) -> None:
         """Forgets the conversation, between turns. The next turn tells the model so."""
+
+
+class Person(Protocol):
+    """Somebody at a terminal, who has a conversation in the agent's place."""
+
+    @property
+    def meter(self) -> Metered: ...
+
+    @property
+    def granted_rules(self) -> Sequence[str]: ...
+
+    @property
+    def term(self) -> str: ...
+
+    async def use(self, command: Sequence[str], variables: Mapping[str, str], cwd: Path) -> int:
+        """Runs a program at that terminal, and returns its exit code. Raises `SwarmError`."""
+
+    def log(self, event: EventType, **fields: Any) -> None: ...
+
+
+@runtime_checkable
+class Attachable(Protocol):
+    async def run_attached(self, person: Person, on: Effective) -> Outcome:
+        """Between turns. Afterwards its conversation has all that was done."""

@@ -9,6 +9,7 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
+_MAX_SIGNALLED = 64
 _MEMORY = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s*(\d+)", re.MULTILINE)
 _OWN_SHARE = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s*(\d+)", re.MULTILINE)
 
@@ -44,6 +45,12 @@ def end(root: int) -> None:
     """Its first child is the program, with which all the others end."""
     for pid in _descendants(root, 1)[:1]:
         _kill(pid)
+
+
+def signal_all(root: int, number: int) -> None:
+    for pid in _descendants(root, _MAX_SIGNALLED):
+        with suppress(OSError):
+            os.kill(pid, number)
 
 
 def _descendants(root: int, most: int) -> list[int]:

@@ -98,6 +98,8 @@ class HeaderPublisher:
 
     async def publish(self) -> None:
         """A header that the broker misses is made up for by the one sent on reconnecting."""
+        if self._last is None and self.settings.role.is_outdated:
+            return  # It is about to be built again, as what it really is.
         header = self._header()
         if self._last and self._last.turn_state != header.turn_state:
             self._since = self.link.now()
@@ -162,6 +164,7 @@ class HeaderPublisher:
             *self.alerts.current,
             *self.incidents.current,
             *self.settings.file_problems,
+            *filter(None, [self.settings.role.incomplete]),
         ]
 
     def _stale_alert(self) -> Alert | None:

@@ -46,13 +46,22 @@ class Holds:
 
     @property
     def hold(self) -> Hold | None:
+        if unfit := self._settings.role.unfit:
+            return Hold(TurnState.PARKED, unfit.text, alert=unfit)
         return hold(self._settings.control, self._progress.spent_today, self._link.now())
 
     @property
+    def is_informed(self) -> bool:
+        """An agent that is new to a hive must first learn its state."""
+        settings = self._settings
+        return (
+            settings.control_key.known and settings.role.is_in_effect and self._progress.caught_up
+        )
+
+    @property
     def may_start(self) -> bool:
-        """Whether new work may start. An agent that is new to a hive must first learn its state."""
-        informed = self._settings.control_key.known and self._progress.caught_up
-        return informed and not self.stopping and self.hold is None
+        """Whether new work may start."""
+        return self.is_informed and not self.stopping and self.hold is None
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -65,12 +74,12 @@ class Holds:
             self._work_ended.notify()
 
     @contextmanager
-    def until_paused(self) -> Iterator[None]:
+    def until_paused(self) -> Iterator[anyio.CancelScope]:
         with anyio.CancelScope() as scope:
             self._pausable.add(scope)
             try:
                 self._cut_if_paused()
-                yield
+                yield scope
             finally:
                 self._pausable.remove(scope)
 

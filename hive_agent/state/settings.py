@@ -12,10 +12,12 @@ from hive_agent.core.journal import Journal
 from hive_agent.core.spec import EFFORT_FILE, MODEL_FILE, Spec
 from hive_agent.core.wakeup import Wakeup
 from hive_agent.state.precedence import Choice, resolve
+from hive_agent.state.role import RoleState, role_state
 from swarm_host.files import read_text
-from swarm_wire import agent_control, agent_inference, agent_schedules, agent_signal
+from swarm_wire import agent_control, agent_inference, agent_role, agent_schedules, agent_signal
 from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_inference import AgentInference, parse_effort, parse_model
+from swarm_wire.agent_role import Role
 from swarm_wire.agent_schedules import Schedule, Schedules
 from swarm_wire.agent_signal import Signal
 from swarm_wire.agent_state import HEARTBEAT_SECONDS
@@ -64,8 +66,18 @@ class LiveSettings:
             agent_schedules.direct_get_subject(spec.name),
             partial(decode, schema=Schedules),
         )
+        self.role_key = (
+            None
+            if spec.own_table is None
+            else own_key(
+                agent_role.BUCKET,
+                agent_role.direct_get_subject(spec.name),
+                partial(decode, schema=Role),
+            )
+        )
+        self._role: tuple[Role | None, RoleState] | None = None
         self.file_problems: list[Alert] = []
-        self.on_signal: Callable[[str], None] = lambda _: None
+        self.on_signal: Callable[[Signal], None] = lambda _: None
         self.on_drop: Callable[[], None] = lambda: None
         """Called when the operator has dropped some of its mail."""
         self._drops = self.control.drops
@@ -88,12 +100,20 @@ class LiveSettings:
         return self.schedules_key.value.schedules
 
     @property
+    def role(self) -> RoleState:
+        role = self.role_key.value if self.role_key and self.role_key.known else None
+        if self._role is None or self._role[0] is not role:
+            self._role = role, role_state(self._spec, role)
+        return self._role[1]
+
+    @property
     def stale(self) -> str | None:
         reasons = (
             self.inference_key.stale,
             self.control_key.stale and f"limits: {self.control_key.stale}",
             self.schedules_key.stale and f"schedules: {self.schedules_key.stale}",
             not self.control_key.known and "it takes no turn until it has read its limits",
+            not self.role.is_known and "it takes no turn until it has read its role; run `apply`",
         )
         return next((reason for reason in reasons if reason), None)
 
@@ -165,7 +185,7 @@ class LiveSettings:
             self._stir(signal.bucket)
         else:
             self._stir()
-        self.on_signal(signal.signal)
+        self.on_signal(signal)
 
     def _resolve(self) -> None:
         self.file_problems = []

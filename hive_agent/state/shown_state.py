@@ -16,7 +16,7 @@ class ShownState:
 
     @property
     def in_turn(self) -> bool:
-        return self.state in (TurnState.THINKING, TurnState.COMPACTING)
+        return self.state in (TurnState.THINKING, TurnState.COMPACTING, TurnState.ATTACHED)
 
 
 class Hold(ShownState):

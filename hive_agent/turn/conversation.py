@@ -1,7 +1,7 @@
 """The turns of the agent itself, or of one subagent: runs each, and acts on how it ended."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,7 +10,7 @@ import anyio
 
 from hive_agent.core.journal import Journal
 from hive_agent.core.spec import Spec
-from hive_agent.core.wakeup import wait_for_any
+from hive_agent.core.wakeup import Wakeup, wait_for_any
 from hive_agent.harness.protocol import Ending, Harness, Outcome, Wants
 from hive_agent.mail import batching
 from hive_agent.mail.inbox import Inbox, Letter
@@ -84,14 +84,18 @@ class Conversation:
             return []
         return batching.next_turn(waiting, max_pending, notes_too=wants is Wants.NOTES_TOO)
 
-    async def wait(self, *at_latest: datetime | None) -> None:
+    async def wait(self, *at_latest: datetime | None, also: Sequence[Wakeup] = ()) -> None:
         """Until there may be a batch."""
         ends = [
             end for end in (*at_latest, self._not_before, self.parked and self.parked.until) if end
         ]
         seconds = (min(ends) - self.link.now()).total_seconds() if ends else None
         await wait_for_any(
-            self.inbox.changed, self.holds.changed, self.harness.wants_changed, at_most=seconds
+            self.inbox.changed,
+            self.holds.changed,
+            self.harness.wants_changed,
+            *also,
+            at_most=seconds,
         )
 
     async def run(

@@ -16,9 +16,11 @@ from hive_agent.mail.schedules import Firings
 from hive_agent.state.alerts import Alerts
 from hive_agent.state.header import HeaderPublisher
 from hive_agent.state.holds import Holds
+from hive_agent.state.memory import MemoryKeeper
 from hive_agent.state.progress import ProgressKeeper
 from hive_agent.state.settings import LiveSettings
 from hive_agent.state.transcript import TranscriptKeeper
+from hive_agent.turn.attachment import Attachment
 from hive_agent.turn.conversation import Conversation
 from hive_agent.turn.idle import Idle
 from hive_agent.turn.running_turn import RunningTurn
@@ -33,6 +35,8 @@ from swarm_wire.client.sender import Sender
 from swarm_wire.client.streams import JetStreamError, store
 from swarm_wire.codec import encode
 from swarm_wire.errors import BrokerAway
+
+_MEMORY_SECONDS = 30
 
 
 @dataclass
@@ -53,16 +57,23 @@ class TurnLoop:
     firings: Firings
     idle: Idle
     conversation: Conversation
+    memory: MemoryKeeper
+    attachment: Attachment
     _warm_until: datetime | None = None
 
     async def run_forever(self) -> None:
         while True:
-            if not self._next_batch():
+            if not (self._next_batch() or self.attachment.is_wanted or self._reset_is_due):
                 self.header.enter(self.conversation.parked or self.idle.state)
                 await self._wait()
                 continue
             await self.settings.read()
-            if batch := self._next_batch():
+            if self.holds.is_informed and not await self.memory.prepare():
+                continue
+            if self.attachment.is_wanted:
+                with self.holds.working(), self.memory.in_use():
+                    await self.attachment.run()
+            elif batch := self._next_batch():
                 with self.holds.working():
                     await self._take_turn(batch)
                 # Cancelled tasks leave cycles that hold the turn's mail, and collections are rare.
@@ -90,6 +101,10 @@ class TurnLoop:
         self.journal.answer_stored()
         self.alerts.set("answer")
 
+    @property
+    def _reset_is_due(self) -> bool:
+        return self.memory.reset_is_due and self.holds.is_informed
+
     def _next_batch(self) -> list[Letter]:
         self.outbox.send_on_if_resumed()
         self.firings.update()
@@ -101,10 +116,12 @@ class TurnLoop:
             self._warm_until = None
             await self.conversation.harness.close()
         else:
-            await self.conversation.wait(self.firings.next, self.idle.ends, self._warm_until)
+            ends = self.firings.next, self.idle.ends, self._warm_until
+            await self.conversation.wait(*ends, also=[self.attachment.changed])
 
     async def _take_turn(self, batch: list[Letter]) -> None:
-        turn, outcome = await self.conversation.run(batch)
+        with self.memory.in_use():
+            turn, outcome = await self.conversation.run(batch)
         if (seconds := self.spec.kind.keep_warm_seconds(self.spec.config)) is not None:
             self._warm_until = self.link.now() + timedelta(seconds=seconds)
         if is_handled(outcome):
@@ -133,6 +150,8 @@ class TurnLoop:
         await self.header.publish_change()
         self.outbox.send_replies()
         await self.store_answer()
+        # Mail that has left the broker must be in the conversation that another hive would get.
+        await self.memory.saved_within(_MEMORY_SECONDS)
         for letter in turn.letters:
             if letter.delivery:
                 await self.mailbox.ack(letter.delivery)

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import InitVar, dataclass
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -13,10 +14,12 @@ from hive_agent.core import prompts
 from hive_agent.core.journal import Journal
 from hive_agent.core.toolbox import Call, Caller, Toolbox, ToolResult, turn_is_over
 from hive_agent.mail import batching
+from hive_agent.mail.files import as_a_file
 from hive_agent.mail.inbox import Inbox, Letter
 from hive_agent.state.alerts import Alerts
 from hive_agent.state.header import HeaderPublisher
 from hive_agent.state.holds import Holds
+from hive_agent.state.memory import MemoryKeeper
 from hive_agent.state.settings import LiveSettings
 from hive_agent.turn.meter import Meter
 from hive_agent.turn.operator_questions import Questions, QuestionUnanswered
@@ -31,6 +34,8 @@ from swarm_wire.alerts import Alert
 from swarm_wire.client.event_log import EventLog
 from swarm_wire.client.mailbox import MailKey
 from swarm_wire.client.sender import Chain
+
+_REMEMBER_SECONDS = 0.5
 
 
 @dataclass
@@ -48,6 +53,9 @@ class RunningTurn:
     meter: Meter
     inbox: Inbox
     toolbox: Toolbox | None
+    memory: MemoryKeeper | None
+    readable: Path | None
+    """The workdir, if the model can read files."""
     handle: str | None
     """None unless it is a subagent's."""
     batch: InitVar[list[Letter]]
@@ -81,6 +89,10 @@ class RunningTurn:
             return None
         joining = batching.steering(self.inbox.waiting(), self.chain.origin)
         return self._take(joining) if joining else None
+
+    async def remember(self) -> None:
+        if self.memory:
+            await self.memory.saved_within(_REMEMBER_SECONDS)
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any], call_id: str) -> ToolResult:
         assert self.toolbox is not None
@@ -179,6 +191,8 @@ class RunningTurn:
 
     def _render(self, letter: Letter) -> str:
         hint = self.toolbox is not None and letter.notice is None
-        notice = letter.notice and envelope.swarm_notice(letter.notice)
-        mail = letter.mail.body and envelope.render(letter.sender, letter.mail, reply_hint=hint)
-        return "\n".join(filter(None, (notice, mail)))
+        mail, notice = letter.mail, letter.notice
+        if mail.as_file and self.readable:
+            mail, notice = as_a_file(mail, self.readable)
+        shown = mail.body and envelope.render(letter.sender, mail, reply_hint=hint)
+        return "\n".join(filter(None, (notice and envelope.swarm_notice(notice), shown)))

@@ -15,6 +15,7 @@ from hive_agent.core import prompts
 from hive_agent.core.journal import Journal
 from hive_agent.harness.protocol import Ending, Harness, Outcome
 from hive_agent.state.holds import Holds
+from hive_agent.state.memory import MemoryKeeper
 from hive_agent.state.settings import LiveSettings
 from hive_agent.turn.meter import Meter
 from hive_agent.turn.transitions import is_handled
@@ -42,6 +43,7 @@ class SideConversations:
     settings: LiveSettings
     holds: Holds
     harness: Harness
+    memory: MemoryKeeper
     new_meter: Callable[[], Meter]
 
     def __post_init__(self) -> None:
@@ -71,6 +73,8 @@ class SideConversations:
         await settings.read()
         while not (holds.may_start or holds.hold or holds.stopping):
             await holds.changed.wait()
+        while holds.may_start and not await self.memory.prepare():
+            pass
         if not settings.control.mail:
             return Outcome(Ending.FAILED, "its mail is turned off")
         if holds.may_start:

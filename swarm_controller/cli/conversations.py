@@ -1,4 +1,4 @@
-"""Reading an agent's conversation, and starting it afresh."""
+"""An agent's conversation: reading it, joining it, and starting it afresh."""
 
 import os
 from contextlib import aclosing
@@ -14,6 +14,7 @@ from swarm_controller.cli.telling import Teller
 from swarm_controller.views.answers import KeptAnswer
 from swarm_host.lifetime import until_signalled
 from swarm_host.terminal import keep_pace, note, say_json, say_text, until_printed
+from swarm_wire.errors import InvalidInput
 from swarm_wire.names import parse_name
 
 
@@ -68,6 +69,29 @@ async def answers(
         say_text("\n\n".join(map(_answer, found)) or "no answers")
 
 
+@command(stays=True)
+async def chat(common: Common, agent: Agent) -> None:
+    """Talk to an agent, watch it work and answer its questions. Ctrl-C leaves it running."""
+    from swarm_controller.cli.chatting import Chat
+
+    _need_a_terminal("chat", "in a script, use `send --wait` and `transcript --follow`")
+    async with common.connect() as controller:
+        (name,) = await controller.agents(parse_name(agent))
+        await until_signalled(Chat(controller, name).run)
+
+
+@command(stays=True)
+async def attach(common: Common, agent: Agent) -> None:
+    """Work in the real Claude Code, on an agent's conversation and its hive. Its mail waits."""
+    from swarm_controller.cli.own_terminal import OwnTerminal
+
+    _need_a_terminal("attach", "run it in one, or with `ssh -t`")
+    terminal = OwnTerminal(name := parse_name(agent))
+    async with common.connect() as controller:
+        with terminal.lent():
+            await until_signalled(lambda: controller.attach(name, terminal))
+
+
 @command()
 async def reset(common: Common, agents: Agents) -> None:
     """Start a fresh conversation. Mail, spend and the transcript stay."""
@@ -78,6 +102,11 @@ async def reset(common: Common, agents: Agents) -> None:
             common.show({"agent": name, "reset": True}, f"{name}: its next turn starts afresh")
             if status.header.in_turn:
                 note(f"warning: the running turn of {name} goes on; `interrupt {name}` ends it")
+
+
+def _need_a_terminal(name: str, mend: str) -> None:
+    if not (os.isatty(0) and os.isatty(1)):
+        raise InvalidInput(f"`{name}` needs a terminal", mend)
 
 
 def _answer(answer: KeptAnswer) -> str:

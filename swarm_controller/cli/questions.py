@@ -6,10 +6,8 @@ import typer
 
 from swarm_controller.cli.app import Common, command
 from swarm_controller.cli.arguments import SomeAgents, text_or_stdin
-from swarm_controller.cli.tables import local_time
-from swarm_controller.cli.telling import as_permission
-from swarm_controller.views.questions import OpenQuestion, agent_of
-from swarm_wire.agent_progress import QuestionKind
+from swarm_controller.cli.telling import asking
+from swarm_controller.views.questions import agent_of
 
 
 @command()
@@ -19,7 +17,8 @@ async def questions(common: Common, agents: SomeAgents = None) -> None:
         found = await controller.questions(agents)
     common.show(
         [one.to_json() for one in found],
-        *[line for one in found for line in _lines(one)] or ["no open questions"],
+        *[line for one in found for line in asking(one.agent, one.question, with_id=True)]
+        or ["no open questions"],
     )
 
 
@@ -38,18 +37,3 @@ async def answer(
     async with common.connect() as controller:
         given = await controller.answer(question_id, text)
     common.show({"agent": agent, "id": question_id, "answer": given}, f"{question_id}: {given}")
-
-
-def _lines(one: OpenQuestion) -> list[str]:
-    """The text is whole, and set off so that none of it can pass for a line of ours."""
-    question = one.question
-    who = (question.subagent or one.agent) + (", working for a guest," if question.guest else "")
-    what = "asks" if question.kind == QuestionKind.QUESTION else "asks permission"
-    text = question.text if what == "asks" else as_permission(question.text)
-    options = [f"  answers: {' / '.join(question.options)}"] if question.options else []
-    return [
-        f"{question.id}  {who} {what}, until {local_time(question.deadline)}",
-        *(f"  | {line}" for line in text.split("\n")),
-        *options,
-        *(f"  always allows: {grant}" for grant in question.grants),
-    ]

@@ -9,7 +9,7 @@ from swarm_controller.cli.tables import local_time
 from swarm_host.terminal import one_line
 from swarm_wire.agent_events import Event, EventType
 from swarm_wire.agent_mail import Mode
-from swarm_wire.agent_progress import QuestionKind
+from swarm_wire.agent_progress import Question, QuestionKind
 from swarm_wire.money import dollars
 from swarm_wire.names import OPERATOR
 
@@ -53,6 +53,8 @@ class Teller:
         match event.event:
             case EventType.TURN_STARTED:
                 yield from self._cut_off(who, event)
+                if event.mode:
+                    yield from _said(event, f"(you attach to {who})")
             case EventType.HANDLED | EventType.REPORTED:
                 pass  # The turn's end says as much.
             case EventType.TAKEN:
@@ -70,7 +72,7 @@ class Teller:
             case EventType.QUESTION_ASKED if event.mode == QuestionKind.QUESTION:
                 yield from _said(event, f"{who} asks you:")
             case EventType.QUESTION_ASKED:
-                yield from _said(event, f"{who} asks permission:", as_permission(event.text or ""))
+                yield from _said(event, f"{who} asks permission:", _permission(event.text or ""))
             case other:
                 known = _SENTENCES.get(other, "{kind}")  # type: ignore[call-overload]
                 sentence = known.format(e=event, kind=other.replace("_", " "))
@@ -107,7 +109,9 @@ class Teller:
         yield from self._cut_off(who, event)
         how = _ENDINGS.get(event.code or "", event.code)
         cost = f" ({dollars(event.usd)})" if event.usd else ""
-        if event.code == "answered":
+        if event.mode:
+            yield from _said(event, f"(you leave {who}){cost}")
+        elif event.code == "answered":
             yield from _said(event, f"{who} answers{cost}:")
         else:
             yield from _said(event, f"({who}: its turn ended: {how}){cost}")
@@ -126,7 +130,21 @@ class Teller:
         return f"{start}\n[{folded:,} characters are folded; `transcript --whole` has them]\n{end}"
 
 
-def as_permission(text: str) -> str:
+def asking(agent: str, question: Question, *, with_id: bool = False) -> list[str]:
+    """The text is whole, and set off so that none of it can pass for a line of ours."""
+    who = (question.subagent or agent) + (", working for a guest," if question.guest else "")
+    what = "asks" if question.kind == QuestionKind.QUESTION else "asks permission"
+    text = question.text if what == "asks" else _permission(question.text)
+    options = [f"  answers: {' / '.join(question.options)}"] if question.options else []
+    return [
+        f"{question.id}  " * with_id + f"{who} {what}, until {local_time(question.deadline)}",
+        *(f"  | {line}" for line in text.split("\n")),
+        *options,
+        *(f"  always allows: {grant}" for grant in question.grants),
+    ]
+
+
+def _permission(text: str) -> str:
     """A question's text, where it is a tool's name and its arguments."""
     tool, _, arguments = text.partition(" ")
     return f"{tool}\n{_spelt(arguments)}" if arguments.startswith("{") else text

@@ -75,6 +75,14 @@ class ApiHarness(Harness):
     def tools_for(spec: Spec, sandbox: Sandbox) -> list[Tool]:
         return [Exec(spec, sandbox)] if api_config(spec.config).exec else []
 
+    @property
+    def memory(self) -> History:
+        return self._history
+
+    @property
+    def reads_files(self) -> bool:
+        return self._config.exec
+
     async def run_turn(self, turn: Turn, on: Effective) -> Outcome:
         self._history.begin(self._setting(on))
         if not turn.mail <= self._cut_short:
@@ -140,6 +148,7 @@ class ApiHarness(Harness):
                 turn.saw_text(response.text)
                 if outcome := await calls.run(response.calls, words.last, history.add_result):
                     return outcome
+                await turn.remember()
                 told, has_acted = [], True
                 continue
             for call in response.calls:
@@ -149,6 +158,8 @@ class ApiHarness(Harness):
             turn.warn("max_tokens", f"a response was cut off at {config.max_tokens} tokens")
             if (cuts := words.cuts_in_a_row) == _MAX_CUTS_IN_A_ROW:
                 return _give_up(f"{cuts} responses in a row were cut off at max_tokens", words)
+            if not words.goes_on:  # Otherwise the answer will have it.
+                turn.saw_text(response.text)
             told = [envelope.swarm_notice(prompts.GO_ON if words.goes_on else prompts.CUT_OFF)]
         return _give_up(f"it met its limit of {config.max_iterations} iterations", words)
 

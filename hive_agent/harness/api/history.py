@@ -12,9 +12,10 @@ from msgspec.structs import replace
 
 from hive_agent.core import prompts
 from hive_agent.core.journal import Journal
+from hive_agent.core.memory import Glance
 from hive_agent.core.toolbox import ToolResult
 from swarm_wire import envelope
-from swarm_wire.codec import Payload, encode
+from swarm_wire.codec import Payload, decode, encode
 
 Block: TypeAlias = dict[str, Any]
 Message: TypeAlias = dict[str, Any]
@@ -36,6 +37,12 @@ class Iteration(Payload, frozen=True, dict=True):
     def size(self) -> int:
         return len(encode(self))
 
+    @cached_property
+    def lines(self) -> bytes:
+        """One for each result, so that a new result only adds to them."""
+        parts = (replace(self, results=()), *([self.number, one] for one in self.results))
+        return b"".join(encode(part) + b"\n" for part in parts)
+
     def without_thinking(self) -> "Iteration":
         kept = tuple(block for block in self.reply if block["type"] not in THINKING)
         return self if len(kept) == len(self.reply) else replace(self, reply=kept)
@@ -52,6 +59,8 @@ class _Head(Payload, frozen=True):
 
 
 class History:
+    """Is a `Memory`."""
+
     def __init__(self, journal: Journal, prefix: str, most_bytes: int) -> None:
         self._journal = journal
         self._head_name, self._step_name = f"{prefix}api-history", f"{prefix}api-step:"
@@ -62,6 +71,29 @@ class History:
         )
         self._saved = list(self._steps)
         self._opening = self._next_number
+        self._edition, self._content = 0, b""
+
+    def glance(self) -> Glance | None:
+        if not (self._saved or self._saved_head.trimmed):
+            return None
+        content = b"".join(step.lines for step in self._saved)
+        self._edition += not content.startswith(self._content)
+        self._content = content
+        return Glance(self._edition, len(content), encode(self._saved_head).decode())
+
+    def read(self, offset: int, size: int) -> bytes:
+        return self._content[offset : offset + size]
+
+    async def adopt(self, content: bytes, bookmark: str) -> None:
+        steps: list[Iteration] = []
+        for line in content.splitlines():
+            if line.startswith(b"[") and steps:
+                result = decode(line, tuple[int, ToolResult])[1]
+                steps[-1] = replace(steps[-1], results=(*steps[-1].results, result))
+            else:
+                steps.append(decode(line, Iteration))
+        self._head, self._steps = decode(bookmark or "{}", _Head), steps
+        self._save()
 
     def begin(self, setting: str) -> None:
         """Starts a turn. `setting` stands for the model, the system prompt and the tools."""

@@ -1,7 +1,7 @@
 """Follows what Claude Code says during one turn, and makes an `Outcome` of it."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -10,6 +10,7 @@ import claude_agent_sdk as sdk
 
 from hive_agent.core.metered import Metered
 from hive_agent.core.toolbox import ToolResult
+from hive_agent.harness.claude.bookmark import Bookmarked
 from hive_agent.harness.failures import empty_reply, failure, refusal
 from hive_agent.harness.protocol import Ending, Outcome, Turn
 from swarm_wire.alerts import AlertCode
@@ -43,12 +44,13 @@ class Exchange:
     meter: Metered
     turn: Turn | None = None
     """None in a side conversation."""
-    on_entry: Callable[[str, str], None] | None = None
+    kept: Bookmarked | None = None
     unanswered: set[str] = field(default_factory=set)
     """The uuids of what we have said."""
     running_tools: set[str] = field(default_factory=set)
     halted: bool = False
     heard_anything: bool = False
+    compacted: bool = False
     fell_back_to: str | None = None
     stuck: list[str] = field(default_factory=list)
     """What it said of each MCP call that it gave up waiting for."""
@@ -65,6 +67,7 @@ class Exchange:
     _api_error: str | None = None
     _session: str | None = None
     _last_entry: str | None = None
+    _last_call: str | None = None
     _resets: datetime | timedelta | None = None
 
     def hear(self, message: sdk.Message) -> Outcome | None:
@@ -87,10 +90,24 @@ class Exchange:
             return self._on_result(message)
         return None
 
+    async def at_boundary(self, call_id: str | None) -> None:
+        """Has the broker keep all but the newest results, which may not be in the file yet."""
+        earlier, self._last_call = self._last_call, call_id
+        if self.kept and self.turn and earlier:
+            await self.kept.until_written(earlier)
+            await self.turn.remember()
+
+    def log_last_words(self, outcome: Outcome) -> None:
+        """Those that no call has followed, and that are not the answer."""
+        if self.turn:
+            self.turn.saw_text(self._unlogged.rstrip().removesuffix(outcome.text.strip()))
+
     def _on_system(self, message: sdk.SystemMessage) -> None:
         data = message.data
         if message.subtype == "status" and self.turn:
             self.turn.set_compacting(data.get("status") == "compacting")
+        elif message.subtype == "compact_boundary":
+            self.compacted = True
         elif message.subtype in ("model_fallback", "model_refusal_fallback"):
             self.fell_back_to = str(data.get("fallback_model", "another model"))
             if message.subtype == "model_refusal_fallback" and self.turn:
@@ -111,7 +128,7 @@ class Exchange:
             return
         self._model_replied |= message.model != "<synthetic>"
         self._session, self._said, self._resets = message.session_id, text or self._said, None
-        self._unlogged += text
+        self._unlogged = "\n\n".join(filter(None, (self._unlogged, text)))
         for block in message.content:
             if isinstance(block, sdk.ToolUseBlock):
                 self.running_tools.add(block.id)
@@ -128,7 +145,7 @@ class Exchange:
         for block in message.content:
             if isinstance(block, sdk.ToolResultBlock):
                 self.running_tools.discard(block.tool_use_id)
-                result = _as_result(block)
+                result = ToolResult(text_of(block.content), bool(block.is_error))
                 if result.is_error and _TIMED_OUT.fullmatch(result.text):
                     self.stuck.append(result.text)
                 if self.turn:
@@ -136,8 +153,8 @@ class Exchange:
         self._keep(message.uuid)
 
     def _keep(self, entry: str | None) -> None:
-        if self.on_entry and self._session and entry:
-            self.on_entry(self._session, entry)
+        if self.kept and self._session and entry:
+            self.kept.on_entry(self._session, entry)
 
     def _on_result(self, result: sdk.ResultMessage) -> Outcome | None:
         taken = result.user_message_uuids or ()
@@ -145,7 +162,6 @@ class Exchange:
         if not taken or len(taken) >= _MAX_UUIDS_LISTED:
             self.unanswered.clear()
         self.running_tools.clear()
-        self._unlogged = ""
         text = result.result or "; ".join(result.errors or ())
         if self.halted:
             return Outcome(Ending.HALTED)
@@ -169,6 +185,8 @@ class Exchange:
         self._model_replied = False
         self._keep(self._last_entry)
         self._answers.append(text)
+        self.log_last_words(Outcome(Ending.ANSWERED, text))
+        self._unlogged = ""
         # Steering that just missed its boundary gets a result of its own.
         return None if self.unanswered else Outcome(Ending.ANSWERED, "\n\n".join(self._answers))
 
@@ -200,11 +218,11 @@ def _why_refused(data: Mapping[str, Any]) -> str:
     return f"the model refused ({category}): {explanation}"
 
 
-def _as_result(block: sdk.ToolResultBlock) -> ToolResult:
-    content = block.content or ""
-    if not isinstance(content, str):
-        content = "\n".join(part.get("text") or f"[{part.get('type')}]" for part in content)
-    return ToolResult(content, bool(block.is_error))
+def text_of(content: str | list[dict[str, Any]] | None) -> str:
+    """Of a tool's result."""
+    if isinstance(content, list):
+        return "\n".join(str(part.get("text") or f"[{part.get('type')}]") for part in content)
+    return content or ""
 
 
 def _is_limit(text: str) -> bool:

@@ -40,6 +40,8 @@ _FIXED_ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     # Or `@/some/file` in a skill would be read, wherever it is.
     "CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1",
+    # So that its file has the whole turn before it gives the answer.
+    "CLAUDE_CODE_EAGER_FLUSH": "1",
     # The swarm's tools keep their own deadlines, and a person may take hours.
     "CLAUDE_CODE_SDK_MCP_TOOL_IDLE_TIMEOUT": "0",
 }

@@ -84,10 +84,13 @@ class ClaudeProcess:
         self._disconnecting = anyio.Lock()
         self.alive = False
 
-    async def start(self, session: str | None, up_to_entry: str | None) -> None:
+    async def start(self, session: str | None, up_to_entry: str | None, fresh: str | None) -> None:
+        """It resumes `session`, or else begins one under the name `fresh`."""
+        self.is_fresh = session is None
         try:
             options = self._client.options = self._options()
             options.resume, options.resume_session_at = session, up_to_entry
+            options.session_id = fresh
             options.fork_session = session is not None and self._side
             options.stderr = self._on_stderr
             await self._client.connect()
@@ -268,7 +271,9 @@ class ClaudeProcess:
 
     async def _at_tool_boundary(self, batch: Any, *_: object) -> sdk.HookJSONOutput:
         """Claude Code waits for this hook before it calls the model again."""
+        calls = batch.get("tool_calls", ())
         if exchange := self._exchange:
+            await exchange.at_boundary(calls[-1].get("tool_use_id") if calls else None)
             exchange.halted = exchange.meter.must_halt
         if exchange is None or exchange is not self._exchange or exchange.halted:
             return {"continue_": False, "stopReason": "The swarm has halted this turn."}
@@ -276,7 +281,7 @@ class ClaudeProcess:
         # written, and takes a turn of its own.
         if exchange.turn and (mail := exchange.turn.steer()):
             await self._say(mail, exchange)
-        commands = (call for call in batch.get("tool_calls", ()) if call["tool_name"] == "Bash")
+        commands = (call for call in calls if call["tool_name"] == "Bash")
         output = "\n".join(str(call.get("tool_response", "")) for call in commands)
         if why := self.launch.explain(output, self._spec.workdir):
             context: Any = {"hookEventName": "PostToolBatch", "additionalContext": why}

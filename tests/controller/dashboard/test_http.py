@@ -89,11 +89,12 @@ async def test_the_link_from_info_sets_a_cookie_and_the_tokens_stay_private(swar
     serve = swarm.background("serve", "--http-port", "0")
     await until(lambda: serve.out)
     info = (await swarm.run("info", "--json")).json
+    landing = {"viewer": "/?as=view", "operator": "/"}
     async with httpx2.AsyncClient(trust_env=False) as browser:
         for key, role in (("dashboard_read_only", "viewer"), ("dashboard", "operator")):
             base, _, token = info[key].partition("?token=")
             login = await browser.get(info[key])
-            assert (login.status_code, login.headers["location"]) == (303, "/")
+            assert (login.status_code, login.headers["location"]) == (303, landing[role])
             assert "HttpOnly" in login.headers["set-cookie"]
             assert "SameSite=strict" in login.headers["set-cookie"]
             assert (await browser.get(f"{base}api/session")).json()["role"] == role

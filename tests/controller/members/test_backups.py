@@ -195,7 +195,7 @@ async def test_a_file_that_is_damaged_newer_or_hostile_is_refused_and_changes_no
         (good[:-8] + bytes(8), "is damaged"),
         (gzip.compress(b"".join([start, config])), "not a whole backup"),
         (gzip.compress(b"".join([start, *rest])), "holds no swarm.toml"),
-        (gzip.compress(b'{"version":2,"type":"anything"}\n'), "format version 2"),
+        (gzip.compress(b'{"version":99,"type":"anything"}\n'), "format version 99"),
         (having(type="file", path="keys/../../escaped", text="x"), "cannot hold a file"),
         (having(**mail, subject_end="a.b 0\r\nPUB x"), "subject"),
         (having(**mail | {"agent": "*"}, subject_end="a.mail"), "no agent's name"),
