@@ -25,6 +25,7 @@ class Measure(StrEnum):
     SETTINGS = "settings"
     TURNS = "turns"
     SANDBOX = "sandbox"
+    CONVERSATION = "conversation"
     IDLE = "idle"
     SCALE = "scale"
     SOAK = "soak"

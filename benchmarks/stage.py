@@ -20,6 +20,7 @@ from benchmarks.worker import Worker
 from swarm_controller import Controller, Membership
 from swarm_controller.broker.address import Address
 from swarm_controller.broker.process import greets
+from swarm_controller.dashboard.site import TokenRole, login_url
 from swarm_host import process_tree
 from swarm_host.files import write_text
 from swarm_host.layout import SwarmDir
@@ -83,12 +84,12 @@ class Stage:
         await worker.result()
         return worker
 
-    async def agents(self, names: Collection[str]) -> Process:
+    async def agents(self, names: Collection[str], *flags: object) -> Process:
         """Returns one `hive-agent run` of them all, once each has said that it is idle."""
         starting = set(names)
         async with aclosing(self.controller.watch()) as headers:
             await anext(headers)
-            process = await self.spawn(_BIN / "hive-agent", "run", *names, quiet=True)
+            process = await self.spawn(_BIN / "hive-agent", "run", *names, *flags, quiet=True)
             async with asyncio.timeout(_PATIENCE_SECONDS):
                 async for header in headers:
                     if (header.pid, header.turn_state) == (process.pid, TurnState.IDLE):
@@ -96,6 +97,14 @@ class Stage:
                     if not starting:
                         break
         return process
+
+    async def serve(self) -> str:
+        """Returns the link that logs in to the dashboard."""
+        await self.spawn(_BIN / "swarm-controller", "serve", "--http-port", 0, quiet=True)
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            while not (url := login_url(self.swarm, TokenRole.OPERATOR)):
+                await asyncio.sleep(0.05)
+        return url
 
     async def command(self, *arguments: str) -> float:
         """The seconds that `swarm-controller` takes as a whole process."""

@@ -84,7 +84,7 @@ class MemoryKeeper:
         self._stirred.set()
 
     async def prepare(self) -> bool:
-        """Before a turn or an ask. Returns whether the harness now has the conversation as it stands."""
+        """Before a turn or an ask. Returns whether the harness now has the latest conversation."""
         if self.memory is None:
             return True
         try:
