@@ -24,7 +24,7 @@ PROBE = envelope.swarm_notice("This only checks that you can be reached. Call no
 
 _MEND = "mend that cause, or choose another model with `set-model`; it tries again by itself"
 _MEND_ALIKE = f"{_MEND}. If the mail itself is the cause, run `dead-letters set-aside`"
-_MEND_HISTORY = "stop it, and delete state/ in its harness dir for a fresh conversation"
+_MEND_HISTORY = "give it a fresh conversation with `reset`"
 _NUMBER_OR_ID = re.compile(r"\S*\d\S*")
 
 
