@@ -8,7 +8,7 @@ JOBS = {
     "Run a swarm": ("running",),
     "Change who is in it": ("members",),
     "Give it work": ("mail", "schedules", "questions"),
-    "See what it does": ("status", "logs"),
+    "See what it does": ("status", "logs", "notify"),
     "Set what agents run on": ("settings",),
     "Limit or stop them": ("controls", "limits", "grants"),
     "Mend what is wrong": ("doctor", "dead_letters", "backups"),
