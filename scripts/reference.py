@@ -23,7 +23,7 @@ from hive_agent.harness.api.config import ApiConfig
 from swarm_controller.cli.app import app as controller_app
 from swarm_controller.cli.jobs import JOBS, module_of
 from swarm_controller.dashboard import actions
-from swarm_host.config import run_keys, schema, servers
+from swarm_host.config import receivers, run_keys, schema, servers
 from swarm_host.config.harnesses import HARNESSES
 from swarm_host.config.table import Table, default_of, unwrapped
 from swarm_wire.agent_control import LIMITS, AgentControl
@@ -146,6 +146,7 @@ def _commands(commands: Iterable[tuple[str, Any]], common: set[str]) -> str:
         arguments = [one for one in command.params if one.param_type_name == "argument"]
         options = [one for one in command.params if one not in arguments and one.name not in common]
         usage = " ".join([name, *map(_argument, arguments)])
+        options = [one for one in options if not one.hidden]
         yield (
             f"`{usage}`",
             command.help,
@@ -226,6 +227,7 @@ _TABLES: dict[str, Callable[[], str]] = {
     "broker-keys": partial(_keys, servers.BrokerConfig),
     "node-keys": partial(_keys, servers.NodeConfig),
     "dashboard-keys": partial(_keys, servers.DashboardConfig),
+    "notify-keys": partial(_keys, receivers.ReceiverConfig),
     "harnesses": _harnesses,
     "controller-commands": _controller_commands,
     "agent-commands": _agent_commands,

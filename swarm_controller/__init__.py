@@ -1,7 +1,8 @@
 """The library behind `swarm-controller`.
 
 `Controller` talks to a running broker: settings, mail, status and history. `Membership` changes
-who is in the swarm and backs it up, and so needs the swarm's directory as well.
+who is in the swarm and backs it up, and so needs the swarm's directory as well. So do
+`try_receivers` and `webhook_secret`, which are for notifications.
 """
 
 from importlib import import_module
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from swarm_controller.members.backups.restoring import SwarmInUse
     from swarm_controller.members.backups.saving import Backup
     from swarm_controller.members.membership import Enrolment, Membership, UnreadMail
+    from swarm_controller.notify.receivers import Trial, try_receivers, webhook_secret
     from swarm_controller.store.provisioning import Applied
     from swarm_controller.views.dead_letters import DeadMail
     from swarm_controller.views.inference import Change, NotInEffect, Revision, Settings
@@ -50,7 +52,10 @@ __all__ = [
     "Spend",
     "SwarmInUse",
     "Transcript",
+    "Trial",
     "UnreadMail",
+    "try_receivers",
+    "webhook_secret",
 ]
 
 # Each is imported when it is first used. A command then loads only what it needs, and Ctrl-C is
@@ -65,6 +70,7 @@ _MODULES = {
     "members.backups.restoring": ("SwarmInUse",),
     "members.backups.saving": ("Backup",),
     "members.membership": ("Enrolment", "Membership", "UnreadMail"),
+    "notify.receivers": ("Trial", "try_receivers", "webhook_secret"),
     "store.provisioning": ("Applied",),
     "views.dead_letters": ("DeadMail",),
     "views.inference": ("Change", "NotInEffect", "Revision", "Settings"),

@@ -90,6 +90,20 @@ class SwarmDir:
         return self.broker / "up.lock"
 
     @property
+    def up_pipe(self) -> Path:
+        """A named pipe, through which `down` reaches `up`."""
+        return self.broker / "up.pipe"
+
+    @property
+    def up_log(self) -> Path:
+        """Of `up --detach`."""
+        return self.broker / "up.log"
+
+    @property
+    def notify(self) -> Path:
+        return self.root / "notify"
+
+    @property
     def membership_lock(self) -> Path:
         return self.broker / "membership.lock"
 
@@ -108,7 +122,8 @@ class SwarmDir:
     def private(self) -> list[Path]:
         """What no model may touch, even if its workdir holds the whole swarm."""
         configs = [self.config, self.config_before_restore]
-        return [*configs, self.keys, self.broker, self.dashboard, self.root / "harness"]
+        folders = [self.keys, self.broker, self.dashboard, self.notify]
+        return [*configs, *folders, self.root / "harness"]
 
     def resolve(self, path: str) -> Path:
         """A path as `swarm.toml` means it."""

@@ -1,6 +1,8 @@
 """Running a swarm, and finding one that runs."""
 
+import logging
 import sys
+import time
 from contextlib import AsyncExitStack, nullcontext
 from pathlib import Path
 from typing import Annotated
@@ -9,13 +11,19 @@ import anyio
 import typer
 
 from swarm_controller.cli.app import Common, command
+from swarm_controller.cli.arguments import Timeout
 from swarm_controller.cli.counter import showing_count
 from swarm_controller.dashboard.site import TokenRole, login_url, opened
 from swarm_controller.store.access import Access
 from swarm_host.layout import SwarmDir
-from swarm_host.lifetime import until_signalled
+from swarm_host.lifetime import task_group, until_signalled
 from swarm_host.systemd import Notifier
-from swarm_host.terminal import log_to_stderr, say_json, warn
+from swarm_host.terminal import log_to_stderr, note, say_json, warn
+from swarm_wire.errors import SwarmError
+
+_log = logging.getLogger(__name__)
+
+_PATIENT_SECONDS = 3
 
 NatsServer = Annotated[str | None, typer.Option(metavar="PATH", help="The nats-server to run.")]
 Port = Annotated[
@@ -33,13 +41,23 @@ async def up(
     port: Port = None,
     http_port: HttpPort = None,
     nats_server: NatsServer = None,
+    detach: Annotated[
+        bool, typer.Option("--detach", "-d", help="Return once it is ready, and leave it running.")
+    ] = False,
+    ready_fd: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
-    """Run the broker, the dashboard and the local agents, until Ctrl-C."""
+    """Run the broker, the dashboard and the local agents, until Ctrl-C or `down`."""
+    swarm = SwarmDir.find(common.swarm_dir)
+    hurry, notifier, running = anyio.Event(), Notifier(), anyio.CancelScope()
+    if detach:
+        given = {"--port": port, "--http-port": http_port, "--nats-server": nats_server}
+        options = [f"{flag}={value}" for flag, value in given.items() if value is not None]
+        return await _detach(common, swarm, options + ["--json"] * common.as_json)
+
+    from swarm_controller.run.detach import report_ready
     from swarm_controller.run.up import running_swarm
 
     log_to_stderr(as_json=common.as_json)
-    swarm = SwarmDir.find(common.swarm_dir)
-    hurry, notifier = anyio.Event(), Notifier()
 
     async def run() -> None:
         starting = running_swarm(
@@ -49,19 +67,68 @@ async def up(
             nats_server=nats_server,
             json_logs=common.as_json,
             hurry=hurry,
+            on_down=running.cancel,
         )
         async with AsyncExitStack() as stack:
+            stack.enter_context(running)
             with nullcontext() if common.as_json else showing_count():
                 applied = await stack.enter_async_context(starting)
             warn(applied.warnings)
-            common.show(
-                _as_json(Access.local(swarm)) | {"agents": applied.agents},
-                f"The swarm in {swarm.root} is up at {swarm.url()}. Ctrl-C stops it.",
-                _invitation(swarm),
-            )
+            if ready_fd is None:
+                common.show(
+                    _as_json(Access.local(swarm)) | {"agents": applied.agents},
+                    f"The swarm in {swarm.root} is up at {swarm.url()}. Ctrl-C stops it.",
+                    _invitation(swarm),
+                )
+            else:  # Its output is a log, which is no place for the links that log in.
+                _log.info("the swarm is up at %s, since %s", swarm.url(), time.strftime("%F %T"))
+                report_ready(ready_fd, applied.agents, applied.warnings)
             await notifier.stay_ready()
 
-    await until_signalled(run, again=hurry.set)
+    return await until_signalled(run, again=hurry.set)
+
+
+async def _detach(common: Common, swarm: SwarmDir, options: list[str]) -> None:
+    from swarm_controller.run.detach import start_detached
+
+    ready = await start_detached(swarm, options)
+    warn(ready.warnings)
+    facts = {"agents": ready.agents, "pid": ready.pid, "log": str(swarm.up_log)}
+    common.show(
+        _as_json(Access.local(swarm)) | facts,
+        f"The swarm in {swarm.root} is up at {swarm.url()}. `swarm-controller down` stops it.",
+        _invitation(swarm),
+        f"Log: {swarm.up_log}",
+    )
+
+
+@command()
+async def down(
+    common: Common,
+    now: Annotated[bool, typer.Option("--now", help="Give running turns no time to end.")] = False,
+    timeout: Timeout = None,
+) -> None:
+    """Stop the `up` of this directory as Ctrl-C would, and wait until it has ended."""
+    from swarm_controller.run.down import stop_up
+
+    swarm = SwarmDir.find(common.swarm_dir)
+
+    async def say_why_it_waits() -> None:
+        await anyio.sleep(_PATIENT_SECONDS)
+        note("`up` is still stopping" + "; `down --now` cuts its running turns short" * (not now))
+
+    with anyio.move_on_after(timeout) as waiting:
+        async with task_group() as tasks:
+            tasks.start_soon(say_why_it_waits)
+            stopped = await stop_up(swarm, now=now)
+    if waiting.cancelled_caught:
+        raise SwarmError(f"`up` was asked to stop, but has not ended within {timeout:g} s")
+    common.show(
+        {"dir": str(swarm.root), "stopped": stopped},
+        f"The swarm in {swarm.root} is down."
+        if stopped
+        else f"No `up` is running for {swarm.root}.",
+    )
 
 
 @command(stays=True)
@@ -120,7 +187,7 @@ async def broker_config(
 
 @command(stays=True)
 async def serve(common: Common, http_port: HttpPort = None) -> None:
-    """Run only the dashboard, for a broker that runs elsewhere, until Ctrl-C."""
+    """Run only the dashboard and the notifications, for a broker elsewhere, until Ctrl-C."""
     from swarm_controller.run.serve import serving
     from swarm_host.config.loading import load_config
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import AsyncIterator
 
-from swarm_controller.doctor import alerts, broker, machine, mailboxes, readiness, swarm
+from swarm_controller.doctor import alerts, broker, machine, mailboxes, readiness, receivers, swarm
 from swarm_controller.doctor.finding import Finding, Level, checked, failure
 from swarm_controller.store.access import Access
 from swarm_controller.store.directory import DirectoryReader
@@ -25,6 +25,8 @@ async def examine(access: Access) -> AsyncIterator[Finding]:
     except (SwarmError, OSError) as error:
         yield failure("config", str(error), "mend the file, then run `swarm-controller apply`")
     for finding in machine.findings(access, config):
+        yield finding
+    for finding in receivers.findings(access.swarm, config) if config else ():
         yield finding
     running = set[str]()
     try:

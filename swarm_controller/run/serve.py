@@ -10,6 +10,7 @@ from swarm_controller.dashboard.app import application
 from swarm_controller.dashboard.server import serve_forever
 from swarm_controller.dashboard.site import Site
 from swarm_controller.dashboard.stream import LiveViewers
+from swarm_controller.notify.notifier import notify_forever
 from swarm_controller.store.access import Access
 from swarm_host.lifetime import task_group
 from swarm_wire.client.event_log import kept_log
@@ -31,6 +32,7 @@ async def serving(
             tasks.start_soon(link.keep)
             tasks.start_soon(limits.tighten_forever, link, draining)
             tasks.start_soon(report_forever, link, events)
+            tasks.start_soon(notify_forever, access.swarm, link)
             tasks.start_soon(viewers.run)
             app = application(controller, viewers, site)
             tasks.start_soon(serve_forever, app, site.listener)

@@ -1,8 +1,8 @@
 """`up`: the broker and the local agents as children of this process, and `serve` inside it."""
 
 import os
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import replace
 
 import anyio
@@ -15,6 +15,7 @@ from swarm_controller.doctor import readiness
 from swarm_controller.install.nats_server import find_nats_server
 from swarm_controller.members import applying
 from swarm_controller.members.config_edit import NEW_FILE
+from swarm_controller.run.down import obeying_down
 from swarm_controller.run.local_agents import LocalAgents
 from swarm_controller.run.serve import serving
 from swarm_controller.store.access import Access
@@ -37,15 +38,21 @@ async def running_swarm(
     environment: Mapping[str, str] | None = None,
     json_logs: bool = False,
     hurry: anyio.Event | None = None,
+    on_down: Callable[[], None] | None = None,
 ) -> AsyncIterator[Applied]:
     """Enters once the broker is ready. `environment` replaces ours for the agents.
 
-    Once `hurry` is set, an agent that is stopped gets no time to finish its turn.
+    Once `hurry` is set, an agent that is stopped gets no time to finish its turn. `on_down` is
+    called when `down` asks for a stop; without it, `down` is refused.
     """
     config = load_config(swarm.config)
     if config.broker.replicas > 1:
         raise SwarmError("`up` runs one server", "for a cluster use `broker --node` and `serve`")
-    with locked(swarm.up_lock, f"`up` or `broker` is already running for {swarm.root}"):
+    hurry = hurry or anyio.Event()
+    with (
+        locked(swarm.up_lock, f"`up` or `broker` is already running for {swarm.root}"),
+        obeying_down(swarm, on_down, hurry.set) if on_down else nullcontext(),
+    ):
         (node,) = nodes_of(swarm, config.broker, port)
         node.listen.free("--port")
         binary = await find_nats_server(nats_server)
@@ -62,7 +69,6 @@ async def running_swarm(
                     text = config_text(swarm.config)
                     applied = await applying.apply(access, text, parse_config(text, swarm.config))
                 async with serving(access, site, applied.draining), task_group() as tasks:
-                    hurry = hurry or anyio.Event()
                     agents = LocalAgents(swarm, tasks, environment, json_logs, hurry)
                     tasks.start_soon(agents.follow)
                     unready = readiness.warnings(config, environment or os.environ)

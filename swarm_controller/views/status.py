@@ -21,6 +21,9 @@ from swarm_wire.agent_state import NEVER_RAN, STOPPED, Header, TurnState
 from swarm_wire.alerts import OUTLASTING, Alert, AlertCode
 from swarm_wire.client.link import Link
 from swarm_wire.errors import Undecodable
+from swarm_wire.money import dollars
+
+_LOW_BUDGET_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,11 @@ async def read(link: Link, reader: DirectoryReader, agents: list[str]) -> list[A
     return await for_each("reading", one, agents)
 
 
+def budget_is_low(spent_usd: float, budget_usd: float) -> bool:
+    """Not once it is spent, which the agent says itself."""
+    return round(budget_usd * _LOW_BUDGET_SHARE, 9) <= spent_usd < budget_usd
+
+
 def _with_carried(control: AgentControl, header: Header) -> AgentControl:
     """What the broker has lost was still requested. Its default must not pass for a new request."""
     if "paused" in header.carried:
@@ -120,6 +128,11 @@ def _alerts_of(status: AgentStatus) -> Iterator[Alert]:
         mend = f"start it, with `swarm-controller up` or `hive-agent run {agent}`"
         yield Alert(AlertCode.OFFLINE, f"it is offline{why}{mail}", mend)
     yield from (alert for alert in header.alerts if not offline or alert.code in OUTLASTING)
+    spent, budget = status.spend_today_usd, status.requested_budget_usd
+    if budget and budget_is_low(spent, budget):
+        text = f"it has spent {dollars(spent)} of its daily budget of {dollars(budget)}"
+        mend = f"raise it with `swarm-controller set-budget {agent} USD`, or it parks at the limit"
+        yield Alert(AlertCode.BUDGET_LOW, text, mend)
     if status.mail_lost:
         yield _mail_lost(agent, status.mail_lost)
     if status.mailbox_shut:

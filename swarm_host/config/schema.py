@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from swarm_host.config.harness_kind import HarnessKind
 from swarm_host.config.harnesses import DEFAULT, HARNESSES, SELECTABLE
+from swarm_host.config.receivers import MAX_RECEIVERS, ReceiverConfig
 from swarm_host.config.run_keys import RunKeys
 from swarm_host.config.servers import BrokerConfig, DashboardConfig
 from swarm_host.config.table import Table, word
@@ -19,6 +20,7 @@ VERSION = 1
 
 PublicKey = Annotated[str, check_public_key]
 Tag = Annotated[str, partial(parse_name, what="tag")]
+ReceiverName = Annotated[str, partial(check_name, what="receiver")]
 
 _NOT_FOR_EVERY_HARNESS = {key for kind in HARNESSES.values() for key in kind.keys}
 
@@ -114,6 +116,7 @@ class SwarmConfig(Table, frozen=True):
     dashboard: DashboardConfig = DashboardConfig()
     agents: dict[Annotated[str, check_name], AgentConfig] = {}
     observers: dict[Annotated[str, partial(check_name, what="observer")], ObserverConfig] = {}
+    notify: Annotated[dict[ReceiverName, ReceiverConfig], Meta(max_length=MAX_RECEIVERS)] = {}
 
     def directory(self) -> Directory:
         return Directory(
