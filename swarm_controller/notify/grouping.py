@@ -27,7 +27,7 @@ LONGEST_PAUSE_SECONDS = CALM_SECONDS = 3600
 MAX_CAUSES = 3
 """With more than these at once, one notification tells of them all."""
 
-_CROWD = 10
+_CROWD = 20
 _NAMED = 5
 _ASKING = (Kind.QUESTION, Kind.PERMISSION)
 
@@ -93,8 +93,9 @@ class Grouping:
                 changed = True
         return changed
 
-    def release(self, now: float) -> list[News]:
-        """What is to be told now."""
+    def release(self, now: float, swarm_size: int) -> list[News]:
+        """What is to be told now. In a large swarm, one cause takes longer to reach each agent."""
+        quiet = QUIET_SECONDS if swarm_size < _CROWD else CROWD_QUIET_SECONDS
         news: list[News] = []
         for kind, topic in self._topics.items():
             # A clock that was set back must not silence it for that long.
@@ -103,7 +104,7 @@ class Grouping:
                 min(topic.last_came, now),
             )
             topic.told_at = min(topic.told_at, now)
-            if topic.waiting and now >= _due(kind, topic):
+            if topic.waiting and now >= _due(kind, topic, quiet):
                 news += self._worded(kind, topic.waiting.values())
                 topic.named |= {one.agent for one in topic.waiting.values()}
                 topic.waiting, topic.told_at, topic.tellings = {}, now, topic.tellings + 1
@@ -159,11 +160,10 @@ class Grouping:
         return News(first.kind, agents, text, mend)
 
 
-def _due(kind: str, topic: Topic) -> float:
+def _due(kind: str, topic: Topic, quiet: float) -> float:
     if kind in _ASKING:  # No pause, since a question has a deadline.
         quiet_at = topic.last_came + QUESTION_QUIET_SECONDS
         return min(quiet_at, topic.first_came + QUESTION_GATHER_SECONDS)
-    quiet = QUIET_SECONDS if len(topic.waiting) < _CROWD else CROWD_QUIET_SECONDS
     gathered = min(topic.last_came + quiet, topic.first_came + GATHER_SECONDS)
     if not topic.tellings:
         return gathered

@@ -60,7 +60,8 @@ class _Notifier:
                 if self._grouping.observe(conditions, time.time(), is_whole=is_whole):
                     self._file.changed()
             self._follow_config()
-            for notification in self._notifications(self._grouping.release(time.time())):
+            news = self._grouping.release(time.time(), self._watcher.swarm_size)
+            for notification in self._notifications(news):
                 _log.info("%s: %s; %s", notification.kind, notification.text, notification.mend)
                 for courier in self._couriers.values():
                     courier.add(notification)

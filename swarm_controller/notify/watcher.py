@@ -38,6 +38,8 @@ class _Reading:
     conditions: list[Condition]
     retry: str | None
     """The turn with which a parked agent is trying again."""
+    since: dict[str, float]
+    """For each kind, when it was first read."""
 
 
 class Watcher:
@@ -58,7 +60,6 @@ class Watcher:
         self._seen_running: set[str] = set()
         """On this connection."""
         self._last_arrival = 0.0
-        self._offline_since: dict[str, float] = {}
 
     async def follow_headers(self) -> None:
         async with aclosing(headers.follow(self._link, None)) as followed:
@@ -82,6 +83,10 @@ class Watcher:
         return self._conditions()
 
     @property
+    def swarm_size(self) -> int:
+        return len(self._readings)
+
+    @property
     def has_read(self) -> bool:
         return self._connection is not None
 
@@ -96,7 +101,7 @@ class Watcher:
             self._connected_at = self._link.now()
             self._seen_running.clear()
             self._last_arrival = time.monotonic()
-        for table in (self._readings, self._signs, self._to_read, self._offline_since):
+        for table in (self._readings, self._signs, self._to_read):
             for name in table.keys() - members.keys():
                 del table[name]
         self._seen_running &= members.keys()
@@ -133,30 +138,29 @@ class Watcher:
                 kept = [old for old in last.conditions if old.kind in PARKING]
                 conditions = list({each.key: each for each in (*kept, *conditions)}.values())
                 retry = header.turn
-            self._readings[name] = _Reading(one, conditions, retry)
+            known = last.since if last else {}
+            since = {each.kind: known.get(each.kind, time.monotonic()) for each in conditions}
+            self._readings[name] = _Reading(one, conditions, retry, since)
             if header.turn_state != TurnState.OFFLINE and name not in self._seen_running:
                 self._seen_running.add(name)
                 self._last_arrival = time.monotonic()
-            if any(each.kind == AlertCode.OFFLINE for each in conditions):
-                self._offline_since.setdefault(name, time.monotonic())
-            else:
-                self._offline_since.pop(name, None)
 
     def _conditions(self) -> list[Condition]:
         return [
-            replace(one, doubtful=True)
-            if one.kind == AlertCode.OFFLINE and self._may_be_starting(name)
-            else one
-            for name, reading in self._readings.items()
+            replace(one, doubtful=True) if self._may_be_a_restart(reading, one) else one
+            for reading in self._readings.values()
             for one in reading.conditions
         ]
 
-    def _may_be_starting(self, agent: str) -> bool:
-        header, since = self._readings[agent].status.header, self._offline_since[agent]
+    def _may_be_a_restart(self, reading: _Reading, condition: Condition) -> bool:
+        header, since = reading.status.header, reading.since[condition.kind]
+        if condition.kind != AlertCode.OFFLINE:
+            is_recent = time.monotonic() - since < START_SECONDS
+            return is_recent and condition.kind == AlertCode.SETTINGS_STALE
         under_our_eyes = header.since and header.since.tzinfo and header.since > self._connected_at
         if under_our_eyes and header.reason not in (STOPPED, NEVER_RAN):
             return False
-        if agent not in self._seen_running:
+        if condition.agent not in self._seen_running:
             since = max(since, self._last_arrival)  # A large swarm starts one agent after another.
         return time.monotonic() - since < START_SECONDS
 

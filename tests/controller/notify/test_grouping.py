@@ -24,7 +24,8 @@ def question(agent, number, text):
 class Night:
     """Looks once a second, and keeps only what the notifier would have stored."""
 
-    def __init__(self):
+    def __init__(self, swarm_size=3):
+        self.swarm_size = swarm_size
         self.now, self.told, self.stored = 1e9, [], b"{}"
         self.restart()
 
@@ -38,7 +39,7 @@ class Night:
         for _ in range(0, seconds, step):
             self.now += step
             changed = self.grouping.observe(conditions, self.now)
-            news = self.grouping.release(self.now)
+            news = self.grouping.release(self.now, self.swarm_size)
             if changed or news:
                 self.stored = encode(self.topics)
             self.told += news
@@ -46,12 +47,12 @@ class Night:
 
 
 def test_300_agents_that_park_one_after_another_for_one_cause_are_one_notification():
-    night = Night()
+    night = Night(300)
     parked = [
         alert(f"w{n}", f"w{n} got a 529 in req_{n:x}Zq, at 10:{n}; it waits {n * 1.5} s")
         for n in range(300)
     ]
-    for count in range(30, 301, 30):
+    for count in (2, *range(30, 301, 30)):
         night.hold(5, *parked[:count])
     night.hold(600, *parked, step=5)
     (news,) = night.told

@@ -106,11 +106,12 @@ async def test_up_loses_and_repeats_nothing_through_kill_9_and_a_receiver_that_i
     up = await rig.up()
     await until(lambda: len(late.taken) == 2)
     assert sorted(late.taken, key=str) == sorted(hook.taken, key=str)
-    # Whatever the restart had made news of would be told before this.
+    await rig.shows("atlas", turn_state="parked")
     await rig.add("ann", external=True)
     await show(rig, "ann", "parked", DOWN)
     await until(lambda: "model_failing" in kinds(hook) and "model_failing" in kinds(late))
     assert kinds(hook) == kinds(late) == ["budget_spent", "model_failing", "question"]
+    assert not any(topic.waiting for topic in read_state(rig.dir).topics.values())
     assert "notify.late works again" in up.err
 
 
@@ -174,7 +175,7 @@ async def test_a_damaged_state_file_is_told_of_and_stops_nothing(swarm, quick, h
 
 
 async def test_an_agent_is_not_called_offline_while_it_may_be_starting(swarm, monkeypatch):
-    names = ["died-before", "dies", "new", "restarts"]
+    names = ["died-before", "dies", "new", "restarts", "stale"]
     declare(swarm, names)
     await swarm.members.apply()
     earlier = datetime.now(UTC) - timedelta(minutes=1)
@@ -183,13 +184,13 @@ async def test_an_agent_is_not_called_offline_while_it_may_be_starting(swarm, mo
         await swarm.controller.send(name, "hi")
     for name in ("dies", "restarts"):
         await show(swarm, name, "idle")
+    await show(swarm, "stale", "idle", Alert("settings_stale", "the broker did not answer", ""))
     monkeypatch.setattr(watcher, "START_SECONDS", 3600)
     async with watching(swarm) as (one, _):
         await one.look()
         await show(swarm, "dies", "offline", reason="its disk is full")
         await show(swarm, "restarts", "offline", reason=STOPPED)
-        sure = {each.agent: not each.doubtful for each in await one.look()}
-        assert sure == {"died-before": False, "dies": True, "new": False, "restarts": False}
+        assert [each.agent for each in await one.look() if not each.doubtful] == ["dies"]
         monkeypatch.setattr(watcher, "START_SECONDS", 0)
         assert [each.agent for each in await one.look() if not each.doubtful] == names
 

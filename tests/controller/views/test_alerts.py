@@ -51,7 +51,7 @@ async def test_a_spent_budget_is_one_alert_everywhere_and_ends_with_its_cause(sw
     assert (await http.get("/api/agents/iris")).json()["alerts"] == status["alerts"]
     metric = 'hive_swarm_agent_alerts{agent="iris",code="budget_spent"} 1'
     assert metric in (await http.get("/metrics")).text
-    await swarm.controller.set_budget("iris", 30)
+    await swarm.controller.set_budget("iris", 40)
     await has_no_alert(swarm, "iris")
 
 
