@@ -8,7 +8,7 @@ JOBS = {
     "Run a swarm": ("running",),
     "Change who is in it": ("members", "tokens"),
     "Give it work": ("mail", "waiting_mail", "schedules", "questions"),
-    "See what it does": ("status", "logs"),
+    "See what it does": ("status", "logs", "notify"),
     "Read and talk": ("conversations",),
     "Set what agents run on": ("settings",),
     "Limit or stop them": ("controls", "limits", "grants"),
