@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from swarm_controller.members.membership import Enrolment, Membership, UnreadMail
     from swarm_controller.notify.receivers import Trial, try_receivers, webhook_secret
     from swarm_controller.store.provisioning import Applied
+    from swarm_controller.views.answers import KeptAnswer
     from swarm_controller.views.dead_letters import DeadMail
     from swarm_controller.views.inference import Change, NotInEffect, Revision, Settings
     from swarm_controller.views.logs import LogEntry
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from swarm_controller.views.spend import Spend
     from swarm_controller.views.status import AgentStatus
     from swarm_controller.views.transcripts import Transcript
+    from swarm_controller.views.waiting_mail import WaitingMail
 
 __all__ = [
     "AgentStatus",
@@ -40,6 +42,7 @@ __all__ = [
     "Enrolment",
     "Grant",
     "Interruption",
+    "KeptAnswer",
     "LimitsChange",
     "LogEntry",
     "Membership",
@@ -54,6 +57,7 @@ __all__ = [
     "Transcript",
     "Trial",
     "UnreadMail",
+    "WaitingMail",
     "try_receivers",
     "webhook_secret",
 ]
@@ -72,6 +76,8 @@ _MODULES = {
     "members.membership": ("Enrolment", "Membership", "UnreadMail"),
     "notify.receivers": ("Trial", "try_receivers", "webhook_secret"),
     "store.provisioning": ("Applied",),
+    "views.answers": ("KeptAnswer",),
+    "views.waiting_mail": ("WaitingMail",),
     "views.dead_letters": ("DeadMail",),
     "views.inference": ("Change", "NotInEffect", "Revision", "Settings"),
     "views.logs": ("LogEntry",),

@@ -197,7 +197,6 @@ def specs(given_names: list[str], flags: Flags) -> list[Spec]:
             theirs = {key for kind in others for key in kind.exclusive_keys}
             table = {key: value for key, value in table.items() if key not in theirs}
         config = validate(RunConfig, table | flags.overrides)
-        given = flags.overrides | ({"workdir": str(flags.workdir)} if flags.workdir else {})
         harness_dir = swarm.resolve(config.harness_dir) if config.harness_dir else None
         if flags.harness_dir:
             harness_dir = flags.harness_dir / name if len(names) > 1 else flags.harness_dir
@@ -218,7 +217,7 @@ def specs(given_names: list[str], flags: Flags) -> list[Spec]:
             other_harness_dirs=harness_dirs,
             config_file=flags.config,
             confined_by=flags.confined_by,
-            own_table=None if is_the_swarms and name in tables else table | given,
+            own_table=None if is_the_swarms and name in tables else table | flags.overrides,
         )
 
     return [spec(name) for name in names]

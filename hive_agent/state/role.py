@@ -37,7 +37,9 @@ def role_state(spec: Spec, role: Role | None) -> RoleState:
         text = f"it cannot run in its role on {spec.hive}: {error.problem}"
         return RoleState(unfit=Alert(AlertCode.ROLE_INCOMPLETE, text, _MEND))
     is_as_planned = role.table.get("harness", DEFAULT.name) == wanted.kind.name
-    lacks = lacking(role, spec.own_table) if is_as_planned else []
+    # A flag may have given it a workdir.
+    workdir = {} if spec.workdir == spec.swarm.workdir(spec.name).resolve() else {"workdir": ""}
+    lacks = lacking(role, {**workdir, **spec.own_table}) if is_as_planned else []
     text = f"{spec.hive} does not give it {listed(lacks)}, which its table in the swarm has"
     incomplete = Alert(AlertCode.ROLE_INCOMPLETE, text, _MEND) if lacks else None
     return RoleState(is_outdated=wanted.config != spec.config, incomplete=incomplete)

@@ -12,6 +12,7 @@ from swarm_controller.dashboard.site import Site
 from swarm_controller.dashboard.stream import LiveViewers
 from swarm_controller.notify.notifier import notify_forever
 from swarm_controller.store.access import Access
+from swarm_controller.store.transcript_room import make_room_forever
 from swarm_host.lifetime import task_group
 from swarm_wire.client.event_log import kept_log
 from swarm_wire.errors import BrokerAway
@@ -33,6 +34,7 @@ async def serving(
             tasks.start_soon(limits.tighten_forever, link, draining)
             tasks.start_soon(report_forever, link, events)
             tasks.start_soon(notify_forever, access.swarm, link)
+            tasks.start_soon(make_room_forever, link)
             tasks.start_soon(viewers.run)
             app = application(controller, viewers, site)
             tasks.start_soon(serve_forever, app, site.listener)

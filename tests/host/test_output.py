@@ -11,9 +11,8 @@ import psutil
 import pytest
 
 from swarm_controller import Controller
-from swarm_controller.store import jetstream
+from swarm_controller.store import following, jetstream
 from swarm_controller.store.access import Access
-from swarm_controller.views import logs as log_reader
 from swarm_wire import agent_events
 from swarm_wire.client.event_log import kept_log
 from swarm_wire.client.link import Link
@@ -167,17 +166,17 @@ async def test_large_batches_are_read_whole_with_few_bytes_under_way(swarm, monk
 
 async def test_a_pull_whose_bytes_are_used_up_exactly_is_followed_by_another(swarm, monkeypatch):
     await swarm.forge("agent-events.iris", *(batch(str(number)) for number in range(5)))
-    size_at_most, exact = log_reader._size_at_most, []
+    size_at_most, exact = following._size_at_most, []
 
     def noting(message):
         exact.append(len(message.subject) + len(message.reply) + len(message.data))
         return size_at_most(message)
 
-    monkeypatch.setattr(log_reader, "_size_at_most", noting)
+    monkeypatch.setattr(following, "_size_at_most", noting)
     await swarm.events("said")
-    start, starts = log_reader._start, []
-    monkeypatch.setattr(log_reader, "_start", lambda *at: starts.append(at) or start(*at))
+    start, starts = following._start, []
+    monkeypatch.setattr(following, "_start", lambda *at: starts.append(at) or start(*at))
     for limit in (exact[0], exact[0] + 1, exact[0] + exact[1]):
-        monkeypatch.setattr(log_reader, "_PULL_BYTES", limit)
+        monkeypatch.setattr(following, "_PULL_BYTES", limit)
         assert [event.text for event in await swarm.events("said")] == list("01234")
     assert len(starts) == 3  # None had to begin again.

@@ -78,3 +78,5 @@ async def test_a_backup_is_restored(rig, stored):
     said = [event.text for event in (await rig.controller.transcript("iris")).events]
     assert "the tide is high" in said
     await is_all_there(rig)
+    has_memories = next(archive.records(stored / "swarm.backup")).version > 1
+    assert ("remember the tide" in rig.model.requests[-1].conversation) == has_memories

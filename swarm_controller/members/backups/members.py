@@ -16,7 +16,7 @@ from swarm_host.layout import SwarmDir
 from swarm_wire.errors import SwarmError
 from swarm_wire.names import listed
 
-_OF_THIS_DEPLOYMENT = ("broker", "controller", "dashboard")
+_OF_THIS_DEPLOYMENT = ("broker", "controller", "dashboard", "notify")
 _GROUPS = ("agents", "observers")
 
 

@@ -34,9 +34,9 @@ def test_replies_for_one_who_reads_none_leave_room_for_the_others(tmp_path):
 
 def test_a_newer_format_is_refused_and_left_alone(tmp_path):
     with closing(sqlite3.connect(tmp_path / "journal")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 99")
     before = (tmp_path / "journal").read_bytes()
-    with pytest.raises(SwarmError, match="format version 2"):
+    with pytest.raises(SwarmError, match="format version 99"):
         Journal(tmp_path / "journal")
     assert (tmp_path / "journal").read_bytes() == before
 
@@ -49,7 +49,8 @@ def test_a_damaged_journal_is_a_clear_error(tmp_path):
 
 def test_an_unsynced_write_outlives_the_process_and_leaves_other_writes_synced(tmp_path):
     with closing(Journal(tmp_path / "journal")) as one:
-        one.save_unsynced("bookmark", 1)
+        with one.unsynced():
+            one.save("bookmark", 1)
         with closing(Journal(tmp_path / "journal")) as next_one:
             assert next_one.load("bookmark", int) == 1
         assert one._db.execute("PRAGMA synchronous").fetchone() == (2,)

@@ -34,17 +34,18 @@ async def test_on_a_bare_hive_its_first_turn_has_its_prompt_tools_rules_and_mode
 
 async def test_the_hives_own_table_and_flags_win_and_an_alert_names_what_it_lacks(swarm):
     machine = {"env": {"DECOY_TOKEN": "a decoy"}, "mcp_servers": {"tickets": TICKETS}}
+    machine["workdir"] = "shop"
     await swarm.add("iris", prompt="You review.", model="opus", allow_hosts=["a.test"], **machine)
-    agent = await on_a_bare_hive(swarm, "iris", "--model", "haiku")
+    agent = await on_a_bare_hive(swarm, "iris", "--model", "haiku", "--workdir", swarm.root / "w")
     (text,) = await alerted(swarm, "role_incomplete")
-    assert "forge does not give it allow_hosts, env.DECOY_TOKEN, mcp_servers.tickets" in text
+    assert "forge does not give it allow_hosts, env.DECOY_TOKEN, mcp_servers.tickets," in text
     raw = (await swarm.raw_controller()).jsm()
     stored = await raw.get_last_msg("KV_agent-role", "$KV.agent-role.iris")
     assert b"a decoy" not in stored.data
     assert "haiku" in await swarm.ask("iris", "hi")
     await agent.stop()
 
-    table = 'prompt = ""\nallow_hosts = []\nmcp_servers = {}\nenv.DECOY_TOKEN = "its own"'
+    table = 'workdir = "w"\nprompt = ""\nallow_hosts = []\nmcp_servers = {}\nenv.DECOY_TOKEN = "its own"'
     await on_a_bare_hive(swarm, "iris", table=table)
     assert "opus" in await swarm.ask("iris", "hi")
     assert "You review." not in swarm.model.requests[-1].system
