@@ -81,6 +81,17 @@ FORBIDDEN = [
     "$JS.API.DIRECT.GET.KV_agent-schedules.$KV.agent-schedules.atlas",
     "$JS.API.DIRECT.GET.AGENT_PROGRESS.agent-progress.atlas",
     "agent-progress.atlas",
+    *(f"$JS.API.DIRECT.GET.{stream}" for stream in ("AGENT_MEMORY", "AGENT_TRANSCRIPT")),
+    "$JS.API.DIRECT.GET.AGENT_MEMORY.agent-memory.atlas.claude.head",
+    "$JS.API.DIRECT.GET.AGENT_MEMORY.agent-memory.*.claude.head",
+    "$JS.API.DIRECT.GET.AGENT_TRANSCRIPT.agent-transcript.atlas",
+    "$JS.API.DIRECT.GET.KV_agent-role.$KV.agent-role.atlas",
+    "$JS.API.STREAM.PURGE.AGENT_TRANSCRIPT",
+    "$KV.agent-role.iris",
+    "agent-memory.atlas.claude.head",
+    "agent-transcript.atlas",
+    "agent-subagents.atlas",
+    "agent-terminal.atlas.1",
     "$KV.swarm-directory.agents",
     "agent-state.atlas",
     "stored-state.atlas",
@@ -113,6 +124,14 @@ async def test_an_agent_reads_its_own_settings_and_is_denied_all_that_is_not_its
         await iris.subscribe(subject)
         assert await was_told(iris, f'subscription to "{subject}"'), subject
     assert await contents(hub) == before
+
+
+async def test_a_rollup_cannot_wipe_a_stream_that_agents_share(pair):
+    iris, atlas = await pair.raw_agent("iris"), await pair.raw_agent("atlas")
+    for subject in ("agent-transcript.{}", "agent-memory.{}.claude.head"):
+        await atlas.request(subject.format("atlas"), b"{}")
+        reply = await iris.request(subject.format("iris"), b"{}", headers={"Nats-Rollup": "all"})
+        assert b"rollup not permitted" in reply.data
 
 
 async def test_the_body_of_a_direct_get_cannot_name_another_key(pair):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from hive_agent.mail import batching
 from swarm_wire.agent_mail import Mail, Mode, Origin
@@ -78,3 +79,14 @@ def test_notes_count_towards_the_hop_only_in_a_turn_of_their_own():
     note = letter(mode=Mode.NOTE, hop=9)
     assert batching.hop([letter(hop=2), note, letter(hop=3)]) == 3
     assert batching.hop([note]) == 9
+
+
+@given(inboxes, st.lists(st.booleans(), min_size=14, max_size=14))
+def test_mail_that_is_to_be_alone_shares_its_turn_only_with_notes(waiting, marks):
+    for one, alone in zip(waiting, marks, strict=False):
+        one.mail = replace(one.mail, alone=alone and one.mail.mode is Mode.QUEUE)
+    while turn := batching.next_turn(waiting, 128):
+        causes = batching.causes(turn)
+        assert len(causes) == 1 or not any(one.mail.alone for one in causes)
+        waiting = [one for one in waiting if one not in turn]
+    assert all(one.mail.mode == "note" for one in waiting)

@@ -45,7 +45,7 @@ async def test_the_hives_own_table_and_flags_win_and_an_alert_names_what_it_lack
     assert "haiku" in await swarm.ask("iris", "hi")
     await agent.stop()
 
-    table = 'workdir = "w"\nprompt = ""\nallow_hosts = []\nmcp_servers = {}\nenv.DECOY_TOKEN = "its own"'
+    table = 'workdir = "w"\nprompt = ""\nallow_hosts = []\nmcp_servers = {}\nenv.DECOY_TOKEN = "x"'
     await on_a_bare_hive(swarm, "iris", table=table)
     assert "opus" in await swarm.ask("iris", "hi")
     assert "You review." not in swarm.model.requests[-1].system
