@@ -6,6 +6,7 @@ import os
 import shutil
 import struct
 import zlib
+from signal import SIGSTOP
 
 import pytest
 from hypothesis import given
@@ -82,14 +83,19 @@ async def test_a_kill_in_mid_turn_with_the_disk_gone_loses_at_most_the_newest_re
 ):
     agent = await start(swarm, harness)
     shell, gate = bash if harness == "claude" else run, Gate()
-    swarm.model.script = Steps(*(shell(f"echo $((110 * {n}))") for n in range(1, 6)), gate)
+
+    def freeze(request):
+        agent.signal(SIGSTOP)
+        return gate(request)
+
+    swarm.model.script = Steps(*(shell(f"echo $((110 * {n}))") for n in range(1, 6)), freeze)
     receipt = await swarm.controller.send("iris", "count")
     await gate.reached()
     swarm.model.script = echo
     await move(swarm, agent)
     await swarm.answer("iris", receipt)
     told = swarm.model.requests[-1].conversation
-    assert all(str(110 * n) in told for n in range(1, 5))
+    assert all(str(110 * n) in told for n in range(1, 5 if harness == "claude" else 6))
 
 
 @each_harness
@@ -104,11 +110,13 @@ async def test_a_backup_brings_it_back_when_the_hive_and_the_broker_are_both_gon
         shutil.rmtree(folder)
     await swarm.start_broker()
     await swarm.members.restore(backup, overwrite=True)
-    await swarm.start("iris")
+    agent = await swarm.start("iris")
     assert "heron 0" in await knows(swarm, "the otter")
     assert "heron 0" in (await swarm.run("transcript", "iris")).out
 
+    await agent.stop()
     await swarm.members.restore(backup, overwrite=True)  # An older memory replaces no newer one.
+    await move(swarm, agent)
     assert "the otter" in await knows(swarm)
 
 
@@ -210,7 +218,8 @@ async def test_a_damaged_memory_is_an_alert_and_the_agent_goes_on(swarm):
     for _ in range(3):
         await knows(swarm, "the heron " + "x" * 30_000)
     raw = await swarm.raw_controller()
-    await raw.request(agent_memory.subject("iris", "api", "a0"), b"damaged")
+    first = await raw.jsm().get_last_msg(agent_memory.STREAM, "agent-memory.iris.api.a0")
+    await raw.request(first.subject, first.data.replace(b"xx", b"xy", 1))
     await move(swarm, agent)
     assert "heron" not in await knows(swarm, "the otter")
     await alerted(swarm, "memory_lost")

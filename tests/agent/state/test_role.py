@@ -2,7 +2,7 @@
 
 from swarm_wire import agent_role
 from swarm_wire.agent_role import Role
-from tests.support.claude_rig import TICKETS, alerted, alerts
+from tests.support.claude_rig import TICKETS, alerted, alerts, in_its_inbox
 from tests.support.programs import until
 from tests.support.rig import WORKER
 from tests.support.scripts import Gate, Steps, bash
@@ -91,3 +91,18 @@ async def test_the_broker_cannot_give_a_hive_a_program_or_take_its_sandbox_away(
     await swarm.ask("iris", "hi")
     await until(lambda: "Forged." in swarm.model.requests[-1].system)
     await swarm.shows("iris", harness="claude", sandbox="bubblewrap")
+
+
+async def test_until_it_can_read_its_role_it_takes_no_turn_and_says_so(swarm):
+    await swarm.add("iris", prompt="You review.")
+    await (await swarm.raw_controller()).jsm().delete_stream("KV_agent-role")
+    receipt = await swarm.controller.send("iris", "hi")
+    await on_a_bare_hive(swarm, "iris")
+    await alerted(swarm, "settings_stale", "its role")
+    await in_its_inbox(swarm, "iris")
+    await swarm.nudge("iris")
+    await swarm.shows("iris", turn_state="idle")
+    assert not await swarm.events("turn_started")
+    await swarm.members.apply()
+    await swarm.answer("iris", receipt)
+    assert all("You review." in one.system for one in swarm.model.requests)
