@@ -108,13 +108,35 @@ def _parse_count(most: int) -> int:
     return most
 
 
-def _near_an_alias(model: str) -> str | None:
-    from difflib import get_close_matches
+def likely_meant(model: str) -> str | None:
+    """The known model of which this looks like a slip. The page's `models.js` has the same rule."""
+    typed = model.lower()
+    meant = typed
+    if alias := re.fullmatch(r"([^\[]+)(\[.*)?", typed):
+        meant = (_nearest(alias[1], MODEL_ALIASES) or alias[1]) + (alias[2] or "")
+    if full := re.fullmatch(r"([a-z]+)-([a-z]+)(-.*)", typed):
+        maker, family = _nearest(full[1], ["claude"]), _nearest(full[2], MODEL_ALIASES)
+        meant = f"{maker}-{family}{full[3]}" if maker and family else typed
+    return meant if meant != typed else None
 
-    near = get_close_matches(model, MODEL_ALIASES, 1)
-    if model.isalpha() and near and near[0] != model:
-        return f"{model!r} is no alias that is known here; did you mean {near[0]}?"
-    return None
+
+def _nearest(word: str, known: Iterable[str]) -> str | None:
+    return next((name for name in known if _is_within(1 + (len(name) > 5), word, name)), None)
+
+
+def _is_within(slips: int, one: str, other: str) -> bool:
+    """A slip is a letter too many, too few or wrong, or two that have changed places."""
+    while one and one[:1] == other[:1]:
+        one, other = one[1:], other[1:]
+    if one == other or not slips:
+        return one == other
+    steps = [(1, 0), (0, 1), (1, 1)] + [(2, 2)] * (one[:2] == other[:2][::-1])
+    return any(_is_within(slips - 1, one[ours:], other[theirs:]) for ours, theirs in steps)
+
+
+def _doubt_about(model: str) -> str | None:
+    meant = likely_meant(model)
+    return meant and f"{model!r} is no model that is known here; did you mean {meant}?"
 
 
 class AgentInference(Payload, frozen=True):
@@ -128,7 +150,7 @@ class AgentInference(Payload, frozen=True):
             parse=parse_model,
             argument="model",
             choices=MODEL_ALIASES,
-            warning=_near_an_alias,
+            warning=_doubt_about,
         ),
     ] = None
     effort: Annotated[

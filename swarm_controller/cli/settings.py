@@ -1,5 +1,7 @@
 """What agents run on."""
 
+import inspect
+import sys
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Annotated, Any
 
@@ -14,15 +16,23 @@ from swarm_controller.cli.tables import local_time, table
 from swarm_controller.controller import Controller
 from swarm_controller.store.counting import for_each
 from swarm_controller.views.inference import Change, NotInEffect, why_not
-from swarm_host.terminal import note, warn
+from swarm_host.terminal import note
 from swarm_wire.agent_inference import SETTINGS
 from swarm_wire.agent_state import Header, TurnState
 from swarm_wire.declared import Setting
-from swarm_wire.errors import InvalidInput
+from swarm_wire.errors import InvalidInput, SwarmError
 
 Wait = Annotated[bool, typer.Option("--wait", help="Return once the agent's header shows it.")]
 
 _STARTING_SECONDS = 3
+_YES = inspect.Parameter(
+    "yes",
+    inspect.Parameter.KEYWORD_ONLY,
+    default=False,
+    annotation=Annotated[
+        bool, typer.Option("--yes", "-y", help="Even if it looks like a slip of the keyboard.")
+    ],
+)
 
 
 def _add_command(field: str, setting: Setting) -> None:
@@ -39,14 +49,25 @@ def _add_command(field: str, setting: Setting) -> None:
         given: annotation,
         wait: Wait = False,
         timeout: Timeout = None,
+        **options: bool,
     ) -> None:
         value = setting.from_text(given) if setting.from_text else given
         values = parse_values({field: value})  # A mistake is told without waiting for the broker.
+        if not options.get("yes") and (doubt := setting.warning(values[field])):
+            _confirm(doubt)
         await _change(common, wait, timeout, lambda controller: controller.set(agents, **values))
-        warn(filter(None, [setting.warning(values[field])]))
 
     set_field.__doc__ = setting.summary
-    command(f"set-{field}".replace("_", "-"), context_settings=DASHES_ARE_VALUES)(set_field)
+    name = f"set-{field}".replace("_", "-")
+    yes = [] if setting.warning is Setting.warning else [_YES]
+    command(name, options=yes, context_settings=DASHES_ARE_VALUES)(set_field)
+
+
+def _confirm(doubt: str) -> None:
+    if not sys.stdin.isatty():
+        raise SwarmError(f"{doubt} Add --yes to set it as it is")
+    note(doubt)
+    typer.confirm("Set it as you typed it?", abort=True, err=True)
 
 
 for _field, _setting in SETTINGS.items():
