@@ -23,6 +23,9 @@ KEPT_DAYS = 62
 MAX_MODELS_A_DAY = 32
 SHARED_DAYS = 3
 MAX_SHARES_A_DAY = 64
+KEPT_HOURS = 25
+"""The hour that is running, and a whole day before it."""
+MAX_RUNS_AN_HOUR = 16
 MAX_QUESTIONS = 16
 MAX_QUESTION_CHARS = 8000
 """Of a question to the operator. An ask between agents has its own, in `agent_mail`."""
@@ -30,9 +33,10 @@ MAX_ANSWER_CHARS = 4000
 YES, ALWAYS, NO = "yes", "always", "no"
 """A permission is granted by the one word. Any other answer is a refusal."""
 
-_OTHER_MODELS = "other"
+_OTHERS = "other"
 
 ByModel: TypeAlias = dict[str, float]
+K = TypeVar("K", bound=date)
 T = TypeVar("T")
 
 
@@ -47,6 +51,10 @@ def direct_get_subject(agent: str) -> str:
 def day_of(moment: datetime) -> date:
     """By UTC, so that a budget's day is the same on every hive."""
     return moment.astimezone(UTC).date()
+
+
+def hour_of(moment: datetime) -> datetime:
+    return moment.astimezone(UTC).replace(minute=0, second=0, microsecond=0)
 
 
 class QuestionKind(StrEnum):
@@ -84,21 +92,27 @@ class Progress(Payload, frozen=True):
     """For the latest days, how much of `spend` each run of the agent has added."""
     successor: str | None = None
     """Chosen by `remove-agent`: what a journal holds under another is of an earlier agent."""
+    hours: dict[Moment, dict[str, float]] = msgspec.field(default_factory=dict)
+    """The latest of `spend` once more, by hour and run. An older agent leaves it out."""
 
     def spent_on(self, day: date) -> float:
         return round(sum(self.spend.get(day, {}).values()), 9)
 
 
-def with_spend(progress: Progress, day: date, model: str, usd: float, run: str) -> Progress:
+def with_spend(progress: Progress, at: datetime, model: str, usd: float, run: str) -> Progress:
     """`run` is a name that only the spending process uses."""
+    day, hour = day_of(at), hour_of(at)
     models, shares = progress.spend.get(day, {}), progress.shares.get(day, {})
-    model = model[:256] if model in models or len(models) < MAX_MODELS_A_DAY else _OTHER_MODELS
+    model = model[:256] if model in models or len(models) < MAX_MODELS_A_DAY else _OTHERS
     if run in shares or len(shares) < MAX_SHARES_A_DAY:
         shares = shares | {run: _sum([shares.get(run, {}), {model: usd}])}
+    runs = progress.hours.get(hour, {})
+    run = run if run in runs or len(runs) < MAX_RUNS_AN_HOUR else _OTHERS
     return msgspec.structs.replace(
         progress,
         spend=_latest(KEPT_DAYS, progress.spend | {day: _sum([models, {model: usd}])}),
         shares=_latest(SHARED_DAYS, progress.shares | {day: shares}),
+        hours=_latest(KEPT_HOURS, progress.hours | {hour: _sum([runs, {run: usd}])}),
     )
 
 
@@ -115,12 +129,17 @@ def merge(ours: Progress, theirs: Progress) -> Progress:
         own, other = _unshared(ours, day), _unshared(theirs, day)
         common = {model: min(usd, other[model]) for model, usd in own.items() if model in other}
         spend[day] = _most([*totals, _sum([common, *both.values()])])
+    hours = {
+        hour: _most(one.hours.get(hour, {}) for one in (ours, theirs))
+        for hour in ours.hours.keys() | theirs.hours.keys()
+    }
     later = {name: max(at, ours.marks.get(name, at)) for name, at in theirs.marks.items()}
     return msgspec.structs.replace(
         ours,
         spend=_latest(KEPT_DAYS, spend),
         shares=_latest(SHARED_DAYS, shares),
         marks=ours.marks | later,
+        hours=_latest(KEPT_HOURS, hours),
     )
 
 
@@ -143,5 +162,5 @@ def _most(amounts: Iterable[ByModel]) -> ByModel:
     return most
 
 
-def _latest(count: int, by_day: dict[date, T]) -> dict[date, T]:
-    return {day: by_day[day] for day in sorted(by_day)[-count:]}
+def _latest(count: int, by_time: dict[K, T]) -> dict[K, T]:
+    return {time: by_time[time] for time in sorted(by_time)[-count:]}

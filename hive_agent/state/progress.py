@@ -51,7 +51,7 @@ class ProgressKeeper:
         return self.value.spent_on(day_of(self._link.now()))
 
     def spend(self, model: str, usd: float) -> None:
-        self._set(with_spend(self.value, day_of(self._link.now()), model, usd, self._run))
+        self._set(with_spend(self.value, self._link.now(), model, usd, self._run))
 
     def mark(self, schedule: str, until: datetime, still_there: Collection[str]) -> None:
         kept = {name: at for name, at in self.value.marks.items() if name in still_there}

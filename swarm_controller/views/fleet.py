@@ -1,6 +1,6 @@
 """Every agent's status, kept fresh in memory for a live view.
 
-A header is shown as it comes. What it does not hold (mail waiting, what was requested, questions)
+A header is shown as it comes. What it does not hold (mail, what was requested, questions, spend)
 is read again whenever something hints at a change, and in a slow round in case nothing does. Each
 change gets a number, so a viewer needs no queue: it asks for what is newer than what it has shown.
 """
@@ -15,14 +15,17 @@ from datetime import timedelta
 import anyio
 import msgspec
 
+from swarm_controller.store import progress
 from swarm_controller.store.directory import DirectoryReader
 from swarm_controller.views import headers, logs, status
 from swarm_controller.views.activity import KEPT, Activity
 from swarm_controller.views.questions import OpenQuestion, find_questions
+from swarm_controller.views.spend import SwarmSpend
 from swarm_controller.views.status import AgentStatus
 from swarm_host.lifetime import task_group
 from swarm_wire import agent_signal
 from swarm_wire.agent_state import Header
+from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link, Msg
 from swarm_wire.errors import SwarmError
 from swarm_wire.swarm_directory import Member
@@ -49,6 +52,7 @@ class Fleet:
         self._reader = DirectoryReader(link)
         self.rows: dict[str, Row] = {}
         self.activity = Activity()
+        self.spend = SwarmSpend()
         self.problem: str | None = None
         """Why the rows may be stale."""
         self.loaded = False
@@ -148,6 +152,7 @@ class Fleet:
                 del table[name]
         for name in self.rows.keys() - members.keys():
             del self.rows[name]
+            self.spend.forget(name)
             self._announce()
         self._round = self._round or deque(members)
         due += [self._round.popleft() for _ in range(min(len(self._round), _AGENTS_A_ROUND))]
@@ -162,11 +167,13 @@ class Fleet:
         try:
             statuses = await status.read(self._link, self._reader, names)
             asked = await find_questions(self._link, names)
+            kept = await fan_out(lambda name: progress.read(self._link, name), names)
             left = {name: times - 1 for name, times in left.items() if times > 1}
         finally:
             for name, times in left.items():
                 self._to_read.setdefault(name, times)  # A newer hint wins.
-        for name, one in zip(names, statuses, strict=True):
+        for name, one, spent in zip(names, statuses, kept, strict=True):
+            self.spend.put(name, spent)
             one = replace(one, header=self._headers.get(name, one.header))
             own = tuple(question for question in asked if question.agent == name)
             logged = self.rows[name].logged if name in self.rows else 0
