@@ -3,17 +3,20 @@
 import { call } from "./api.js";
 import { ask, field } from "./dialog.js";
 import { h } from "./dom.js";
-import { count, listed } from "./format.js";
+import { folded } from "./folding.js";
+import { count, dollars, listed } from "./format.js";
+import { ALIASES, likelyMeant } from "./models.js";
 import { button } from "./widgets.js";
-import { state } from "./state.js";
+import { redraw, state } from "./state.js";
 import { toast } from "./toasts.js";
 
 const EFFORTS = ["low", "medium", "high", "xhigh", "max"];
-const MODES = {
-  steer: "Steer: join a running turn",
-  queue: "Queue: wait for the next turn",
-  note: "Note: start no turn",
-};
+const SETTING_HINT = "It applies from the next turn. Unset lets each agent's own setting apply.";
+const MAX_REMEMBERED = 200;
+const AGENTS_A_REQUEST = 100;
+
+const underWay = new Set();
+const done = new Set();
 
 export function actionButtons(agents) {
   const who = listed(agents);
@@ -31,50 +34,39 @@ export function actionButtons(agents) {
       unavailable: !all.some(held),
     }),
     button("Interrupt", () => interrupt(agents), { class: "danger" }),
+    button("Reset", () => reset(agents), { class: "danger" }),
   ];
 }
 
-export async function act(path, body, done) {
+/** Returns whether it worked. While the same is under way, it does nothing. */
+export async function act(path, body, success) {
+  const request = JSON.stringify([path, body]);
+  if (underWay.has(request)) return false;
+  underWay.add(request);
   try {
     await call(path, body);
-    toast(done);
+    toast(success);
+    return true;
   } catch (error) {
     toast(error.message, true);
+    return false;
+  } finally {
+    underWay.delete(request);
   }
 }
 
-export function sendTo(agents) {
-  const id = newKey();
-  const fields = [
-    field("Message", h("textarea", { name: "text", rows: 5, required: true })),
-    field("Mode", modeSelect()),
-  ];
-  ask(`Send to ${listed(agents)}`, "Send", fields, (form) => send(agents, form, id));
+/** For what can be dealt with only once, such as a question, and is shown a moment longer. */
+export async function actOnce(key, path, body, success) {
+  if (done.has(key)) return false;
+  done.add(key);
+  if (done.size > MAX_REMEMBERED) done.delete(done.values().next().value);
+  redraw();
+  if (!(await act(path, body, success))) done.delete(key);
+  return done.has(key);
 }
 
-/** Under the same `key`, trying the same text again delivers it once. */
-export async function send(agents, { text, mode }, key) {
-  const results = await call("send", { agents, text, mode, id: `${key} ${mode} ${text}` });
-  const refused = results.filter((result) => result.error);
-  if (refused.length) {
-    const names = listed(refused.map((result) => result.agent));
-    throw new Error(
-      `${results.length - refused.length} took it, but not ${names}: ${refused[0].error}`,
-    );
-  }
-  return `Sent to ${listed(agents)}`;
-}
-
-export function newKey() {
-  return crypto.getRandomValues(new Uint32Array(4)).join("-");
-}
-
-export function modeSelect() {
-  return h(
-    "select",
-    { name: "mode", "aria-label": "Mode" },
-    Object.entries(MODES).map(([value, label]) => h("option", { value }, label)),
-  );
+export function isDone(key) {
+  return done.has(key);
 }
 
 /** What they all have, if it is the same. */
@@ -84,68 +76,91 @@ function shared(agents, valueOf) {
 }
 
 /** `name` is "model" or "effort". */
-function askSetting(agents, name, label, control, more) {
+function askSetting(agents, name, fields, mayGoOn = () => true) {
   const who = listed(agents);
   const set = async (form) => {
-    await call(`set-${name}`, { agents, [name]: form[name] });
-    return `${who}: ${name} ${form[name].trim()}`;
+    const value = form[name].trim();
+    if (!mayGoOn(value)) return null;
+    await call(`set-${name}`, { agents, [name]: value });
+    return `${who}: ${name} ${value}`;
   };
   const unset = async () => {
     await call("unset", { agents, fields: [name] });
     return `${who}: its own ${name} applies`;
   };
-  const hint = "It applies from the next turn. Unset lets each agent's own setting apply.";
-  ask(`${label} of ${who}`, "Set", [field(label, control, hint), more], set, {
-    label: "Unset",
-    submit: unset,
-  });
+  const title = `${name[0].toUpperCase()}${name.slice(1)} of ${who}`;
+  ask(title, "Set", fields, set, { label: "Unset", submit: unset });
 }
 
-function setModel(agents) {
-  const known = new Set([
-    "haiku",
-    "sonnet",
-    "opus",
-    "fable",
-    ...[...state.agents.values()].map((agent) => agent.model),
-  ]);
-  const value = shared(agents, (agent) => agent.requested.model);
-  const input = h("input", {
-    name: "model",
-    list: "models",
-    required: true,
-    value,
-    autocomplete: "off",
-    onfocus: (e) => e.target.select(),
-  });
+export function setModel(agents) {
+  const known = new Set([...ALIASES, ...[...state.agents.values()].map((agent) => agent.model)]);
   const options = [...known]
     .filter(Boolean)
     .slice(0, 20)
     .map((value) => h("option", { value }));
-  askSetting(agents, "model", "Model", input, h("datalist", { id: "models" }, options));
+  let value = shared(agents, (agent) => agent.requested.model);
+  let [doubted, confirmed] = [null, null];
+  const submit = (model) => (event) => {
+    event.target.form.elements.model.value = value = confirmed = model;
+    event.target.form.requestSubmit();
+  };
+  const doubt = (meant) =>
+    h(
+      "div.doubt",
+      { role: "alert" },
+      h("p", {}, `${doubted} is no model that is known here. Did you mean ${meant}?`),
+      h(
+        "div.controls",
+        {},
+        button(`Use ${meant}`, submit(meant), { created: (node) => node.focus() }),
+        button(`Keep ${doubted}`, submit(doubted)),
+      ),
+    );
+  const fields = () => [
+    field(
+      "Model",
+      h("input", {
+        name: "model",
+        list: "models",
+        required: true,
+        value,
+        autocomplete: "off",
+        onfocus: (event) => event.target.select(),
+        oninput: (event) => {
+          [value, doubted] = [event.target.value, null];
+          redraw();
+        },
+      }),
+      SETTING_HINT,
+    ),
+    h("datalist", { id: "models" }, options),
+    doubted && doubt(likelyMeant(doubted)),
+  ];
+  askSetting(agents, "model", fields, (model) => {
+    doubted = model !== confirmed && likelyMeant(model) ? model : null;
+    return !doubted;
+  });
 }
 
-function setEffort(agents) {
+export function setEffort(agents) {
   const value = shared(agents, (agent) => agent.requested.effort);
   const options = ["", ...EFFORTS].map((value) => h("option", { value }, value));
-  askSetting(
-    agents,
-    "effort",
-    "Effort",
-    h("select", { name: "effort", required: true, value }, options),
-  );
+  const select = h("select", { name: "effort", required: true, value }, options);
+  askSetting(agents, "effort", field("Effort", select, SETTING_HINT));
 }
 
 export function setBudget(agents) {
-  const value = shared(agents, (agent) => agent.requested_budget_usd);
+  // The field starts empty, so that what is typed cannot be joined to the old figure.
+  const now = shared(agents, ({ requested_budget_usd: usd }) =>
+    usd === null ? "none" : dollars(usd),
+  );
   const input = h("input", {
     name: "usd",
     inputmode: "decimal",
-    value,
     required: true,
     autocomplete: "off",
   });
-  const hint = "For each agent and each day, by UTC. Type none to lift it.";
+  const hint = `${now && `It is ${now} now. `}For each agent and each day, by UTC. Type none to lift it.`;
   ask(
     `Budget of ${listed(agents)}`,
     "Set",
@@ -160,7 +175,7 @@ export function setBudget(agents) {
   );
 }
 
-function interrupt(agents) {
+export function interrupt(agents) {
   const warning = h(
     "p",
     {},
@@ -172,4 +187,54 @@ function interrupt(agents) {
     if (deaf.length) throw new Error(`${listed(deaf)} may not have heard; try again`);
     return `Interrupted ${count(results.filter((result) => result.needed).length, "agent")}`;
   });
+}
+
+function reset(agents) {
+  const warning =
+    "The conversation is forgotten, and the next turn starts a fresh one. Waiting mail, spend and the transcript stay.";
+  ask(`Reset ${listed(agents)}?`, "Reset", h("p", {}, warning), async () => {
+    await call("reset", { agents });
+    return `Reset ${listed(agents)}`;
+  });
+}
+
+export function setAside(agents) {
+  const warning =
+    "The mail of the turn that failed becomes dead letters, which you can replay. Work goes on with the next mail.";
+  ask(
+    `Set aside the mail that parks ${listed(agents)}?`,
+    "Set aside",
+    h("p", {}, warning),
+    async () => {
+      await call("set-aside", { agents });
+      return `Set aside the mail of ${listed(agents)}`;
+    },
+  );
+}
+
+export function dropMail(mail) {
+  const ids = mail.map(({ id }) => id);
+  const what = count(ids.length, "message");
+  const whose = listed([...new Set(mail.map(({ agent }) => agent))]);
+  const fields = () => [
+    h("p", {}, `${whose} will never get ${ids.length === 1 ? "this" : "them"}.`),
+    ids.length === 1 && folded(`dropping ${ids[0]}`, mail[0].body, { size: "brief" }),
+  ];
+  ask(`Drop ${what} for good?`, "Drop", fields, async () => {
+    await call("mail/drop", { ids }).finally(() => (state.mailChanges += 1));
+    return `Dropped ${what}`;
+  });
+}
+
+export async function dropAllMail(agents) {
+  const mail = [];
+  try {
+    for (let at = 0; at < agents.length; at += AGENTS_A_REQUEST)
+      mail.push(await call(`mail?agents=${agents.slice(at, at + AGENTS_A_REQUEST)}`));
+  } catch (error) {
+    toast(error.message, true);
+    return;
+  }
+  if (mail.flat().length) dropMail(mail.flat());
+  else toast("No mail is waiting");
 }

@@ -1,29 +1,29 @@
 // One agent's page.
 
-import { act, actionButtons, modeSelect, newKey, send } from "./actions.js";
+import { act, actionButtons } from "./actions.js";
 import { Fetched } from "./api.js";
-import { attention } from "./attention.js";
-import { formValues } from "./dialog.js";
-import { h } from "./dom.js";
+import { alertsOf, questionsOf } from "./attention.js";
+import { h, lazy } from "./dom.js";
 import { Events } from "./events.js";
-import { moment, span } from "./format.js";
-import { button, empty, panel, remarks, setting, spendOf, stateOf } from "./widgets.js";
+import { folded, unfolded } from "./folding.js";
+import { day, moment, span } from "./format.js";
+import { composer } from "./sending.js";
 import { Settling } from "./settling.js";
-import { mayAct, redraw } from "./state.js";
+import { mayAct, redraw, seesTexts } from "./state.js";
 import { subagents } from "./subagents.js";
-import { toast } from "./toasts.js";
 import { subagentOf, transcript } from "./transcript.js";
+import { waitingMail } from "./waiting_mail.js";
+import { button, empty, mainAlert, panel, setting, spendOf, stateOf, tagsOf } from "./widgets.js";
 
 const history = new Fetched();
 const schedules = new Fetched();
 const settling = new Settling();
-const drafts = new Map(); // By agent, so that one outlives a look at another page.
 let page = null;
 
 export function agentPage(agent) {
   const name = agent.agent;
-  if (page?.name !== name) page = { name, events: new Events(name), subagent: null, drawn: {} };
-  page.events.follow(agent.logged);
+  if (page?.name !== name) page = { name, events: new Events(name), subagent: null };
+  if (seesTexts()) page.events.follow(agent.logged);
   const choose = (handle) => {
     page.subagent = handle;
     redraw();
@@ -32,40 +32,42 @@ export function agentPage(agent) {
     "div.agent-page",
     { key: name },
     heading(agent),
-    attention([agent], name),
-    h(
-      "div.columns",
-      {},
-      conversation(agent, choose),
-      h(
-        "div.side",
-        {},
-        facts(agent),
-        subagents(agent, page.events.all ?? [], page.subagent, choose),
-        scheduleList(agent),
-        revisions(agent),
-      ),
-    ),
+    alertsOf(agent),
+    seesTexts()
+      ? h(
+          "div.columns",
+          {},
+          conversation(agent, choose),
+          h(
+            "div.side",
+            {},
+            facts(agent),
+            subagents(agent, page.subagent, choose),
+            scheduleList(agent),
+            revisions(agent),
+          ),
+        )
+      : [
+          questionsOf(agent),
+          h("div.cards.top-aligned", {}, facts(agent), revisions(agent)),
+          empty(
+            "This link shows no transcript, mail or schedules. A token with the scope read does.",
+          ),
+        ],
   );
 }
 
 function heading(agent) {
+  const hasNoCard = !mainAlert(agent) && agent.turn_state !== "waiting";
   return h(
     "div.heading",
     {},
     h(
       "div",
       {},
-      h(
-        "div.title",
-        {},
-        h("h1", { tabindex: -1 }, agent.agent),
-        stateOf(agent),
-        h("span.tags", {}, agent.tags.map((tag) => `@${tag}`).join(" ")),
-      ),
+      h("div.title", {}, h("h1", { tabindex: -1 }, agent.agent), stateOf(agent), tagsOf(agent)),
       agent.description && h("p.quiet.text", {}, agent.description),
-      remarks(agent).map((remark) => h("p.remark.text", {}, remark)),
-      agent.until && h("p.quiet", {}, `It goes on at ${moment(agent.until)}.`),
+      hasNoCard && agent.reason && h("p.remark.text", {}, agent.reason),
     ),
     mayAct() && h("div.controls", {}, actionButtons([agent.agent])),
   );
@@ -73,67 +75,48 @@ function heading(agent) {
 
 function conversation(agent, choose) {
   const { events, subagent } = page;
-  // Thousands of entries need not be described anew each second.
-  if (page.drawn.all !== events.all || page.drawn.subagent !== subagent) {
-    const shown = (events.all ?? []).filter((event) => !subagent || subagentOf(event) === subagent);
-    page.drawn = { all: events.all, subagent, list: h("ol", {}, transcript(shown)) };
-  }
-  const working = ["thinking", "compacting"].includes(agent.turn_state);
-  return panel(
-    "Transcript",
-    subagent && button(`Only ${subagent} ×`, () => choose(null)),
+  const all = events.all ?? [];
+  const isItsStart = (event) => event.event === "subagent_started" && event.subagent === subagent;
+  if (subagent && !all.some(isItsStart)) events.loadEarlier();
+  const isOffline = agent.turn_state === "offline";
+  const entries = () =>
+    transcript(
+      all.filter((event) => !subagent || subagentOf(event) === subagent),
+      isOffline,
+    );
+  const working = ["thinking", "compacting", "attached"].includes(agent.turn_state);
+  return h(
+    "section.panel.conversation",
+    { "aria-label": "Transcript" },
+    h(
+      "header",
+      {},
+      h("h2", {}, "Transcript"),
+      subagent && button(`Only ${subagent} ×`, () => choose(null)),
+    ),
     h(
       "div.transcript",
       { tabindex: 0, role: "region", "aria-label": "Events" },
       h(
         "div",
         {},
-        events.hasEarlier &&
-          button("Load earlier", () => events.loadEarlier(), { class: "earlier" }),
-        page.drawn.list,
-        !events.all?.length && empty(events.all ? "Nothing has happened here yet." : "Loading…"),
+        events.hasEarlier && earlier(agent.agent, events),
+        lazy("ol", {}, [events.all, subagent, isOffline, unfolded, day(Date.now())], entries),
+        !all.length && empty(events.all ? "Nothing has happened here yet." : "Loading…"),
         working && h("p.working", {}, stateOf(agent)),
+        !subagent && events.all && waitingMail(agent, all),
       ),
     ),
+    questionsOf(agent),
     mayAct() && composer(agent.agent),
   );
 }
 
-function composer(name) {
-  const draft = drafts.get(name) ?? { text: "", key: newKey() };
-  drafts.set(name, draft);
-  const onsubmit = async (event) => {
-    const sent = draft.text;
-    try {
-      toast(await send([name], formValues(event), draft.key));
-      draft.key = newKey();
-      if (draft.text === sent) draft.text = "";
-    } catch (error) {
-      toast(error.message, true);
-    }
-  };
-  const oninput = (event) => {
-    draft.text = event.target.value;
-  };
-  const onkeydown = (event) => {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey))
-      event.target.form.requestSubmit();
-  };
-  return h(
-    "form.composer",
-    { onsubmit },
-    h("textarea", {
-      name: "text",
-      rows: 2,
-      required: true,
-      value: draft.text,
-      oninput,
-      onkeydown,
-      placeholder: `Write to ${name}. Ctrl+Enter sends.`,
-      "aria-label": "Message",
-    }),
-    h("div.controls", {}, modeSelect(), h("button.primary", {}, "Send")),
-  );
+function earlier(name, events) {
+  const command = h("code", {}, `swarm-controller transcript ${name}`);
+  return events.isFull
+    ? empty(["The page holds no more. ", command, " prints what came before."])
+    : button("Load earlier", () => events.loadEarlier(), { class: "earlier" });
 }
 
 function facts(agent) {
@@ -188,7 +171,7 @@ function scheduleList(agent) {
                 {},
                 h("strong", {}, one.name),
                 h("span.gist", {}, when(one)),
-                h("span.gist", { title: one.text }, one.text),
+                h("div.quiet", {}, folded(`schedule ${one.name}`, one.text, { size: "brief" })),
               ),
               h("span.quiet", {}, one.next ? `next ${moment(one.next)}` : "over"),
             ),

@@ -5,19 +5,27 @@ import { redraw, state } from "./state.js";
 const TIMEOUT_MS = 60_000;
 const RETRY_MS = 3000;
 
+/** With this tab's own `as`, which chooses among the browser's logins. */
+export function apiUrl(path) {
+  const url = new URL(`/api/${path}`, location.origin);
+  const scope = new URLSearchParams(location.search).get("as");
+  if (scope) url.searchParams.set("as", scope);
+  return url;
+}
+
 export async function call(path, body) {
   const headers = { "Content-Type": "application/json" };
   const post = body && { method: "POST", headers, body: JSON.stringify(body) };
   let response;
   try {
-    response = await fetch(`/api/${path}`, { ...post, signal: AbortSignal.timeout(TIMEOUT_MS) });
+    response = await fetch(apiUrl(path), { ...post, signal: AbortSignal.timeout(TIMEOUT_MS) });
   } catch {
     throw new Error(
       `the controller did not answer${body ? ", so this may not have been done" : ""}`,
     );
   }
   if (response.status === 401) {
-    state.role = "nobody";
+    state.scope = "nobody";
     redraw();
   }
   const result = await response.json().catch(() => ({}));
@@ -31,12 +39,14 @@ export class Fetched {
   #version = null;
   #value = null;
   #busy = false;
+  isCurrent = false;
 
   /** What it has, or null. It fetches again, in the background, whenever `version` changes. */
   get(path, version) {
     if (path !== this.#path) [this.#path, this.#version, this.#value] = [path, null, null];
     const wanted = `${state.connection} ${version}`;
-    if (wanted !== this.#version && !this.#busy && !state.stale) this.#fetch(path, wanted);
+    this.isCurrent = wanted === this.#version;
+    if (!this.isCurrent && !this.#busy && !state.stale) this.#fetch(path, wanted);
     return this.#value;
   }
 

@@ -5,12 +5,24 @@ import { button } from "./widgets.js";
 import { redraw, state } from "./state.js";
 import { toast } from "./toasts.js";
 
+let count = 0;
+
 /**
- * `submit` gets the form's values, and returns what to say. If it throws, the dialog stays.
+ * `fields` is a view, or a function that gives one anew for each draw.
+ * `submit` gets the form's values, and returns what to say. If it throws, or returns nothing, the dialog stays.
  * `other` is a second way out: its `label`, and a `submit` that needs no values.
  */
 export function ask(title, verb, fields, submit, other) {
-  state.dialog = { title, verb, fields, submit, other, error: null, busy: false };
+  state.dialog = {
+    key: `dialog ${++count}`,
+    title,
+    verb,
+    fields,
+    submit,
+    other,
+    error: null,
+    busy: false,
+  };
   redraw();
 }
 
@@ -19,16 +31,20 @@ export function dialog() {
   if (!open) return null;
   const close = () => document.querySelector("dialog")?.close();
   const onclose = () => {
-    state.dialog = null;
+    if (state.dialog === open) state.dialog = null;
     redraw();
   };
   const run = async (submit, values) => {
     if (open.busy) return;
-    open.busy = true;
+    [open.busy, open.error] = [true, null];
     redraw();
     try {
-      toast(await submit(values));
-      if (state.dialog === open) close();
+      const done = await submit(values);
+      if (done) {
+        toast(done);
+        if (state.dialog === open) close();
+        return;
+      }
     } catch (error) {
       if (state.dialog === open) open.error = error.message;
       else toast(error.message, true);
@@ -38,12 +54,12 @@ export function dialog() {
   };
   return h(
     "dialog",
-    { created: (node) => node.showModal(), onclose, "aria-label": open.title },
+    { key: open.key, created: (node) => node.showModal(), onclose, "aria-label": open.title },
     h(
       "form",
       { onsubmit: (event) => run(open.submit, formValues(event)) },
       h("h2", {}, open.title),
-      open.fields,
+      typeof open.fields === "function" ? open.fields() : open.fields,
       open.error && h("p.error", { role: "alert" }, open.error),
       h(
         "footer",

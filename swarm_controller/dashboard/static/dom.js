@@ -19,6 +19,11 @@ export function h(selector, props, ...children) {
   };
 }
 
+/** As `h`, but `describe` gives the children, and runs again only when one of `inputs` changes. */
+export function lazy(selector, props, inputs, describe) {
+  return { ...h(selector, props), inputs, describe };
+}
+
 export function render(container, view) {
   const focused = document.activeElement;
   patchChildren(container, keyed([view], "", new Map()));
@@ -72,7 +77,14 @@ function patch(node, old, view) {
     node.data = view;
     return;
   }
-  patchChildren(node, view.children); // First, since a select's value needs its options.
+  if (view.describe) {
+    const isSame =
+      old?.inputs?.length === view.inputs.length &&
+      view.inputs.every((input, index) => input === old.inputs[index]);
+    view.children = isSame ? old.children : keyed([view.describe()], "", new Map());
+  }
+  // First, since a select's value needs its options.
+  if (view.children !== old?.children) patchChildren(node, view.children);
   for (const name in { ...old?.props, ...view.props }) {
     // What is typed changes `value` behind our back. If the view follows it, the view is right.
     const had = name === "value" && view.props.oninput ? node.value : old?.props[name];

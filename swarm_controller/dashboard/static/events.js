@@ -5,6 +5,7 @@ import { sum } from "./format.js";
 import { redraw, state } from "./state.js";
 
 const MAX_EVENTS = 3000;
+const MAX_CHARS = 20_000_000;
 const RETRY_MS = 2000;
 
 export class Events {
@@ -20,7 +21,13 @@ export class Events {
   }
 
   get hasEarlier() {
-    return Boolean(this.#pages[0]?.before) && this.all.length < MAX_EVENTS;
+    return Boolean(this.#pages[0]?.before);
+  }
+
+  /** Earlier pages are then not loaded, and new ones push the oldest out. */
+  get isFull() {
+    const events = sum(this.#pages, (page) => page.events.length);
+    return events >= MAX_EVENTS || sum(this.#pages, (page) => page.chars) >= MAX_CHARS;
   }
 
   /** Fetches what is new, in the background, whenever `logged` has changed. */
@@ -35,15 +42,14 @@ export class Events {
       }
       if (this.#after === null) this.#pages = [page];
       else if (page.events.length) this.#pages.push(page);
-      while (this.#pages.length > 1 && sum(this.#pages, ({ events }) => events.length) > MAX_EVENTS)
-        this.#pages.shift();
+      while (page.events.length && this.#pages.length > 1 && this.isFull) this.#pages.shift();
       if (page.after === this.#after) this.#logged = wanted; // Until then, there may be more.
       this.#after = page.after;
     });
   }
 
   loadEarlier() {
-    if (!this.#busy)
+    if (!this.#busy && !state.stale && this.hasEarlier && !this.isFull)
       this.#fetch(`before=${this.#pages[0].before}`, (page) => this.#pages.unshift(page));
   }
 
@@ -52,8 +58,9 @@ export class Events {
     try {
       const page = await call(`agents/${this.#agent}/transcript?${query}`);
       page.events.forEach((event, index) => {
-        event.key = `${page.after}.${index}`;
+        event.key = `${this.#agent} ${page.after}.${index}`;
       });
+      page.chars = sum(page.events, (event) => event.text?.length);
       take(page);
       if (page.events.length || !query.startsWith("after"))
         this.all = this.#pages.flatMap(({ events }) => events);

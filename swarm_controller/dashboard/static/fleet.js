@@ -1,40 +1,57 @@
 // The table of agents, its filters, and the selection that actions apply to.
 
-import { actionButtons, sendTo } from "./actions.js";
+import { actionButtons } from "./actions.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
-import { agentLink, button, empty, remarks, setting, spendOf, stateOf, STATES } from "./widgets.js";
-import { mayAct, place, redraw, setPlace, state } from "./state.js";
+import { sendTo } from "./sending.js";
+import { mayAct, place, redraw, setPlace } from "./state.js";
+import {
+  agentLink,
+  button,
+  empty,
+  remarks,
+  setting,
+  spendOf,
+  stateOf,
+  STATES,
+  tagsOf,
+} from "./widgets.js";
 
+const FILTERS = ["name", "tag", "state"];
 const PAGE_ROWS = 50;
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 /** Each gives a number, and the highest comes first. Names settle ties. */
 const ORDERS = {
   Agent: () => 0,
-  State: (agent) => {
-    const rank = STATES.slice(0, 3).indexOf(agent.turn_state);
-    return rank < 0 ? Math.sign(agent.dead_letters) : 4 - rank;
-  },
+  State: (agent) => STATES.toReversed().indexOf(agent.turn_state),
   Mail: (agent) => agent.pending,
   Today: (agent) => agent.spend_today_usd,
 };
 
 const selected = new Set();
+let filteredBy = null;
 let page = 0;
 
+/** The order until another is chosen. Rows do not move as agents begin and end their turns. */
+function urgency(agent) {
+  const rank = STATES.slice(0, 3).indexOf(agent.turn_state);
+  return rank < 0 ? Math.sign(agent.dead_letters) : 4 - rank;
+}
+
 export function fleet(agents) {
-  for (const name of selected) if (!state.agents.has(name)) selected.delete(name);
-  const order = Object.hasOwn(ORDERS, place().get("order")) ? place().get("order") : "State";
+  const order = place().get("order");
+  const rank = Object.hasOwn(ORDERS, order) ? ORDERS[order] : urgency;
   const matching = filtered(agents);
-  matching.sort((a, b) => ORDERS[order](b) - ORDERS[order](a) || byName(a.agent, b.agent));
+  matching.sort((a, b) => rank(b) - rank(a) || byName(a.agent, b.agent));
+  deselectAllBut(matching);
   page = Math.max(Math.min(page, Math.ceil(matching.length / PAGE_ROWS) - 1), 0);
   const rows = matching.slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS);
   return h(
     "section.panel.fleet",
     { "aria-label": "Agents" },
     h("header", {}, h("h2", {}, "Agents"), filters(agents)),
-    selected.size > 0 && selection(matching),
+    mayAct() && rows.length > 0 && selection(rows),
     rows.length > 0 &&
       h("table", {}, h("thead", {}, headings(matching, order)), h("tbody", {}, rows.map(row))),
     !rows.length &&
@@ -47,26 +64,43 @@ export function fleet(agents) {
   );
 }
 
+/** An action must reach no agent that the filters hide. */
+function deselectAllBut(matching) {
+  const now = JSON.stringify(FILTERS.map((key) => place().get(key)));
+  const kept = new Set(now === filteredBy ? matching.map((agent) => agent.agent) : []);
+  for (const name of selected) if (!kept.has(name)) selected.delete(name);
+  if (now !== filteredBy) [filteredBy, page] = [now, 0];
+}
+
 function filtered(agents) {
-  const [name, tag, turnState] = ["name", "tag", "state"].map((key) =>
-    place().get(key)?.trim().toLowerCase(),
-  );
+  const [typed, tag, turnState] = FILTERS.map((key) => place().get(key)?.trim().toLowerCase());
+  const isNamed = matcher(typed ?? "", agents);
   return agents.filter(
     (agent) =>
-      (!name || agent.agent.includes(name)) &&
+      isNamed(agent) &&
       (!tag || agent.tags.includes(tag)) &&
       (!turnState || agent.turn_state.toLowerCase() === turnState),
   );
+}
+
+/** As in a command: names, `@tag` or `@all`. A part of a name or of a tag will do too. */
+function matcher(typed, agents) {
+  const terms = new Set(typed.split(/[\s,]+/).filter(Boolean));
+  if (!terms.size || terms.has("@all")) return () => true;
+  const namesOf = (agent) => [agent.agent, ...agent.tags.map((tag) => `@${tag}`)];
+  const known = new Set(agents.flatMap(namesOf));
+  // A name by itself may be the start of a longer one that is still being typed.
+  const isWhole = (term) => known.has(term) && (term[0] === "@" || terms.size > 1);
+  const parts = [...terms].filter((term) => !isWhole(term));
+  const fits = (name) => (part) => (name[0] === "@") === (part[0] === "@") && name.includes(part);
+  return (agent) => namesOf(agent).some((name) => terms.has(name) || parts.some(fits(name)));
 }
 
 function filters(agents) {
   const control = (key) => ({
     value: place().get(key) ?? "",
     "aria-label": `Filter by ${key}`,
-    oninput: (event) => {
-      page = 0;
-      setPlace(key, event.target.value);
-    },
+    oninput: (event) => setPlace(key, event.target.value),
   });
   const select = (key, options) =>
     h(
@@ -84,7 +118,7 @@ function filters(agents) {
       ...control("name"),
       id: "filter",
       type: "search",
-      placeholder: "Filter by name  ( / )",
+      placeholder: "Name or @tag  ( / )",
       autocomplete: "off",
     }),
     select("tag", [...new Set(agents.flatMap((agent) => agent.tags))].sort()),
@@ -92,21 +126,30 @@ function filters(agents) {
   );
 }
 
-function selection(matching) {
+/** It is there with no selection too, so that it never moves the rows or comes to cover one. */
+function selection(rows) {
   const names = [...selected].sort(byName);
-  const hidden = names.length - matching.filter((agent) => selected.has(agent.agent)).length;
+  const elsewhere = names.length - rows.filter((agent) => selected.has(agent.agent)).length;
+  const clear = () => {
+    choose(names, false);
+    document.querySelector("thead input").focus({ preventScroll: true });
+  };
   return h(
-    "div.selection.controls",
-    { role: "group", "aria-label": "Selection" },
-    h(
-      "strong",
-      {},
-      `${names.length.toLocaleString()} selected`,
-      hidden > 0 && `, ${hidden} not shown`,
-    ),
-    button("Send", () => sendTo(names)),
-    actionButtons(names),
-    button("Clear", () => choose(names, false), { class: "plain" }),
+    "div.selection",
+    { role: "group", "aria-label": "Selection", class: names.length > 0 && "in-use" },
+    names.length
+      ? [
+          h(
+            "strong",
+            {},
+            `${names.length.toLocaleString()} selected`,
+            elsewhere > 0 && `, ${elsewhere.toLocaleString()} on other pages`,
+          ),
+          button("Send", () => sendTo(names)),
+          actionButtons(names),
+          button("Clear", clear, { class: "plain" }),
+        ]
+      : h("span.quiet", {}, "Tick agents to act on them together."),
   );
 }
 
@@ -131,7 +174,9 @@ function headings(matching, order) {
     h(
       "th",
       { scope: "col", class: title.toLowerCase(), "aria-sort": title === order ? "other" : null },
-      ORDERS[title] ? button(title, () => setPlace("order", title), { class: "plain" }) : title,
+      ORDERS[title]
+        ? button(title, () => setPlace("order", title !== order && title), { class: "plain" })
+        : title,
     );
   return h(
     "tr",
@@ -159,13 +204,8 @@ function row(agent) {
     "tr",
     { key: name, "data-agent": name, class: selected.has(name) && "selected" },
     mayAct() && h("td.pick", {}, checkbox(`Select ${name}`, [name])),
-    h(
-      "th.agent",
-      { scope: "row" },
-      agentLink(name),
-      h("span.tags", {}, agent.tags.map((tag) => `@${tag}`).join(" ")),
-    ),
-    h("td.status", {}, stateOf(agent), notes && h("span.remark", { title: notes }, notes)),
+    h("th.agent", { scope: "row" }, agentLink(name), tagsOf(agent)),
+    h("td.status", {}, stateOf(agent)),
     cell("Model", setting(agent, "model")),
     cell("Effort", setting(agent, "effort")),
     cell(
@@ -180,6 +220,7 @@ function row(agent) {
     ),
     cell("Today", spendOf(agent)),
     cell("Hive", h("span.quiet", {}, agent.hive ?? "–")),
+    notes && h("td.remark", {}, notes),
   );
 }
 
@@ -193,7 +234,7 @@ function pager(total) {
     "footer.controls",
     {},
     h("span.quiet", {}, `${page * PAGE_ROWS + 1}–${last} of ${total.toLocaleString()}`),
-    button("Previous", turn(-1), { unavailable: page === 0 }),
-    button("Next", turn(1), { unavailable: last === total }),
+    button("Previous", turn(-1), { unavailable: page === 0, class: "repeats" }),
+    button("Next", turn(1), { unavailable: last === total, class: "repeats" }),
   );
 }

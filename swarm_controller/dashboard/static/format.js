@@ -17,12 +17,26 @@ export function span(milliseconds) {
   return Number.isNaN(seconds) ? "" : `${Math.floor(seconds / size)}${unit}`;
 }
 
+const CLOCK = new Intl.DateTimeFormat([], { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+
+export function clock(time) {
+  const date = new Date(time);
+  return Number.isNaN(date.getTime()) ? "" : CLOCK.format(date);
+}
+
+/** With the year, unless that is this one. */
+export function day(time, { inUtc = false } = {}) {
+  const date = new Date(time);
+  const yearOf = (one) => (inUtc ? one.getUTCFullYear() : one.getFullYear());
+  const year = yearOf(date) === yearOf(new Date()) ? undefined : "numeric";
+  const timeZone = inUtc ? "UTC" : undefined;
+  return date.toLocaleDateString([], { year, month: "short", day: "numeric", timeZone });
+}
+
 /** With the date, unless that is today's. */
 export function moment(time) {
-  const date = new Date(time);
-  const today = date.toDateString() === new Date().toDateString();
-  const day = today ? {} : { month: "short", day: "numeric" };
-  return date.toLocaleString([], { ...day, hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+  const isToday = new Date(time).toDateString() === new Date().toDateString();
+  return isToday ? clock(time) : `${day(time)}, ${clock(time)}`;
 }
 
 export function count(number, noun) {

@@ -1,6 +1,6 @@
 // Keeps `state` up to date from the server's events, and says when it cannot.
 
-import { call } from "./api.js";
+import { apiUrl, call } from "./api.js";
 import { redraw, state } from "./state.js";
 
 const SILENCE_MS = 7000; // The server speaks every two seconds.
@@ -36,8 +36,8 @@ function onVisibility() {
 
 function connect() {
   disconnect();
-  source = new EventSource("/api/stream");
-  source.onopen = askRole;
+  source = new EventSource(apiUrl("stream"));
+  source.onopen = askScope;
   source.onerror = lose;
   for (const [name, handle] of Object.entries({ pulse, agents, activity })) {
     source.addEventListener(name, (event) => {
@@ -57,13 +57,13 @@ function disconnect() {
 function lose() {
   disconnect();
   state.stale = "the controller does not answer";
-  askRole(); // An EventSource does not say why it failed.
+  askScope(); // An EventSource does not say why it failed.
   timer = setTimeout(connect, RETRY_MS);
   redraw();
 }
 
-async function askRole() {
-  state.role = (await call("session").catch(() => state)).role;
+async function askScope() {
+  state.scope = (await call("session").catch(() => state)).scope;
   redraw();
 }
 

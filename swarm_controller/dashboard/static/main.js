@@ -4,14 +4,17 @@ import { agentPage } from "./agent.js";
 import { needsAPerson } from "./attention.js";
 import { dialog } from "./dialog.js";
 import { h, render } from "./dom.js";
+import { ignoreSecondClicks } from "./double_clicks.js";
 import { moment } from "./format.js";
 import { stayLive } from "./live.js";
+import { login, logOut } from "./login.js";
 import { overview } from "./overview.js";
 import { button, empty } from "./widgets.js";
 import { drawWith, place, redraw, state } from "./state.js";
 import { toasts } from "./toasts.js";
 
 const THEMES = ["auto", "light", "dark"];
+const SCOPES = { view: "View only", read: "Read only" };
 
 const root = document.documentElement;
 let shownAgent = place().get("agent");
@@ -22,7 +25,7 @@ function draw() {
   const needed = needsAPerson(agents);
   const mark = state.stale ? "(stale) " : needed ? `(${needed}) ` : "";
   document.title = `${mark}${name ? `${name} · ` : ""}Hive Swarm`;
-  const loggedOut = state.role === "nobody";
+  const loggedOut = state.scope === "nobody";
   render(document.getElementById("app"), [
     topBar(name, loggedOut),
     state.stale && state.agents && !loggedOut && staleBanner(),
@@ -42,7 +45,7 @@ function draw() {
 }
 
 function content(name, agents) {
-  if (!state.agents || !state.role) return empty(`Connecting… ${state.stale ?? ""}`);
+  if (!state.agents || !state.scope) return empty(`Connecting… ${state.stale ?? ""}`);
   if (!name) return overview(agents);
   return state.agents.has(name)
     ? agentPage(state.agents.get(name))
@@ -61,10 +64,15 @@ function topBar(name, loggedOut) {
     h(
       "nav",
       {},
-      h("a.brand", { href: "#" }, h("img", { src: "/static/icon.svg", alt: "" }), "Hive Swarm"),
+      h(
+        "a.brand",
+        { href: "#" },
+        h("img", { src: "/static/icon.svg", alt: "" }),
+        h("span", {}, "Hive Swarm"),
+      ),
       name && h("span.crumb", {}, name),
     ),
-    state.role === "viewer" && h("span.quiet", {}, "Read only"),
+    SCOPES[state.scope] && h("span.badge", {}, SCOPES[state.scope]),
     !loggedOut &&
       h(
         "span.state",
@@ -72,31 +80,17 @@ function topBar(name, loggedOut) {
         h("span.dot"),
         !state.agents ? "Connecting" : state.stale ? "Stale" : "Live",
       ),
-    button(`Theme: ${theme}`, nextTheme, { class: "plain" }),
+    button([h("span.if-wide", {}, "Theme: "), theme], nextTheme, {
+      class: "plain repeats",
+      "aria-label": `Theme: ${theme}`,
+    }),
+    state.scope && !loggedOut && button("Log out", logOut, { class: "plain" }),
   );
 }
 
 function staleBanner() {
   const since = state.freshAt ? ` What you see is from ${moment(state.freshAt)}.` : "";
   return h("p.banner", { role: "alert" }, `Stale: ${state.stale}.${since} This page keeps trying.`);
-}
-
-function login() {
-  return h(
-    "form.panel.login",
-    { action: "/" },
-    h("h1", {}, "Log in"),
-    h(
-      "p",
-      {},
-      "Open the link that ",
-      h("code", {}, "swarm-controller info"),
-      " prints, or paste its token.",
-    ),
-    location.search && h("p.error", { role: "alert" }, "That token is not this swarm's."),
-    h("label", {}, "Token", h("input", { name: "token", type: "password", required: true })),
-    h("button.primary", {}, "Log in"),
-  );
 }
 
 function onKey(event) {
@@ -110,6 +104,7 @@ function onKey(event) {
 root.dataset.theme = THEMES.includes(localStorage.theme) ? localStorage.theme : "auto";
 addEventListener("hashchange", redraw);
 addEventListener("keydown", onKey);
+ignoreSecondClicks();
 setInterval(redraw, 1000);
 drawWith(draw);
 draw();

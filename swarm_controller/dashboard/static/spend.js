@@ -1,8 +1,7 @@
 // Spend over time, as stacked bars: by agent for the last day, and by model for longer.
 
-import { Fetched } from "./api.js";
 import { h } from "./dom.js";
-import { dollars, sum } from "./format.js";
+import { clock, day, dollars, sum } from "./format.js";
 import { choice, empty, panel } from "./widgets.js";
 import { now, redraw, state } from "./state.js";
 
@@ -11,7 +10,6 @@ const SPANS = { "24 h": 0, "7 d": 7, "30 d": 30 };
 const MOST_SERIES = 5;
 const [WIDTH, HEIGHT, LEFT, TOP, BOTTOM] = [360, 150, 46, 10, 128];
 
-const daily = new Fetched();
 let chosen = "24 h";
 
 export function spend() {
@@ -20,11 +18,10 @@ export function spend() {
     redraw();
   };
   const data = SPANS[chosen] ? byDay(SPANS[chosen]) : byHour();
-  const nothing = data.entries ? `Nothing was spent in the last ${chosen}.` : "Loading…";
   return panel(
     "Spend",
     choice("Span of spend", Object.keys(SPANS), chosen, choose),
-    data.entries?.length ? chart(data) : empty(nothing),
+    chart(data) ?? empty(`Nothing was spent in the last ${chosen}.`),
   );
 }
 
@@ -34,16 +31,16 @@ function byHour() {
     name: agent,
     usd,
   }));
-  const label = (at) =>
-    new Date(at).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
-  return { entries, step: HOUR, bars: 25, label };
+  return { entries, step: HOUR, bars: 25, label: clock };
 }
 
 function byDay(days) {
-  const found = daily.get(`spend?days=${days}`, Math.floor(Date.now() / 60_000));
-  const entries = found?.map(({ day, model, usd }) => ({ at: Date.parse(day), name: model, usd }));
-  const label = (at) =>
-    new Date(at).toLocaleDateString([], { month: "short", day: "numeric", timeZone: "UTC" });
+  const entries = state.activity.spend_by_day.map((one) => ({
+    at: Date.parse(one.day),
+    name: one.model,
+    usd: one.usd,
+  }));
+  const label = (at) => day(at, { inUtc: true });
   return { entries, step: DAY, bars: days, label };
 }
 
@@ -75,7 +72,13 @@ function roundUp(value) {
 
 function chart({ entries, step, bars, label }) {
   const first = (Math.floor(now() / step) - bars + 1) * step;
-  const series = seriesOf(entries, first, step, bars);
+  const series = seriesOf(
+    entries.filter(({ at }) => at >= first),
+    first,
+    step,
+    bars,
+  );
+  if (!series.length) return null;
   const slots = Array.from({ length: bars }, (_, bar) => ({
     at: first + bar * step,
     usd: sum(series, ({ values }) => values[bar]),
@@ -133,6 +136,7 @@ function chart({ entries, step, bars, label }) {
     h(
       "ul.legend",
       {},
+      h("li.sum", {}, h("strong", {}, dollars(sum(slots, ({ usd }) => usd))), " in all"),
       series.map(({ name, colour, values }) =>
         h(
           "li",

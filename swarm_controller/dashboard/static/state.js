@@ -1,9 +1,10 @@
 // All that the page knows. Whoever changes it calls `redraw`.
 
 export const state = {
-  role: null, // "operator", "viewer", or "nobody" once the token is known to be refused.
+  scope: null, // "operator", "read", "view", or "nobody" once the token is known to be refused.
   agents: null, // A Map by name, once the first have come.
-  activity: { mail_last_hour: [], mail_last_day: [], spend: [] },
+  activity: { mail_last_hour: [], mail_last_day: [], spend: [], spend_by_day: [] },
+  mailChanges: 0, // Goes up when this page has sent or dropped mail.
   connection: 0, // Goes up with each new one, after which whatever was fetched may have changed.
   stale: null, // Why what is shown may be old.
   freshAt: null,
@@ -14,6 +15,7 @@ export const state = {
 
 let draw = () => {};
 let timer = null;
+let whenDrawn = null;
 
 export function drawWith(callback) {
   draw = callback;
@@ -23,7 +25,14 @@ export function redraw() {
   timer ??= setTimeout(() => {
     timer = null;
     draw();
+    whenDrawn?.();
+    whenDrawn = null;
   }, 10);
+}
+
+export function afterDraw(callback) {
+  whenDrawn = callback;
+  redraw();
 }
 
 /** By the broker's clock. It stands still while the page is stale. */
@@ -32,7 +41,11 @@ export function now() {
 }
 
 export function mayAct() {
-  return state.role === "operator";
+  return state.scope === "operator";
+}
+
+export function seesTexts() {
+  return state.scope !== "view";
 }
 
 /** The address bar holds which agent is shown, and the filters, so both can be bookmarked. */

@@ -1,22 +1,28 @@
 // Events, told as a conversation.
 
-import { h } from "./dom.js";
-import { dollars, moment, span } from "./format.js";
+import { h, lazy } from "./dom.js";
+import { folded, prose, unfolded } from "./folding.js";
+import { clock, count, day, dollars, span } from "./format.js";
+import { argumentList, parseArguments, toolName } from "./tool_arguments.js";
 import { agentLink } from "./widgets.js";
 
+const GIST_CHARS = 200;
 const GOOD_ENDINGS = ["answered", "interrupted", "halted", "stopped"];
-const SENTENCES = {
-  refused: (event) => `Mail to ${event.to} was refused (${event.code}): ${event.text}`,
-  dead: (event) => `Mail from ${event.from} became a dead letter: ${event.text}`,
-  dropped: (event) => `Mail from ${event.from} was dropped (${event.code})`,
-  reported: (event) => `Reported ${event.code}`,
-  subagent_started: (event) => `Started on ${event.model}`,
-  subagent_ended: (event) => [`Subagent ${event.code}`, event.text].filter(Boolean).join(": "),
-  question_asked: (event) =>
-    `${event.mode === "question" ? "Asked" : "Asked permission"}: ${event.text}`,
-  question_closed: (event) => [`Question ${event.code}`, event.text].filter(Boolean).join(": "),
-  conversation_reset: (event) => `Started a fresh conversation: ${event.text}`,
-};
+/** What happened. The event's text follows it. */
+const CAPTIONS = new Map(
+  Object.entries({
+    refused: (event) => `Mail to ${event.to} was refused (${event.code})`,
+    dead: (event) => `Mail from ${event.from} became a dead letter`,
+    dropped: (event) => `Mail from ${event.from} was dropped (${event.code})`,
+    reported: (event) => `Reported ${event.code}`,
+    subagent_started: (event) => `Started on ${event.model}`,
+    subagent_ended: (event) => `Subagent ${event.code}`,
+    question_asked: (event) => (event.mode === "question" ? "Asked" : "Asked permission"),
+    question_closed: (event) => `Question ${event.code}`,
+    conversation_reset: (event) =>
+      event.code === "by_operator" ? "The operator reset the conversation" : "Started afresh",
+  }),
+);
 const ALARMING = [
   "refused",
   "dead",
@@ -32,102 +38,166 @@ export function subagentOf(event) {
   return event.subagent ?? (party && party.includes("/") ? party : null);
 }
 
-export function transcript(events) {
+export function transcript(events, isOffline) {
   const starts = new Map();
   const results = new Map();
   const open = new Map();
+  const over = new Set();
+  const latest = new Map(); // The turn of each conversation.
   for (const event of events) {
     const call = `${event.turn} ${event.call}`;
-    if (event.event === "turn_started") starts.set(event.turn, event);
     if (event.event === "tool_call") open.set(call, event);
-    if (event.event === "tool_result") results.set(open.get(call), event);
+    if (event.event === "tool_result" && open.has(call)) results.set(open.get(call), event);
+    if (event.event === "turn_ended") over.add(event.turn);
+    if (event.event === "turn_started") starts.set(event.turn, event);
+    if (event.event === "turn_started" && latest.has(event.subagent))
+      over.add(latest.get(event.subagent));
+    if (["turn_started", "tool_call"].includes(event.event)) latest.set(event.subagent, event.turn);
   }
-  let speaker = null;
-  return events.map((event) => {
-    const content = entry(event, starts.get(event.turn), results.get(event));
-    const subagent = subagentOf(event);
-    if (!content) return null;
-    const isNew = subagent !== speaker;
-    speaker = subagent;
-    return h(
-      "li",
-      { key: event.key, class: subagent && "of-subagent", "data-event": event.event },
+  const paired = new Set(results.values());
+  let [speaker, shownDay] = [null, new Date().toDateString()];
+  return events.flatMap((event) => {
+    const isOver = isOffline || over.has(event.turn);
+    const content =
+      !paired.has(event) && entry(event, starts.get(event.turn), results.get(event), isOver);
+    if (!content) return [];
+    const [subagent, itsDay] = [subagentOf(event), new Date(event.at).toDateString()];
+    const [isNewSpeaker, isNewDay] = [subagent !== speaker, itsDay !== shownDay];
+    [speaker, shownDay] = [subagent, itsDay];
+    return [
+      isNewDay && h("li.day", { key: `day ${event.key}` }, day(event.at)),
       h(
-        "time.quiet",
-        { datetime: event.at, title: new Date(event.at).toLocaleString() },
-        moment(event.at),
+        "li.entry",
+        { key: event.key, class: subagent && "of-subagent", "data-event": event.event },
+        h("time.quiet", { datetime: event.at }, clock(event.at)),
+        h(
+          "div",
+          {},
+          isNewSpeaker && subagent && h("span.handle", {}, subagent),
+          content,
+          missing(event),
+        ),
       ),
-      h("div", {}, isNew && subagent && h("span.handle", {}, subagent), content),
-    );
+    ];
   });
 }
 
-function entry(event, start, result) {
+/** Who it is from or to, and all that sets it apart from plain mail. */
+export function letterhead(direction, other, mail, time) {
+  const isGuests = mail.guest && direction === "from";
+  const marks = [
+    mail.guest && "guest",
+    mail.attempt > 1 && `retry, attempt ${mail.attempt}`,
+    mail.replayed && "replayed dead letter",
+    mail.mode === "attach" ? "typed while attached" : mail.mode !== "steer" && mail.mode,
+  ];
+  return h(
+    "p.letterhead.quiet",
+    {},
+    h(
+      "span",
+      {},
+      `${direction} `,
+      isGuests && other === "operator" ? h("span.name", {}, "a guest") : agentLink(other),
+    ),
+    marks.map((mark) => mark && h("span.badge", {}, mark)),
+    mail.hop > 0 && h("span", {}, `hop ${mail.hop}`),
+    time && h("span", {}, time),
+  );
+}
+
+function entry(event, start, result, isOver) {
   switch (event.event) {
     case "turn_started":
-    case "tool_result":
     case "handled":
       return null;
     case "taken":
-      return mail(event, "from", event.from);
+      return [event.notice && notice(event), (event.text || !event.notice) && mail(event, "from")];
     case "accepted":
-      return mail(event, "to", event.to);
+      return mail(event, "to");
     case "said":
-      return h("p.text", {}, event.text);
+      return prose(event.key, event.text);
     case "tool_call":
-      return toolCall(event, result);
+      return toolCall(event, result, Boolean(isOver && event.call && !result));
+    case "tool_result":
+      return toolCall({ key: event.key, tool: "The result of an earlier call" }, event, false);
     case "turn_ended":
       return ending(event, start);
-    default: {
-      const sentence = Object.hasOwn(SENTENCES, event.event)
-        ? SENTENCES[event.event](event)
-        : (event.text ?? event.event);
-      return h("p.text", { class: ALARMING.includes(event.event) ? "error" : "quiet" }, sentence);
-    }
+    default:
+      return remark(event);
   }
 }
 
-function mail(event, direction, other) {
+function mail(event, direction) {
   return h(
     "div.letter",
-    { class: direction },
-    h(
-      "p.quiet",
-      {},
-      `${direction} `,
-      agentLink(other),
-      event.mode !== "steer" && ` · ${event.mode}`,
-      event.hop > 0 && ` · hop ${event.hop}`,
-    ),
-    h("p.text", {}, event.text),
+    { class: `${direction}${event.guest ? " guest" : ""}` },
+    letterhead(direction, event[direction], event),
+    prose(event.key, event.text),
   );
 }
 
-function toolCall(event, result) {
-  let [gist, whole] = [event.text, event.text];
-  try {
-    const given = JSON.parse(event.text);
-    gist = Object.values(given)
-      .map((value) => (typeof value === "string" ? value : JSON.stringify(value)))
-      .join("  ");
-    whole = JSON.stringify(given, null, 2);
-  } catch {
-    // A long call is cut, and is then no JSON.
-  }
+function notice(event) {
   return h(
-    "details.tool",
-    { class: result?.code && "failed" },
+    "div.notice",
+    {},
     h(
-      "summary",
+      "p.letterhead",
       {},
-      h("strong", {}, event.tool?.replace("mcp__swarm__", "")),
-      h("span.gist", {}, gist),
-      result?.code && h("span.error", {}, "failed"),
+      h("span.badge", {}, "runtime notice"),
+      !event.text && event.attempt > 1 && h("span.badge", {}, `retry, attempt ${event.attempt}`),
     ),
-    event.reason && h("p.text.quiet", {}, event.reason),
-    h("pre.text", {}, whole),
-    result && h("pre.text.result", {}, result.text || "(no output)"),
+    folded(`${event.key} notice`, event.notice),
   );
+}
+
+function remark(event) {
+  const caption = CAPTIONS.get(event.event)?.(event) ?? event.event.replaceAll("_", " ");
+  const isAlarming = ALARMING.includes(event.event) && event.code !== "by_operator";
+  const isACall = event.event === "question_asked" && event.mode === "permission"; // Just above.
+  return h(
+    "div.remark",
+    { class: isAlarming ? "error" : "quiet" },
+    h("p.caption", {}, caption, isACall && ` for ${toolName(event.text?.split(" ", 1)[0])}`),
+    event.text && !isACall && folded(event.key, event.text, { size: "brief" }),
+  );
+}
+
+function missing(event) {
+  const lost = event.cut > 0 && count(event.cut, "more character");
+  return lost && h("p.error", {}, `${lost} went past the bound, and were not kept.`);
+}
+
+function toolCall(event, result, isCutOff) {
+  const props = { class: result?.code && "failed" };
+  return lazy("details.tool", props, [event.text, result, isCutOff, unfolded], () => {
+    const given = parseArguments(event.text);
+    const long = (name, text) => folded(`${event.key} ${name}`, text);
+    const values = given?.map(([, text]) => text) ?? [event.text ?? ""];
+    const gist = values.map((text) => text.slice(0, GIST_CHARS)).join("  ");
+    return [
+      h(
+        "summary",
+        {},
+        h("strong", {}, toolName(event.tool)),
+        h("span.gist", {}, gist.length > GIST_CHARS ? `${gist.slice(0, GIST_CHARS)}…` : gist),
+        result?.code && h("span.error", {}, "failed"),
+        isCutOff && h("span.error", {}, "cut off"),
+      ),
+      event.reason && h("p.text.quiet", {}, event.reason),
+      given
+        ? given.length > 0 && argumentList(given, long)
+        : event.text && h("div.code", {}, long("arguments", event.text)),
+      result &&
+        h(
+          "div.code.result",
+          {},
+          folded(result.key, result.text || "(no output)"),
+          event.text && missing(result),
+        ),
+      isCutOff && h("p.error", {}, "Its turn ended before a result came. It may have run in part."),
+    ];
+  });
 }
 
 function ending(event, start) {
@@ -138,7 +208,10 @@ function ending(event, start) {
     event.usd > 0 && dollars(event.usd),
   ];
   return [
-    event.text && h("p.text", { class: !GOOD_ENDINGS.includes(event.code) && "error" }, event.text),
+    event.text &&
+      (GOOD_ENDINGS.includes(event.code)
+        ? prose(event.key, event.text)
+        : h("div.error", {}, folded(event.key, event.text))),
     h("p.ending.quiet", {}, facts.filter(Boolean).join(" · ")),
   ];
 }

@@ -1,8 +1,8 @@
 // Small views that more than one page shows.
 
 import { h } from "./dom.js";
-import { dollars, span } from "./format.js";
-import { linkTo, now, state } from "./state.js";
+import { count, dollars, span } from "./format.js";
+import { linkTo, mayAct, now, redraw, state } from "./state.js";
 
 /** The most urgent first. */
 export const STATES = [
@@ -10,11 +10,25 @@ export const STATES = [
   "parked",
   "offline",
   "paused",
+  "attached",
   "thinking",
   "compacting",
   "idle",
   "done",
 ];
+
+const PARKING = [
+  "budget_spent",
+  "model_failing",
+  "harness_failing",
+  "no_model_key",
+  "workdir_missing",
+  "mcp_server_down",
+  "no_sandbox",
+  "tool_stuck",
+  "role_incomplete",
+];
+const MAX_SHORTLISTED = 200;
 
 const SOURCES = {
   swarm: "swarm",
@@ -47,7 +61,7 @@ export function setting(agent, name) {
     "span.setting",
     { "data-setting": name },
     h("span.effective", {}, agent[name] ?? "–"),
-    source && h("span.source", { title: `Source: ${source}` }, SOURCES[source]),
+    source && h("span.source", {}, SOURCES[source]),
     agent.not_in_effect.includes(name) && requested(agent.requested[name] ?? "unset"),
   );
 }
@@ -73,11 +87,25 @@ export function remarks(agent) {
   ].filter(Boolean);
 }
 
+/** The one that says why it is parked or offline. Null in any other state. */
+export function mainAlert({ turn_state: stuck, reason, alerts }) {
+  if (!["parked", "offline"].includes(stuck)) return null;
+  const fitting = alerts.filter(({ code }) =>
+    (stuck === "parked" ? PARKING : [stuck]).includes(code),
+  );
+  // A token that sees no texts gets other words in `reason`, so there the first must do.
+  const found = fitting.find(({ text }) => text === reason) ?? fitting[0];
+  return found ?? { code: stuck, text: reason ?? "", mend: "" };
+}
+
 /** Those that neither its state nor its count of dead letters tells of. */
 export function otherAlerts(agent) {
-  return agent.alerts.filter(
-    ({ code, text }) => !["offline", "dead_letters"].includes(code) && text !== agent.reason,
-  );
+  const main = mainAlert(agent);
+  return agent.alerts.filter((alert) => alert !== main && alert.code !== "dead_letters");
+}
+
+export function tagsOf(agent) {
+  return h("span.tags", {}, agent.tags.map((tag) => `@${tag}`).join(" "));
 }
 
 export function agentLink(name) {
@@ -116,10 +144,47 @@ export function panel(title, aside, ...content) {
   );
 }
 
+export function card(key, tone, title, aside, body, controls) {
+  return h(
+    "article.card",
+    { key, class: tone },
+    h("header", {}, h("h3", {}, title), h("span.quiet", {}, aside)),
+    body,
+    mayAct() && controls && h("div.controls", {}, controls),
+  );
+}
+
+/** Shows the first few of a list, until a button asks for the rest. */
+export class Shortlist {
+  #few;
+  #noun;
+  #openFor = null;
+
+  constructor(few, noun) {
+    [this.#few, this.#noun] = [few, noun];
+  }
+
+  /** The items to show, and what tells of the others. `owner` is whose list it is now. */
+  of(items, owner = "") {
+    if (items.length <= this.#few) this.#openFor = null;
+    const isOpen = this.#openFor === owner;
+    const shown = items.slice(0, isOpen ? MAX_SHORTLISTED : this.#few);
+    const rest = count(items.length - shown.length, this.#noun);
+    const open = () => {
+      this.#openFor = owner;
+      redraw();
+    };
+    const more = isOpen
+      ? h("p.quiet", {}, `${rest} not shown`)
+      : button(`Show ${rest}`, open, { class: "fold" });
+    return [shown, shown.length < items.length && more];
+  }
+}
+
 export function empty(text) {
   return h("p.empty", {}, text);
 }
 
 function requested(text) {
-  return h("span.requested", { title: "Requested, and not in effect yet" }, `→ ${text}`);
+  return h("span.requested", {}, `→ ${text}`);
 }

@@ -1,0 +1,131 @@
+// Parked and offline agents, and other alerts: a card for each cause, with what mends it.
+
+import {
+  act,
+  dropAllMail,
+  interrupt,
+  setAside,
+  setBudget,
+  setEffort,
+  setModel,
+} from "./actions.js";
+import { h } from "./dom.js";
+import { count, moment, sum } from "./format.js";
+import { agentLink, button, card, mainAlert, otherAlerts } from "./widgets.js";
+
+const MAX_WORDINGS = 4;
+const MAX_NAMES = 12;
+
+const order = (path, done) => (agents) => act(path, { agents }, done);
+const TRY_NOW = ["Try now", order("resume", "Trying again")];
+const DISMISS = ["Dismiss", order("dismiss", "Dismissed")];
+const SET_ASIDE = ["Set mail aside", setAside];
+const DROP_MAIL = ["Drop waiting mail", dropAllMail];
+const SET_BUDGET = ["Set budget", setBudget];
+const SET_MODEL = ["Set model", setModel];
+
+const MENDS_OF_PARKED = new Map([
+  ["budget_spent", [SET_BUDGET, DROP_MAIL]],
+  ["model_failing", [TRY_NOW, SET_MODEL, SET_ASIDE]],
+]);
+const MENDS = new Map([
+  ["budget_spent", [SET_BUDGET]],
+  ["budget_low", [SET_BUDGET]],
+  ["budget_unbound", [SET_BUDGET]],
+  ["model_fallback", [SET_MODEL]],
+  ["effort_refused", [["Set effort", setEffort], SET_MODEL]],
+  ["subagent_parked", [TRY_NOW]],
+  ["tool_stuck", [["Interrupt", interrupt]]],
+  ["mailbox_full", [DROP_MAIL]],
+  ["hop_limit", [["Let it go on", order("resume", "Sent on")], DISMISS]],
+  ["question_expired", [DISMISS]],
+  ["memory_lost", [DISMISS]],
+  ["mail_lost", [DISMISS]],
+  ["schedules_lost", [DISMISS]],
+]);
+
+/** Each has the `cases` that share it: an agent with its alert. The parked come first. */
+export function causesOf(agents) {
+  const causes = new Map();
+  const add = (stuck, agent, alert) => {
+    // One code stands for a rate limit and for a wrong key, so there the words count too.
+    const words = { parked: alert.text, offline: agent.reason }[stuck] ?? "";
+    const mend = stuck === "offline" ? "" : alert.mend;
+    const gist = unnamed(`${mend} ${words}`, agent).replace(/[\w.]*\d[\w.]*/g, "0");
+    const key = `${stuck} ${alert.code} ${gist}`;
+    if (!causes.has(key)) causes.set(key, { key, stuck, code: alert.code, cases: [] });
+    causes.get(key).cases.push({ agent, alert });
+  };
+  for (const stuck of ["parked", "offline"]) {
+    for (const agent of agents) if (agent.turn_state === stuck) add(stuck, agent, mainAlert(agent));
+  }
+  for (const agent of agents) for (const alert of otherAlerts(agent)) add(null, agent, alert);
+  return [...causes.values()];
+}
+
+export function causeCard({ key, stuck, code, cases }, settling) {
+  const agents = [...new Set(cases.map(({ agent }) => agent))];
+  const names = agents.map((agent) => agent.agent);
+  const [only] = agents.length === 1 ? agents : [];
+  const unavailable = settling.hasJustMoved(key);
+  const mends =
+    stuck === "parked" ? (MENDS_OF_PARKED.get(code) ?? [TRY_NOW, SET_ASIDE]) : MENDS.get(code);
+  const waiting = stuck ? sum(agents, (agent) => agent.pending) : 0;
+  const offered = mends?.filter((mend) => mend !== DROP_MAIL || waiting > 0 || !stuck);
+  return card(
+    key,
+    stuck === "offline" ? "is-offline" : "is-parked",
+    [
+      only ? agentLink(only.agent) : h("strong", {}, count(agents.length, "agent")),
+      stuck && ` ${only ? "is" : "are"} ${stuck}`,
+      code !== stuck && `: ${code.replaceAll("_", " ")}`,
+    ],
+    only?.until && stuck && `until ${moment(only.until)}`,
+    [
+      wordings(cases, !only),
+      mendOf(cases),
+      waiting > 0 && h("p.quiet", {}, `${count(waiting, "message")} waiting`),
+    ],
+    offered?.map(([label, action]) => button(label, () => action(names), { unavailable })),
+  );
+}
+
+/** Each distinct text, with the agents that have it. */
+function wordings(cases, withNames) {
+  const byText = new Map();
+  for (const { agent, alert } of cases) {
+    if (!byText.has(alert.text)) byText.set(alert.text, []);
+    byText.get(alert.text).push(agent.agent);
+  }
+  const all = [...byText];
+  const rest = [...new Set(all.slice(MAX_WORDINGS).flatMap(([, names]) => names))];
+  const wording = ([text, names]) => h("div", {}, h("p.text", {}, text), withNames && links(names));
+  if (!withNames) return all.map(wording);
+  const others = rest.length > 0 && wording(["The same, in other words", rest]);
+  return [all.slice(0, MAX_WORDINGS).map(wording), others];
+}
+
+function links(names) {
+  const all = `#${new URLSearchParams({ name: names.join(",") })}`;
+  return h(
+    "p.names",
+    {},
+    names.slice(0, MAX_NAMES).map(agentLink),
+    names.length > MAX_NAMES &&
+      h("a", { href: all }, `and ${(names.length - MAX_NAMES).toLocaleString()} more`),
+  );
+}
+
+function mendOf(cases) {
+  const found = cases.filter(({ alert }) => alert.mend);
+  if (!found.length) return null;
+  const [{ agent, alert }] = found;
+  const isShared = found.every((other) => other.alert.mend === alert.mend);
+  const parts = (isShared ? alert.mend : unnamed(alert.mend, agent)).split("`");
+  const text = parts.map((part, index) => (index % 2 ? h("code", {}, part) : part));
+  return h("p.quiet.text", {}, "Mend: ", text);
+}
+
+function unnamed(text, agent) {
+  return text.replace(/[\w-]+/g, (word) => (word === agent.agent ? "NAME" : word));
+}
