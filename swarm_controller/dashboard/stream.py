@@ -104,11 +104,12 @@ async def _steps(fleet: Fleet, link: Link, who: Caller) -> AsyncIterator[bytes]:
                 changes = {"whole": names is None, "agents": rows}
                 step += _event("agents", changes | {"removed": removed})
             names = its
-        additions, now = fleet.activity.additions, time.monotonic()
-        pause = _QUIET_SUMMARY_SECONDS if additions == summed else _BUSY_SUMMARY_SECONDS
-        if who.token.agents is None and (summed is None or now - summed_at >= pause):
+        changed_to, now = (fleet.activity.additions, fleet.spend.changes), time.monotonic()
+        pause = _QUIET_SUMMARY_SECONDS if changed_to == summed else _BUSY_SUMMARY_SECONDS
+        is_due = summed is None or now - summed_at >= pause
+        if is_due and fleet.loaded and who.token.agents is None:
             step += _event("activity", _activity(fleet, link))
-            summed, summed_at = additions, now
+            summed, summed_at = changed_to, now
         version = fleet.version
         yield step
         await anyio.sleep(_STEP_SECONDS)
@@ -132,8 +133,10 @@ def _as_json(row: Row, who: Caller) -> dict[str, Any]:
 
 def _activity(fleet: Fleet, link: Link) -> dict[str, Any]:
     activity, now = fleet.activity, link.now()
+    by_hour, by_day = fleet.spend.sums(now)
     return {
         "mail_last_hour": activity.traffic(now, timedelta(hours=1)),
         "mail_last_day": activity.traffic(now, KEPT),
-        "spend": activity.spend(now),
+        "spend": by_hour,
+        "spend_by_day": by_day,
     }

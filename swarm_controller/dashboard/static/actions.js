@@ -12,6 +12,7 @@ import { toast } from "./toasts.js";
 
 const EFFORTS = ["low", "medium", "high", "xhigh", "max"];
 const SETTING_HINT = "It applies from the next turn. Unset lets each agent's own setting apply.";
+export const MAX_LISTED = 1000; // Of one agent's waiting mail.
 const MAX_REMEMBERED = 200;
 const AGENTS_A_REQUEST = 100;
 
@@ -183,10 +184,14 @@ export function interrupt(agents) {
   );
   ask(`Interrupt ${listed(agents)}?`, "Interrupt", warning, async () => {
     const results = await call("interrupt", { agents });
-    const deaf = results.filter((result) => !result.confirmed).map((result) => result.agent);
-    if (deaf.length) throw new Error(`${listed(deaf)} may not have heard; try again`);
-    return `Interrupted ${count(results.filter((result) => result.needed).length, "agent")}`;
+    return `Interrupted ${whoObeyed(results)}`;
   });
+}
+
+function whoObeyed(results) {
+  const deaf = results.filter((result) => !result.confirmed).map((result) => result.agent);
+  if (deaf.length) throw new Error(`${listed(deaf)} may not have heard; try again`);
+  return count(results.filter((result) => result.needed).length, "agent");
 }
 
 function reset(agents) {
@@ -206,8 +211,8 @@ export function setAside(agents) {
     "Set aside",
     h("p", {}, warning),
     async () => {
-      await call("set-aside", { agents });
-      return `Set aside the mail of ${listed(agents)}`;
+      const results = await call("set-aside", { agents });
+      return `Set aside the mail of ${whoObeyed(results)}`;
     },
   );
 }
@@ -230,7 +235,9 @@ export async function dropAllMail(agents) {
   const mail = [];
   try {
     for (let at = 0; at < agents.length; at += AGENTS_A_REQUEST)
-      mail.push(await call(`mail?agents=${agents.slice(at, at + AGENTS_A_REQUEST)}`));
+      mail.push(
+        await call(`mail?most=${MAX_LISTED}&agents=${agents.slice(at, at + AGENTS_A_REQUEST)}`),
+      );
   } catch (error) {
     toast(error.message, true);
     return;

@@ -23,7 +23,8 @@ let page = null;
 export function agentPage(agent) {
   const name = agent.agent;
   if (page?.name !== name) page = { name, events: new Events(name), subagent: null };
-  if (seesTexts()) page.events.follow(agent.logged);
+  // Now and then too, since an entry can reach the broker after the event that tells of it.
+  if (seesTexts()) page.events.follow([agent.logged, Math.floor(Date.now() / 10_000)]);
   const choose = (handle) => {
     page.subagent = handle;
     redraw();

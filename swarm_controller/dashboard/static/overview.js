@@ -6,6 +6,7 @@ import { fleet } from "./fleet.js";
 import { count, dollars, sum } from "./format.js";
 import { STATES, tone } from "./widgets.js";
 import { spend } from "./spend.js";
+import { state } from "./state.js";
 import { traffic } from "./traffic.js";
 
 export function overview(agents) {
@@ -13,7 +14,7 @@ export function overview(agents) {
     h("h1.unseen", { tabindex: -1 }, "The swarm"),
     totals(agents),
     attention(agents),
-    h("div.columns", {}, fleet(agents), h("div.side", {}, traffic(), spend())),
+    h("div.columns", {}, fleet(agents), state.activity && h("div.side", {}, traffic(), spend())),
   ];
 }
 

@@ -3,7 +3,7 @@
 export const state = {
   scope: null, // "operator", "read", "view", or "nobody" once the token is known to be refused.
   agents: null, // A Map by name, once the first have come.
-  activity: { mail_last_hour: [], mail_last_day: [], spend: [], spend_by_day: [] },
+  activity: null, // A token that reaches only some agents never gets it.
   mailChanges: 0, // Goes up when this page has sent or dropped mail.
   connection: 0, // Goes up with each new one, after which whatever was fetched may have changed.
   stale: null, // Why what is shown may be old.

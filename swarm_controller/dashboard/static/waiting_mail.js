@@ -1,6 +1,6 @@
 // The mail that an agent has yet to take, below its transcript.
 
-import { dropMail } from "./actions.js";
+import { dropMail, MAX_LISTED } from "./actions.js";
 import { Fetched } from "./api.js";
 import { h } from "./dom.js";
 import { prose } from "./folding.js";
@@ -16,7 +16,7 @@ const shortlist = new Shortlist(5, "older message");
 
 export function waitingMail(agent, events) {
   const version = [agent.pending, agent.turn, agent.dead_letters, state.mailChanges];
-  const stored = mailbox.get(`mail?agents=${agent.agent}`, version) ?? [];
+  const stored = mailbox.get(`mail?agents=${agent.agent}&most=${MAX_LISTED}`, version) ?? [];
   const taken = takenIn(events, agent);
   const waiting = stored.filter(({ id }) => !taken.has(id));
   const [newest, more] = shortlist.of(waiting.toReversed(), agent.agent);

@@ -17,17 +17,6 @@ export const STATES = [
   "done",
 ];
 
-const PARKING = [
-  "budget_spent",
-  "model_failing",
-  "harness_failing",
-  "no_model_key",
-  "workdir_missing",
-  "mcp_server_down",
-  "no_sandbox",
-  "tool_stuck",
-  "role_incomplete",
-];
 const MAX_SHORTLISTED = 200;
 
 const SOURCES = {
@@ -90,11 +79,7 @@ export function remarks(agent) {
 /** The one that says why it is parked or offline. Null in any other state. */
 export function mainAlert({ turn_state: stuck, reason, alerts }) {
   if (!["parked", "offline"].includes(stuck)) return null;
-  const fitting = alerts.filter(({ code }) =>
-    (stuck === "parked" ? PARKING : [stuck]).includes(code),
-  );
-  // A token that sees no texts gets other words in `reason`, so there the first must do.
-  const found = fitting.find(({ text }) => text === reason) ?? fitting[0];
+  const found = alerts.find(({ code, text }) => code === "offline" || text === reason);
   return found ?? { code: stuck, text: reason ?? "", mend: "" };
 }
 

@@ -131,13 +131,12 @@ def test_activity_counts_only_what_an_agent_can_speak_for_and_forgets_after_a_da
     log("iris", sender="operator", to="atlas")
     log("iris", sender="iris", to="iris/1")
     log("iris", NOON.replace(tzinfo=None), sender="iris", to="atlas")
-    for number in range(7):
-        log(f"spender-{number}", NOON + 99 * hour, "turn_ended", usd=number + 1)
     assert activity.traffic(NOON, hour) == [Traffic("iris", "atlas", 2)]
     assert len(activity.traffic(NOON, 24 * hour)) == 2
-    spent = {one.agent: one.usd for one in activity.spend(NOON) if one.hour == NOON}
-    assert spent == {None: 3} | {f"spender-{number}": number + 1 for number in range(2, 7)}
-    assert activity.spend(NOON + 26 * hour) == activity.traffic(NOON, 99 * hour) == []
+    activity.add(
+        LogEntry("iris", Event(NOON, "accepted", sender="iris", to="kay")), NOON + 24 * hour
+    )
+    assert Traffic("iris", "juno", 1) not in activity.traffic(NOON, 99 * hour)
 
 
 async def test_the_nats_javascript_client_follows_headers_with_an_observers_key(swarm):

@@ -1,65 +1,21 @@
-"""The dashboard in headless Chromium, against a real swarm."""
+"""Whole visits to the page, in headless Chromium, against a real swarm."""
 
-import os
 import re
-import shutil
 from datetime import UTC, datetime
 
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
-from swarm_controller.dashboard.site import login_url
 from swarm_controller.store import buckets
 from swarm_controller.store.access import Access
 from swarm_offline import ToolCall
 from swarm_wire import encode
-from tests.support.programs import PATIENCE_SECONDS, until
+from tests.controller.dashboard.page.driving import log_in, press, row
+from tests.support.programs import until
 from tests.support.rig import WORKER
 from tests.support.scripts import Gate, Steps, bash, cast, costing, read, send, spawn, tool
 
-NOTHING_BUT_LOOPBACK = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 ATTACK = '<img src=x onerror="window.hacked=1"><script>window.hacked=1</script>'
-
-expect.set_options(timeout=PATIENCE_SECONDS * 1000)
-
-
-@pytest.fixture
-async def page():
-    """It fails the test on a script error, or on a request to anyone but the dashboard."""
-    names = (os.environ.get("TEST_CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
-    chromium = next(filter(None, map(shutil.which, names)), None)
-    assert chromium, "install chromium, or name one in TEST_CHROMIUM"
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(
-            executable_path=chromium, args=NOTHING_BUT_LOOPBACK
-        )
-        page, errors, hosts = await browser.new_page(), [], set()
-        page.set_default_timeout(PATIENCE_SECONDS * 1000)
-        page.on("pageerror", lambda error: errors.append(error.stack))
-        page.on("request", lambda request: hosts.add(request.url.split("/")[2]))
-        yield page
-        await browser.close()
-    assert (errors, len(hosts)) == ([], 1)
-
-
-async def log_in(page, swarm, role="operator"):
-    await page.goto(login_url(swarm.dir, role))
-    await expect(page.locator("#liveness")).to_have_text("Live")
-
-
-def row(page, name):
-    return page.locator(f"tr[data-agent={name}]")
-
-
-async def press(scope, name):
-    await scope.get_by_role("button", name=name, exact=True).click()
 
 
 async def test_an_operator_steers_a_real_claude_code_from_the_page(swarm, page):
@@ -209,7 +165,7 @@ async def test_a_selection_is_changed_by_keyboard_alone_and_a_dead_letter_is_rep
     await expect(page.locator("tbody tr")).to_have_count(2)
     await keys("Tab", "Tab", "Space")
     await expect(page.get_by_label("Selection")).to_contain_text("2 selected")
-    await keys(*["Shift+Tab"] * 6, "Enter")
+    await keys(*["Shift+Tab"] * 7, "Enter")
     await expect(page.get_by_role("dialog")).to_contain_text("Effort of iris, juno")
     await keys("h", "Tab", "Tab", "Tab", "Enter")
     await expect(row(page, "juno").locator("[data-setting=effort]")).to_have_text("highswarm")
@@ -315,7 +271,7 @@ async def test_an_alert_shows_its_mend_and_a_stopped_chain_goes_on_with_a_click(
     await log_in(page, swarm)
     needs_you = page.get_by_label("Needs you")
     await expect(needs_you).to_contain_text("met max_hops (1) on its way to iris")
-    await expect(needs_you).to_contain_text("Mend: `swarm-controller resume atlas`")
+    await expect(needs_you).to_contain_text("Mend: swarm-controller resume atlas")
     await press(page, "Let it go on")
     await expect(needs_you).to_contain_text("iris: hop limit")
     await expect(needs_you).not_to_contain_text("atlas: hop limit")
