@@ -126,7 +126,7 @@ function facts(agent) {
     Model: setting(agent, "model"),
     Effort: setting(agent, "effort"),
     Today: spendOf(agent),
-    "Mail waiting": String(agent.pending),
+    "In its mailbox": String(agent.pending),
     "Subagent models": agent.subagent_models && (agent.subagent_models.join(", ") || "none"),
     Harness: agent.harness && `${agent.harness} · version ${agent.version}`,
     Sandbox: agent.sandbox,

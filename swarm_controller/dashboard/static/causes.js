@@ -51,7 +51,7 @@ export function causesOf(agents) {
     // One code stands for a rate limit and for a wrong key, so there the words count too.
     const words = { parked: alert.text, offline: agent.reason }[stuck] ?? "";
     const mend = stuck === "offline" ? "" : alert.mend;
-    const gist = unnamed(`${mend} ${words}`, agent).replace(/[\w.]*\d[\w.]*/g, "0");
+    const gist = unnamed(`${mend} ${words}`, agent).replace(/[\w.]+/g, withoutFigures);
     const key = `${stuck} ${alert.code} ${gist}`;
     if (!causes.has(key)) causes.set(key, { key, stuck, code: alert.code, cases: [] });
     causes.get(key).cases.push({ agent, alert });
@@ -78,7 +78,7 @@ export function causeCard({ key, stuck, code, cases }, settling) {
     [
       only ? agentLink(only.agent) : h("strong", {}, count(agents.length, "agent")),
       stuck && ` ${only ? "is" : "are"} ${stuck}`,
-      code !== stuck && `: ${code.replaceAll("_", " ")}`,
+      code !== stuck && `: ${inWords(code)}`,
     ],
     only?.until && stuck && `until ${moment(only.until)}`,
     [
@@ -94,8 +94,9 @@ export function causeCard({ key, stuck, code, cases }, settling) {
 function wordings(cases, withNames) {
   const byText = new Map();
   for (const { agent, alert } of cases) {
-    if (!byText.has(alert.text)) byText.set(alert.text, []);
-    byText.get(alert.text).push(agent.agent);
+    const text = alert.text === inWords(alert.code) ? "" : alert.text; // The title says that.
+    if (!byText.has(text)) byText.set(text, []);
+    byText.get(text).push(agent.agent);
   }
   const all = [...byText];
   const rest = [...new Set(all.slice(MAX_WORDINGS).flatMap(([, names]) => names))];
@@ -124,6 +125,14 @@ function mendOf(cases) {
   const parts = (isShared ? alert.mend : unnamed(alert.mend, agent)).split("`");
   const text = parts.map((part, index) => (index % 2 ? h("code", {}, part) : part));
   return h("p.quiet.text", {}, "Mend: ", text);
+}
+
+function inWords(code) {
+  return code.replaceAll("_", " ");
+}
+
+function withoutFigures(word) {
+  return /\d/.test(word) ? "0" : word;
 }
 
 function unnamed(text, agent) {

@@ -37,7 +37,7 @@ export function deadLetterCards(agents, most, settling) {
       });
     const replay = () =>
       actOnce(key, `dead-letters/${letter.id}/replay`, {}, `Replayed to ${letter.agent}`);
-    const guest = letter.mail?.origin === "guest";
+    const guest = letter.mail?.origin === "guest" && letter.from === "operator";
     const sender = guest ? h("strong", {}, "a guest") : agentLink(letter.from);
     return card(
       key,

@@ -32,7 +32,9 @@ export function folded(key, text, { asMarkdown = false, size = "full" } = {}) {
         "aria-expanded": isOpen,
       });
     if (isOpen) return [fold("Fold"), show(whole)];
-    const [from, to] = [endOfStart(whole, limits.start), startOfEnd(whole, limits.end)];
+    const [most, to] = [endOfStart(whole, limits.start), startOfEnd(whole, limits.end)];
+    const lastGap = whole.lastIndexOf("\n\n", most); // Or a table would be cut from its head.
+    const from = lastGap > most / 2 ? lastGap : most;
     const [start, end] = [whole.slice(0, from), whole.slice(to)];
     return [
       show(whole[from] === "\n" ? start : `${start}…`),
@@ -50,8 +52,12 @@ export function prose(key, text, size) {
 }
 
 function toggle(key, control) {
-  const others = unfolded.filter((other) => other !== key);
-  unfolded = unfolded.includes(key) ? others : [...others.slice(1 - MAX_UNFOLDED), key];
+  if (unfolded.includes(key)) {
+    unfolded = unfolded.filter((other) => other !== key);
+    afterDraw(() => control.scrollIntoView({ block: "nearest" }));
+    return;
+  }
+  unfolded = [...unfolded.slice(1 - MAX_UNFOLDED), key];
   // A transcript grows upwards, which would move the text away from its reader.
   const text = control.parentNode;
   const top = text.getBoundingClientRect().top;

@@ -9,6 +9,7 @@ import { moment } from "./format.js";
 import { stayLive } from "./live.js";
 import { login, logOut } from "./login.js";
 import { overview } from "./overview.js";
+import { keepingComposerInPlace } from "./sending.js";
 import { button, empty } from "./widgets.js";
 import { drawWith, place, redraw, state } from "./state.js";
 import { toasts } from "./toasts.js";
@@ -80,7 +81,7 @@ function topBar(name, loggedOut) {
         h("span.dot"),
         !state.agents ? "Connecting" : state.stale ? "Stale" : "Live",
       ),
-    button([h("span.if-wide", {}, "Theme: "), theme], nextTheme, {
+    button(["Theme", h("span.if-wide", {}, `: ${theme}`)], nextTheme, {
       class: "plain repeats",
       "aria-label": `Theme: ${theme}`,
     }),
@@ -106,6 +107,6 @@ addEventListener("hashchange", redraw);
 addEventListener("keydown", onKey);
 ignoreSecondClicks();
 setInterval(redraw, 1000);
-drawWith(draw);
+drawWith(() => keepingComposerInPlace(draw));
 draw();
 stayLive();

@@ -44,6 +44,17 @@ export function composer(agent) {
   );
 }
 
+/** Runs `draw`. If that adds a long question above the composer, the composer stays in view. */
+export function keepingComposerInPlace(draw) {
+  const questionsHeight = () => document.querySelector(".questions")?.offsetHeight ?? 0;
+  const form = document.querySelector(".composer");
+  const [before, height] = [form?.getBoundingClientRect(), form && questionsHeight()];
+  draw();
+  const wasInView = before?.bottom > 0 && before.top < innerHeight;
+  if (wasInView && form.isConnected && questionsHeight() !== height)
+    scrollBy(0, form.getBoundingClientRect().top - before.top);
+}
+
 export function sendTo(agents) {
   const fields = () => [
     field("Message", textArea(TO_SEVERAL, { rows: 5, required: true })),

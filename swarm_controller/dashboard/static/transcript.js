@@ -84,9 +84,10 @@ export function transcript(events, isOffline) {
 
 /** Who it is from or to, and all that sets it apart from plain mail. */
 export function letterhead(direction, other, mail, time) {
-  const isGuests = mail.guest && direction === "from";
+  // The operator's key carries a guest's mail, but the words are not the operator's.
+  const isOutsiders = mail.guest && direction === "from" && other === "operator";
   const marks = [
-    mail.guest && "guest",
+    mail.guest && !isOutsiders && "for a guest",
     mail.attempt > 1 && `retry, attempt ${mail.attempt}`,
     mail.replayed && "replayed dead letter",
     mail.mode === "attach" ? "typed while attached" : mail.mode !== "steer" && mail.mode,
@@ -94,12 +95,7 @@ export function letterhead(direction, other, mail, time) {
   return h(
     "p.letterhead.quiet",
     {},
-    h(
-      "span",
-      {},
-      `${direction} `,
-      isGuests && other === "operator" ? h("span.name", {}, "a guest") : agentLink(other),
-    ),
+    h("span", {}, `${direction} `, isOutsiders ? h("span.name", {}, "a guest") : agentLink(other)),
     marks.map((mark) => mark && h("span.badge", {}, mark)),
     mail.hop > 0 && h("span", {}, `hop ${mail.hop}`),
     time && h("span", {}, time),
