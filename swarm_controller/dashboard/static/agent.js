@@ -43,7 +43,7 @@ export function agentPage(agent) {
             "div.side",
             {},
             facts(agent),
-            subagents(agent, page.subagent, choose),
+            subagents(agent, page.events.all ?? [], page.subagent, choose),
             scheduleList(agent),
             revisions(agent),
           ),

@@ -14,8 +14,9 @@ const MAX_DEPTH = 16;
 const tree = new Fetched();
 
 /** Choosing one calls `choose` with its handle, or with null if it was chosen already. */
-export function subagents(agent, chosen, choose) {
-  const version = [agent.subagents, agent.logged, Math.floor(Date.now() / 10_000)];
+export function subagents(agent, events, chosen, choose) {
+  const latest = events.findLast(({ event }) => event.startsWith("subagent_"));
+  const version = [agent.subagents, latest?.key, Math.floor(Date.now() / 10_000)];
   const members = tree.get(`agents/${agent.agent}/subagents`, version);
   const byHandle = new Map(members?.map((member) => [member.handle, member]));
   const entry = ({ handle, model, task, end }) => {

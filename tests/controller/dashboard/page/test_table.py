@@ -113,17 +113,16 @@ async def test_a_budget_is_what_was_typed_and_a_slip_in_a_model_gets_a_question(
     await set_model("my-own-model")
     assert await models() == ["opus", "sonet", "my-own-model"]
 
-    # The list moves down as its newest entry is added, and another Restore comes under the pointer.
-    await expect(page.get_by_role("button", name="Restore")).to_have_count(2)
-    await page.get_by_role("button", name="Restore").first.click()
-    await expect(page.get_by_role("button", name="Restore")).to_have_count(3)
-    await expect(page.get_by_role("button", name="Restore").first).to_be_enabled()
-    await page.evaluate(
-        "() => { window.calls = 0; window.fetch = () => new Promise(() => calls++) }"
-    )
+    # A slow double click. By its second half, the first has put another Restore under the pointer.
+    restores = page.get_by_role("button", name="Restore")
+    await expect(restores).to_have_count(2)
+    await restores.first.click()
+    await expect(restores).to_have_count(3)
+    await expect(restores.first).to_be_enabled()
     await page.mouse.down(click_count=2)
     await page.mouse.up(click_count=2)
-    assert await page.evaluate("calls") == 0
+    await set_model("haiku")
+    assert (await models())[3:] == ["sonet", "haiku"]
 
     choices = random.Random(1)
     names = [*SLIPS, *REAL]

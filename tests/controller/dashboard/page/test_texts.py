@@ -155,7 +155,7 @@ async def test_a_long_answer_shows_its_last_line_and_unfolds_in_place(swarm, pag
     await expect(answer.locator("pre").last).to_contain_text("line 399 of")
     await expect(answer).not_to_contain_text("line 200 of")
     await answer.get_by_role("button", name=re.compile(r"Show [\d,]+ more characters")).click()
-    await expect(answer.locator("pre")).to_have_text(lines.strip())
+    await expect(answer.locator("pre")).to_have_text([lines.strip()])
     await expect(answer.get_by_role("button")).to_be_in_viewport()
     await expect(answer.locator("strong")).not_to_be_in_viewport()  # The reader is at the fold.
     await press(answer, "Fold")
