@@ -10,14 +10,12 @@ from functools import partial
 import anyio
 from anyio.abc import TaskGroup
 
-from hive_agent.core import prompts
 from hive_agent.core.spec import Spec
 from hive_agent.core.toolbox import Toolbox
 from hive_agent.gateway.gateway import Gateway
 from hive_agent.harness.protocol import Harness
 from hive_agent.mail.dead_letters import DeadLetters
 from hive_agent.mail.dispatch import Dispatch
-from hive_agent.mail.inbox import Letter
 from hive_agent.mail.outbox import Outbox
 from hive_agent.state import config_alerts
 from hive_agent.state.alerts import Alerts
@@ -86,7 +84,7 @@ class Agent:
         `beside` runs for as long as the agent does. If its role changes, it returns the agent that
         is to run in its place.
         """
-        why: str | None = STOPPED
+        why, restarts = STOPPED, False
         try:
             async with task_group() as tasks:
                 tasks.start_soon(self.link.keep)
@@ -99,7 +97,7 @@ class Agent:
                     await self.progress.flush()
                     await self.transcript.flush()
                     await self.memory.saved_within(1)
-            why = STOPPED if stop.is_set() else None
+            restarts = not stop.is_set()
         except Exception as error:
             why = explain(error, self.spec)
             if isinstance(first_cause(error), sqlite3.Error):
@@ -107,8 +105,8 @@ class Agent:
             raise
         finally:
             with anyio.CancelScope(shield=True):
-                await self._leave(why)
-        return None if why else self.in_its_new_role()
+                await self._leave(why, restarts=restarts)
+        return self.in_its_new_role() if restarts else None
 
     async def finish_turns(self) -> None:
         """Starts no more, and waits for those that are running, however long they take."""
@@ -157,7 +155,7 @@ class Agent:
         self.alerts.set("gateway", config_alerts.bypasses_the_gateway(self.spec))
         self.settings.on_signal = partial(self._on_signal, tasks)
         self.settings.on_drop = self.mailbox.unsettle
-        self.conversation.inbox.on_gone = self._on_mail_gone
+        self.conversation.inbox.on_gone = self.conversation.forget
         self.subagents.recover(tasks)
         tasks.start_soon(self.settings.follow, self._heartbeat, self.header.publish_change)
         tasks.start_soon(self.header.publish_changes_forever)
@@ -190,18 +188,11 @@ class Agent:
         elif signal == agent_signal.INTERRUPT:
             self.subagents.interrupt()
             self.attachment.interrupt()
-            # Its conversation keeps the unfinished work, which it would otherwise take up again.
-            if self.conversation.interrupt() and self.spec.kind.has_tools:
-                self.subagents.tree.tell(self.spec.name, prompts.INTERRUPTED)
+            self.conversation.interrupt()
 
-    def _on_mail_gone(self, letter: Letter) -> None:
-        """Its conversation keeps the work of a turn that was cut short, and would take it up."""
-        if self.conversation.forget(letter) and self.spec.kind.has_tools:
-            self.subagents.tree.tell(self.spec.name, prompts.DROPPED)
-
-    async def _leave(self, why: str | None) -> None:
+    async def _leave(self, why: str, *, restarts: bool) -> None:
         try:
-            if why:
+            if not restarts:
                 self.header.enter(TurnState.OFFLINE, why)
                 await self.header.publish()
         finally:

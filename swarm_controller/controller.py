@@ -327,6 +327,9 @@ class Controller:
         wanted = {one.strip() for one in ids}
         return await dropping.drop(self._link, self._events, await self.agents(), wanted)
 
+    async def drop_all_mail(self, agents: Agents) -> list[WaitingMail]:
+        return await dropping.drop(self._link, self._events, await self.agents(agents), None)
+
     async def limits(self, agent: str | None = None) -> AgentControl:
         """An agent's limits, budget and pause; with none named, those that a new agent gets."""
         key = agent_control.TEMPLATE_KEY if agent is None else await self._one(agent)

@@ -31,9 +31,21 @@ def direct_get_subject(agent: str, harness: str, part: str) -> str:
     return jetstream.direct_get_subject(STREAM, subject(agent, harness, part))
 
 
+class Unfinished(Payload, frozen=True):
+    """Work that the conversation holds, and that the model would take up again."""
+
+    mail: str | None = None
+    """The id of the mail for which it has last called a tool, until that is handled."""
+    given_up: Literal["interrupted", "dropped"] | None = None
+    """What the model has yet to hear of some earlier work."""
+
+
 class Head(Payload, frozen=True):
     version: int = 0
-    """Goes up with each write, whichever hive makes it."""
+    """The broker's time in microseconds, or more if that has stepped back. A count would go back
+    with a restore."""
+    after: int = 0
+    """The version that its writer had before."""
     writer: str = ""
     """Names the journal of the hive that wrote it."""
     bank: Literal["a", "b"] = "a"
@@ -45,6 +57,7 @@ class Head(Payload, frozen=True):
     """The harness's own note of its place."""
     reset_at: Moment | None = None
     """The last `reset` that has been carried out."""
+    unfinished: Unfinished = Unfinished()
 
     def part(self, chunk: int) -> str:
         return f"{self.bank}{chunk}"

@@ -41,6 +41,8 @@ class FromAgent(Payload, frozen=True):
     output: bytes = b""
     problem: str | None = None
     """Why it has ended, unless the person left."""
+    received: int = 0
+    """How many bytes of keys it has had. A reply can be lost, so the rest are sent again."""
 
 
 class Keys(Payload, frozen=True):

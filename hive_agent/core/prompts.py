@@ -74,8 +74,12 @@ TRIMMED = "Your conversation grew too long or was rejected, so its oldest part w
 ONLY_READING = "In a side conversation you can only read files. Answer from what you know."
 WITHHELD = "This call is over, but the turn then failed, and its result is withheld."
 TASK = "This is your task."
-INTERRUPTED = "The operator interrupted an earlier turn. Do not go on with its work unless asked."
-DROPPED = "The mail of an unfinished turn has been withdrawn. Do not go on with its work."
+GIVEN_UP = {
+    "interrupted": (
+        "The operator interrupted an earlier turn. Do not go on with its work unless asked."
+    ),
+    "dropped": "The mail of an unfinished turn has been withdrawn. Do not go on with its work.",
+}
 FRESH_START = (
     "Your conversation grew too long, or the API refused it, so this is a fresh one. "
     "Your files are as they were."

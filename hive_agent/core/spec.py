@@ -190,7 +190,7 @@ def specs(given_names: list[str], flags: Flags) -> list[Spec]:
         from_keygen = flags.url and swarm.agent_key(name).exists()
         if name not in tables and not (own_key or from_keygen):
             raise UnknownAgent(f"{swarm.config} has no agent {name!r}", suggest(name, tables))
-        table = {key: one for key, one in as_written.get(name, {}).items() if key in _RUN_KEYS}
+        table = {key: one for key, one in as_written.table_of(name).items() if key in _RUN_KEYS}
         if harness := str(flags.overrides.get("harness") or "").strip().lower():
             # The table's keys for another harness are no mistake, and do not apply.
             others = (kind for kind in HARNESSES.values() if kind.name != harness)

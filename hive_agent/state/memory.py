@@ -22,7 +22,7 @@ from hive_agent.state.settings import LiveSettings
 from hive_agent.state.stored_memory import StoredMemory
 from swarm_wire import agent_memory
 from swarm_wire.agent_events import EventType
-from swarm_wire.agent_memory import Head
+from swarm_wire.agent_memory import Head, Unfinished
 from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.client.event_log import EventLog
 from swarm_wire.client.link import Link
@@ -32,6 +32,7 @@ from swarm_wire.errors import BrokerAway, SwarmError, Undecodable
 
 _LOOK_SECONDS = 0.2
 _RETRY_SECONDS = 1
+_FAILURES_FOR_AN_ALERT = 3
 _PAUSES_FOR_A_REPLICA = (0.1, 1, None)
 
 
@@ -41,11 +42,12 @@ class Place(Payload, frozen=True):
     writer: str
     version: int = 0
     reset_at: datetime | None = None
+    unfinished: Unfinished = Unfinished()
 
 
 def is_ahead(head: Head, place: Place) -> bool:
     """A hive may have died between its own write and its note of that."""
-    is_own = (head.writer, head.version) == (place.writer, place.version + 1)
+    is_own = (head.writer, head.after) == (place.writer, place.version)
     return head.version > place.version and not is_own
 
 
@@ -68,7 +70,8 @@ class MemoryKeeper:
         self._saved: Glance | None = None
         self._unusable = 0
         """A version that could not be taken."""
-        self._in_use = self._failing = False
+        self._in_use = False
+        self._failures = 0
         self._next_try = asyncio.Event()
         self._lock = anyio.Lock(fast_acquire=True)
         self._stirred = asyncio.Event()
@@ -78,6 +81,16 @@ class MemoryKeeper:
     def reset_is_due(self) -> bool:
         asked, done = self.settings.control.reset_at, self._reset_at
         return bool(self.memory and asked and not (done and asked <= done))
+
+    @property
+    def unfinished(self) -> Unfinished:
+        return self._place.unfinished
+
+    def set_unfinished(self, unfinished: Unfinished) -> None:
+        if self.memory and unfinished != self.unfinished:
+            self._saved = None
+            self._stirred.set()
+            self._move_to(replace(self._place, unfinished=unfinished))
 
     def fall_behind(self) -> None:
         self._caught_up, self._saved = False, None
@@ -97,7 +110,10 @@ class MemoryKeeper:
                 if self._is_needed(self.memory):
                     await self._adopt(self.memory)
         except (BrokerAway, JetStreamError, OSError) as error:
-            self._failed("memory", "cannot fetch its conversation, and so takes no turn", error)
+            self._caught_up = False
+            self._failures += 1
+            if self._failures >= _FAILURES_FOR_AN_ALERT:
+                self._alert("memory", "cannot fetch its conversation, and so takes no turn", error)
             await anyio.sleep(_RETRY_SECONDS)
             return False
         self.alerts.set("memory")
@@ -115,14 +131,14 @@ class MemoryKeeper:
 
     async def saved_within(self, seconds: float) -> None:
         """It does not wait for a broker that is away, or that refuses."""
-        if self.memory and self.link.connected and not self._failing:
+        if self.memory and self.link.connected and not self._failures:
             self._stirred.set()
             with anyio.move_on_after(seconds):
                 await self._next_try.wait()
 
     async def save_forever(self) -> None:
         while self.memory:
-            retry = _RETRY_SECONDS if self._failing and self.link.connected else None
+            retry = _RETRY_SECONDS if self._failures and self.link.connected else None
             with anyio.move_on_after(retry or (_LOOK_SECONDS if self._in_use else None)):
                 await self._stirred.wait()
             self._stirred.clear()
@@ -130,11 +146,13 @@ class MemoryKeeper:
             try:
                 async with self._lock:
                     await self._save(self.memory)
-                self._failing = False
+                self._failures = 0
                 self.alerts.set("saving memory")
             except (OSError, SwarmError) as error:
-                self._failing = True
-                self._failed("saving memory", "would lose its conversation in a move", error)
+                self._caught_up = False
+                self._failures += 1
+                if self._failures >= _FAILURES_FOR_AN_ALERT:
+                    self._alert("saving memory", "would lose its conversation in a move", error)
             this_try.set()
 
     @property
@@ -143,7 +161,8 @@ class MemoryKeeper:
 
     @property
     def _next_version(self) -> int:
-        return max(self.stored.head.version, self._place.version) + 1
+        now = round(self.link.now().timestamp() * 10**6)
+        return max(now, self.stored.head.version + 1, self._place.version + 1)
 
     async def _catch_up(self) -> None:
         if not self._caught_up:
@@ -155,26 +174,30 @@ class MemoryKeeper:
                 raise
 
     async def _save(self, memory: Memory) -> None:
-        if memory.glance() in (None, self._saved):
-            return None
-        await self._catch_up()
-        if is_ahead(self.stored.head, self._place) or (glance := memory.glance()) is None:
-            return None
-        if glance.size > agent_memory.MAX_BYTES:
-            raise SwarmError(f"that is larger than {agent_memory.MAX_BYTES // 2**20} MiB")
-        head = await self.stored.head_for(memory, glance)
-        if (now := memory.glance()) is None or now.edition != glance.edition:
-            return await self._save(memory)  # The harness has rewritten it meanwhile.
+        while memory.glance() not in (None, self._saved):
+            await self._catch_up()
+            if is_ahead(self.stored.head, self._place) or (glance := memory.glance()) is None:
+                return
+            if glance.size > agent_memory.MAX_BYTES:
+                raise SwarmError(f"that is larger than {agent_memory.MAX_BYTES // 2**20} MiB")
+            head = await self.stored.head_for(memory, glance)
+            # Otherwise the harness has rewritten it meanwhile.
+            if (now := memory.glance()) and now.edition == glance.edition:
+                await self._publish(replace(head, unfinished=self.unfinished), glance)
+                return
+
+    async def _publish(self, head: Head, glance: Glance) -> None:
         if head != self.stored.head:
-            facts = {"version": self._next_version, "reset_at": self._reset_at}
-            head = replace(head, writer=self._place.writer, **facts)
+            place = self._place
+            lineage = {"writer": place.writer, "after": place.version, "reset_at": self._reset_at}
+            head = replace(head, version=self._next_version, **lineage)
             await self.stored.write_head(head, glance.edition)
-        self._saved = glance
-        return self._note(head)
+        self._saved = glance if head.unfinished == self.unfinished else None
+        self._descend_from(head, self.unfinished)
 
     async def _reset(self) -> None:
         facts = {"version": self._next_version, "reset_at": self.settings.control.reset_at}
-        await self.stored.write_head(replace(self.stored.emptied(), writer="", **facts), None)
+        await self.stored.write_head(replace(self.stored.emptied(), **facts), None)
         self.events.add(EventType.CONVERSATION_RESET, code="by_operator")
 
     def _is_needed(self, memory: Memory) -> bool:
@@ -194,7 +217,7 @@ class MemoryKeeper:
             await anyio.sleep(pause)
             await self.stored.read_head()
         self._saved = None
-        self._note(self.stored.head)
+        self._descend_from(self.stored.head, self.stored.head.unfinished)
 
     def _give_up(self, error: Undecodable) -> None:
         self._unusable = self.stored.head.version
@@ -202,16 +225,17 @@ class MemoryKeeper:
         mend = "tell it what it needs to know, check the broker's disk, and run `dismiss`"
         self.incidents.report("memory", Alert(AlertCode.MEMORY_LOST, text, mend))
 
-    def _note(self, head: Head) -> None:
-        place = Place(self._place.writer, max(head.version, self._place.version), self._reset_at)
+    def _descend_from(self, head: Head, unfinished: Unfinished) -> None:
+        version = max(head.version, self._place.version)
+        self._move_to(Place(self._place.writer, version, self._reset_at, unfinished))
+
+    def _move_to(self, place: Place) -> None:
         if place != self._place:
             self._place = place
             with self.journal.unsynced():
                 self.journal.save(self._name, place)
 
-    def _failed(self, topic: str, what: str, error: Exception) -> None:
-        self._caught_up = False
-        lost_the_race = isinstance(error, JetStreamError) and error.lost_the_race
-        if self.link.connected and not lost_the_race:
-            mend = "mend that cause: run `apply`, raise `max_storage_mb`, or `reset` it"
+    def _alert(self, topic: str, what: str, error: Exception) -> None:
+        if self.link.connected:
+            mend = "run `doctor`, or if the conversation is too large, `reset`"
             self.alerts.set(topic, Alert(AlertCode.BROKER_REFUSES, f"it {what}: {error}", mend))

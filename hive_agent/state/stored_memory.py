@@ -63,8 +63,7 @@ class StoredMemory:
         return replace(head, tail=tail, bookmark=glance.bookmark)
 
     def emptied(self) -> Head:
-        bank = "b" if self.head.bank == "a" else "a"
-        return replace(self.head, bank=bank, chunks=0, digest="", tail=b"", bookmark="")
+        return Head(bank="b" if self.head.bank == "a" else "a")
 
     async def write_head(self, head: Head, edition: object) -> None:
         ack = await store(self.link, self._subject(HEAD), encode(head), if_last_is(self._seq))

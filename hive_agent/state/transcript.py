@@ -25,6 +25,7 @@ MAX_SPOOLED_BYTES = 256 * 2**20
 
 _GATHER_SECONDS = 0.05
 _RETRY_SECONDS = 1
+_FAILURES_FOR_AN_ALERT = 3
 
 
 @dataclass
@@ -40,7 +41,7 @@ class TranscriptKeeper:
     def __post_init__(self) -> None:
         self._spooled = self.journal.spooled_bytes()
         self._lost = 0
-        self._failing = False
+        self._failures = 0
         self._stored: Segment | None = None
         """The broker's last, unless that has to be asked for."""
         self._added, self._tried = Wakeup(), Wakeup()
@@ -67,7 +68,7 @@ class TranscriptKeeper:
 
     async def flush(self) -> None:
         """Returns once the broker has it all, or cannot take it."""
-        while self._spooled and not self._failing:
+        while self._spooled and not self._failures:
             self.hurry()
             await self._tried.wait()
 
@@ -90,27 +91,31 @@ class TranscriptKeeper:
 
     async def _store_some(self) -> None:
         if self._stored is None:
-            found = await direct_get(self.link, agent_transcript.direct_get_subject(self.agent))
-            self._stored = agent_transcript.segment_in(found.data if found else b"")
-            waiting = self.journal.spooled(MAX_SEGMENT_BYTES)
-            if self._stored.part == self._stored.parts and self._stored.last in (
-                marks := list(map(digest, waiting))
-            ):
-                return self._let_go(waiting[: marks.index(self._stored.last) + 1])
+            self._stored = await self._catch_up()
         if not (waiting := self.journal.spooled(MAX_SEGMENT_BYTES)):
             self._spooled = 0
-            return None
+            return
         segments, count = agent_transcript.next_segments(waiting)
         begun = self._stored.part if self._stored.last == segments[0].last else 0
         for segment in segments[begun:]:
             once = {"Nats-Msg-Id": f"{segment.last}-{segment.part}"}
             await store(self.link, agent_transcript.subject(self.agent), encode(segment), once)
-        return self._let_go(waiting[:count])
+        self._let_go(waiting[:count])
+
+    async def _catch_up(self) -> Segment:
+        """The broker may have stored a segment whose receipt never came. Returns its last."""
+        found = await direct_get(self.link, agent_transcript.direct_get_subject(self.agent))
+        last = agent_transcript.segment_in(found.data if found else b"")
+        waiting = self.journal.spooled(MAX_SEGMENT_BYTES)
+        marks = list(map(digest, waiting))
+        if last.part == last.parts and last.last in marks:
+            self._let_go(waiting[: marks.index(last.last) + 1])
+        return last
 
     def _let_go(self, events: list[Event]) -> None:
         self.journal.unspool(len(events))
-        self._spooled = max(self._spooled - sum(len(encode(one)) for one in events), 0)
-        self._spooled = self._spooled or self.journal.spooled_bytes()
+        left = self._spooled - sum(len(encode(one)) for one in events)
+        self._spooled = left if left > 0 else self.journal.spooled_bytes()
 
     def _forget(self) -> None:
         self.journal.unspool(-1)
@@ -118,8 +123,9 @@ class TranscriptKeeper:
         self._tried.notify()
 
     def _tell(self, error: Exception | None) -> None:
-        self._failing = error is not None
+        self._failures = self._failures + 1 if error else 0
+        lasts = self._failures >= _FAILURES_FOR_AN_ALERT and self.link.connected
         text = f"cannot store its transcript, which waits on its hive ({error})"
-        alert = Alert(AlertCode.BROKER_REFUSES, text, "run `apply`, or raise `max_storage_mb`")
-        self.alerts.set("transcript", alert if error and self.link.connected else None)
+        alert = Alert(AlertCode.BROKER_REFUSES, text, "run `doctor`")
+        self.alerts.set("transcript", alert if lasts else None)
         self._tried.notify()

@@ -115,25 +115,24 @@ class Conversation:
         self._end(turn, outcome, mendable)
         return turn, outcome
 
-    def interrupt(self) -> bool:
-        """Returns whether there was a turn to end, running or cut short."""
-        if self._running is None:
-            # `mail drop` cannot reach a firing or a subagent's result whose turn was cut short.
-            local = [one for one in self.inbox.letters if one.earlier_turns and not one.delivery]
-            self.inbox.mark_done(local)
-            return any([self.forget(letter) for letter in local])  # noqa: C419
-        (turn, scope), self._running = self._running, None
-        scope.cancel()
-        turn.end()  # Now, or a call could still start a subagent while the harness closes.
-        return True
+    def interrupt(self) -> None:
+        if self._running:
+            (turn, scope), self._running = self._running, None
+            scope.cancel()
+            turn.end()  # Now, or a call could still start a subagent while the harness closes.
+            return
+        # `mail drop` cannot reach a firing or a subagent's result whose turn was cut short.
+        for letter in self.inbox.letters:
+            if letter.earlier_turns and not (letter.delivery or letter.taken):
+                self.inbox.mark_done([letter])
+                self.forget(letter)
 
-    def forget(self, letter: Letter) -> bool:
-        """For mail that no turn is going to take. Returns whether one had begun on it."""
+    def forget(self, letter: Letter) -> None:
+        """For mail that no turn is going to take."""
         if self._park and self._park.mail == {letter.key}:
             self._park, self._outages = None, 0
         if letter.earlier_turns and not self._running:
             self.questions.withdraw(self.handle)
-        return bool(letter.earlier_turns)
 
     def set_aside(self) -> None:
         """The way out for mail that itself causes what looks like an outage."""

@@ -28,6 +28,7 @@ from hive_agent.turn.transitions import is_handled
 from swarm_host.backoff import backoff
 from swarm_wire import agent_answer
 from swarm_wire.agent_answer import Answer
+from swarm_wire.agent_memory import Unfinished
 from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.client.link import Link
 from swarm_wire.client.mailbox import Mailbox
@@ -145,6 +146,9 @@ class TurnLoop:
             self.inbox.mark_done(turn.letters)
             self.journal.keep_answer(answer, replies)
             self.idle.begin(outcome, turn.chain.origin)
+            self.memory.set_unfinished(
+                Unfinished(given_up="interrupted" if answer.interrupted else None)
+            )
         self.transcript.hurry()
         self.header.enter(self.idle.state)
         await self.header.publish_change()

@@ -93,8 +93,10 @@ class RemoteTerminal:
             await self.tell(FromAgent(Report.OUTPUT, output))
 
     async def _pass_keys(self, terminal: int, root: int) -> None:
+        received = 0
         while True:
-            keys = await self.tell(FromAgent(Report.WANTS_KEYS))
+            keys = await self.tell(FromAgent(Report.WANTS_KEYS, received=received))
+            received += len(keys.typed)
             with suppress(OSError, termios.error):  # The program has just ended.
                 if termios.tcgetwinsize(terminal) != (keys.rows, keys.columns):
                     termios.tcsetwinsize(terminal, (keys.rows, keys.columns))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import anyio
+from msgspec.structs import replace
 
 from hive_agent.core import prompts
 from hive_agent.core.journal import Journal
@@ -28,6 +29,7 @@ from swarm_wire.agent_control import MAX_GRANT_CHARS
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_inference import Effective
 from swarm_wire.agent_mail import Origin
+from swarm_wire.agent_memory import Unfinished
 from swarm_wire.agent_progress import ALWAYS, MAX_QUESTION_CHARS, NO, YES, QuestionKind
 from swarm_wire.agent_state import TurnState
 from swarm_wire.alerts import Alert
@@ -77,7 +79,7 @@ class RunningTurn:
         self._caller = Caller(self.handle, guest, tuple(letter.mail.id for letter in causes))
         asked = self.questions.left_open(self._caller)
         notice = f"{prompts.retry_notice(sent, asked)}\n\n" if earlier or asked else ""
-        self.prompt = notice + self._take(batch)
+        self.prompt = self._given_up() + notice + self._take(batch)
         self.on = subagent_on or self.header.begin_turn(self.id)
 
     @property
@@ -136,6 +138,8 @@ class RunningTurn:
     def saw_tool_call(
         self, name: str, arguments: Mapping[str, Any], call_id: str, reason: str | None = None
     ) -> None:
+        if memory := self.memory:
+            memory.set_unfinished(replace(memory.unfinished, mail=self._caller.mail[0]))
         text = json.dumps(arguments, ensure_ascii=False)
         self.log(EventType.TOOL_CALL, tool=name, text=text, call=call_id, reason=reason)
 
@@ -176,6 +180,16 @@ class RunningTurn:
                 yield
             finally:
                 self._waits.remove(scope)
+
+    def _given_up(self) -> str:
+        """Tells the model to leave any work whose mail is gone, wherever that happened."""
+        if self.memory is None:
+            return ""
+        left = self.memory.unfinished
+        is_gone = left.mail and all(one.mail.id != left.mail for one in self.inbox.letters)
+        given_up = left.given_up or ("dropped" if is_gone else None)
+        self.memory.set_unfinished(Unfinished(None if is_gone else left.mail, given_up))
+        return f"{envelope.swarm_notice(prompts.GIVEN_UP[given_up])}\n\n" if given_up else ""
 
     def _take(self, letters: list[Letter]) -> str:
         self.journal.take(self.id, [letter.key for letter in letters])

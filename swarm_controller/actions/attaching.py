@@ -35,23 +35,39 @@ class Terminal(Protocol):
         """Waits for keys. It returns with none if its size has changed, and may be cancelled."""
 
 
+class _Typing:
+    """Keeps what was typed until the agent says that it has it."""
+
+    def __init__(self, terminal: Terminal) -> None:
+        self._terminal = terminal
+        self._lock = anyio.Lock()
+        self._confirmed = 0
+        self._rest = b""
+
+    async def after(self, received: int) -> bytes:
+        async with self._lock:
+            self._rest = self._rest[max(received - self._confirmed, 0) :]
+            self._confirmed = max(received, self._confirmed)
+            self._rest = self._rest or await self._terminal.typed()
+            return self._rest
+
+
 async def attach(link: Link, reader: DirectoryReader, agent: str, terminal: Terminal) -> None:
     await jetstream.sync_clock(link)
     if (header := await reader.header(agent)).turn_state == TurnState.OFFLINE:
         raise SwarmError(f"{agent} is offline ({header.reason})", "start it first")
     name, requests = secrets.token_hex(12), asyncio.Queue[Msg](_MAX_UNANSWERED)
-    polling = anyio.Lock()
+    typing = _Typing(terminal)
 
     async def reply(request: Msg, keys: Keys) -> None:
         with suppress(SwarmError):
             await link.publish(request.reply, encode(keys))
 
-    async def give_keys(request: Msg) -> None:
+    async def give_keys(request: Msg, received: int) -> None:
         keys = terminal.keys()
         try:
             with anyio.move_on_after(POLL_SECONDS):
-                async with polling:
-                    keys = terminal.keys(await terminal.typed())
+                keys = terminal.keys(await typing.after(received))
         except anyio.get_cancelled_exc_class():
             keys = replace(keys, leaving=True)
             raise
@@ -66,7 +82,7 @@ async def attach(link: Link, reader: DirectoryReader, agent: str, terminal: Term
             while True:
                 request, told = await _next(agent, requests)
                 if told.report is Report.WANTS_KEYS:
-                    tasks.start_soon(give_keys, request)
+                    tasks.start_soon(give_keys, request, told.received)
                     continue
                 if told.report is Report.WAITING:
                     terminal.on_waiting()

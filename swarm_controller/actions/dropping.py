@@ -18,11 +18,12 @@ from swarm_wire.names import listed
 
 
 async def drop(
-    link: Link, events: EventLog, agents: list[str], ids: Collection[str]
+    link: Link, events: EventLog, agents: list[str], ids: Collection[str] | None
 ) -> list[WaitingMail]:
-    """If one of them is not waiting, it drops none."""
-    doomed = [one for one in await find_waiting_mail(link, agents, None) if one.id in ids]
-    if unknown := set(ids) - {one.id for one in doomed}:
+    """With no `ids`, all of those agents'. If one of the ids is not waiting, it drops none."""
+    waiting = await find_waiting_mail(link, agents, None)
+    doomed = [one for one in waiting if ids is None or one.id in ids]
+    if unknown := set(ids or ()) - {one.id for one in doomed}:
         problem = f"no waiting mail has the id {listed(one[:80] for one in unknown)}"
         raise SwarmError(problem, "it may have been handled; see `swarm-controller mail list`")
     for agent, its_mail in groupby(doomed, lambda one: one.agent):

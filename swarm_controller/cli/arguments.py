@@ -10,6 +10,7 @@ from typing import Annotated, BinaryIO
 import typer
 
 from swarm_host.layout import SwarmDir
+from swarm_wire.agent_control import DEFAULT_BODY_BYTES
 from swarm_wire.agent_mail import MAX_MESSAGE_BYTES
 from swarm_wire.errors import InvalidInput, SwarmError
 
@@ -54,7 +55,9 @@ def text_in(file: BinaryIO) -> str:
     raw = file.read(MAX_MESSAGE_BYTES + 1)
     if len(raw) > MAX_MESSAGE_BYTES:
         raise SwarmError("the message is larger than 1 MiB", "send it in parts")
-    return raw.decode("utf-8-sig", errors="surrogateescape")
+    # A long log has stray bytes, which show as escapes. Anything else that is not text is refused.
+    is_a_log = len(raw) > DEFAULT_BODY_BYTES and b"\0" not in raw
+    return raw.decode("utf-8-sig", errors="backslashreplace" if is_a_log else "surrogateescape")
 
 
 def duration(text: str) -> timedelta | None:

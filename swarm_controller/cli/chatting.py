@@ -1,5 +1,6 @@
 """`chat`: an agent's work as it happens, with a line to write on."""
 
+import re
 import sys
 from contextlib import aclosing, suppress
 
@@ -56,10 +57,14 @@ class Chat:
         line = await self._session.prompt_async(self._prompt, handle_sigint=False)
         question, (word, _, rest) = self._answering, line.strip().partition(" ")
         try:
+            if word in ("/exit", "/quit"):
+                raise EOFError
             if word == "/interrupt":
                 await self._controller.interrupt(self._agent)
             elif word == "/send":
                 await self._send(rest)
+            elif re.fullmatch("/[a-z-]+", word):
+                await self._print(f"There is no {word}. {_HELP}")
             elif word and question:
                 await self._controller.answer(question.id, line)
                 self._open = None

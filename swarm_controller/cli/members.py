@@ -78,6 +78,8 @@ async def add_agent(
         "allow_hosts": comma_list(",".join(allow_host or ())),
     }
     given = {key: value for key, value in settings.items() if value}
+    if prompt is not None:  # An empty one beats `[defaults]`.
+        given["prompt"] = prompt
     if tools is not None:  # A comma within a rule's brackets is part of the rule.
         entries = re.findall(r"(?:[^,(]|\([^)]*\)?)+", ",".join(tools))
         given["tools"] = [entry.strip() for entry in entries if entry.strip()]

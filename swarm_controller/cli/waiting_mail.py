@@ -45,8 +45,9 @@ async def drop(
     if bool(ids) == (all_of is not None):
         raise InvalidInput("give either the ids of the mail, or --all AGENTS")
     async with common.connect() as controller:
-        ids = ids or [one.id for one in await controller.waiting_mail(all_of)]
-        dropped = await controller.drop_mail(*ids)
+        dropped = await (
+            controller.drop_mail(*ids) if ids else controller.drop_all_mail(all_of or "")
+        )
         for one in dropped:
             result = {"id": one.id, "agent": one.agent, "dropped": True}
             common.show(result, f"{one.agent}: dropped {one.id}")

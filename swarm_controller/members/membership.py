@@ -25,7 +25,8 @@ from swarm_controller.members.tokens import Token
 from swarm_controller.store import jetstream, mailboxes, provisioning, selection
 from swarm_controller.store.access import Access
 from swarm_controller.store.provisioning import Applied
-from swarm_host.config.loading import config_text, parse_config
+from swarm_host.config.layers import over
+from swarm_host.config.loading import config_text, parse_config, parse_with_tables
 from swarm_host.config.schema import AgentConfig, ObserverConfig, SwarmConfig
 from swarm_host.config.table import validate
 from swarm_host.files import write_text
@@ -104,12 +105,17 @@ class Membership:
             "tags": list(tags),
             "public_key": public_key,
         }
-        agent = validate(AgentConfig, given)
-        # One that only says what the default is may still be there to beat `[defaults]`.
-        plain = {key: one for key, one in settings.items() if isinstance(one, bool | list)}
+        given = {key: one for key, one in given.items() if one is not None}
+        defaults = parse_with_tables(self._text(), self._swarm.config)[1].defaults
+        agent = validate(AgentConfig, over(defaults, given))
         if agent.local and agent.workdir and self._swarm.resolve(agent.workdir).is_file():
             raise InvalidInput(f"workdir: {agent.workdir} is a file", "give a folder")
-        return await self._add("agents", name, plain | agent.given(), self._swarm.agent_key(name))
+        fields = {key: one for key, one in agent.given().items() if key not in defaults}
+        # Even a key's plain default is a choice, if `[defaults]` has another.
+        fields |= {
+            key: given[key] for key in defaults if key in given and (given[key] or key in settings)
+        }
+        return await self._add("agents", name, fields, self._swarm.agent_key(name))
 
     async def add_observer(self, name: str, *, public_key: str | None = None) -> Enrolment:
         name = parse_name(name, "observer")

@@ -12,6 +12,8 @@ from swarm_wire.errors import InvalidInput, SwarmError, Undecodable
 from swarm_wire.names import suggest
 
 MAX_TOKENS = 1000
+PREFIX = "hsw_"
+"""Lets a token be recognised, and kept out of a notification."""
 
 
 class Scope(StrEnum):
@@ -61,7 +63,7 @@ def parse_scope(text: str) -> Scope:
 
 def add(swarm: SwarmDir, token: Token) -> str:
     """Returns its secret. Call it under the `membership_lock`, as `remove`."""
-    tokens, secret = load(swarm), secrets.token_hex(24)
+    tokens, secret = load(swarm), PREFIX + secrets.token_hex(24)
     if any(one.name == token.name for one in tokens.values()):
         raise SwarmError(f"there is a token named {token.name}", "remove it first")
     if len(tokens) >= MAX_TOKENS:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from urllib.parse import unquote
 
+from swarm_controller.members import tokens
 from swarm_host.config.receivers import ReceiverConfig
 from swarm_host.layout import SwarmDir
 
@@ -15,7 +16,7 @@ _SHORTEST = 12
 # Each takes only a token's own characters, so that it cannot hide a part of a command.
 _TOKENS = re.compile(
     r"(?i:(?<=\bbearer )|(?<=token=))[\w.~+=-]{16,}"
-    r"|\b(?:sk-|whsec_|gh[pousr]_|github_pat_|xox[abp]-)[\w+=-]{16,}"
+    rf"|\b(?:{tokens.PREFIX}|sk-|whsec_|gh[pousr]_|github_pat_|xox[abp]-)[\w+=-]{{16,}}"
     r"|\bS[UAO][A-Z2-7]{56}\b",
     re.ASCII,
 )

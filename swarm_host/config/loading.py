@@ -1,5 +1,6 @@
 """Reads `swarm.toml`."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +31,19 @@ def parse_config(text: str, path: Path) -> SwarmConfig:
     return parse_with_tables(text, path)[0]
 
 
-def parse_with_tables(text: str, path: Path) -> tuple[SwarmConfig, dict[str, dict[str, Any]]]:
-    """With each agent's table as it was written, over `[defaults]`."""
+@dataclass(frozen=True)
+class Written:
+    """The tables as they were written, where `SwarmConfig` cannot tell a default from a choice."""
+
+    defaults: dict[str, Any]
+    agents: dict[str, dict[str, Any]]
+
+    def table_of(self, agent: str) -> dict[str, Any]:
+        """The file need not name it."""
+        return self.agents[agent] if agent in self.agents else over(self.defaults, {})
+
+
+def parse_with_tables(text: str, path: Path) -> tuple[SwarmConfig, Written]:
     try:
         data = parse_toml(text)
     except ValueError as error:
@@ -43,19 +55,20 @@ def parse_with_tables(text: str, path: Path) -> tuple[SwarmConfig, dict[str, dic
             "upgrade Hive Swarm",
         )
     try:
-        if "defaults" in data:
-            _apply_defaults(data)
-        return validate(SwarmConfig, data), data.get("agents", {})
+        defaults = data.pop("defaults", {})
+        _apply_defaults(defaults, data.get("agents"))
+        return validate(SwarmConfig, data), Written(defaults, data.get("agents", {}))
     except InvalidInput as error:
         raise SwarmError(f"{path}: {error.problem}", error.mend) from None
 
 
-def _apply_defaults(data: dict[str, Any]) -> None:
-    defaults, agents = data.pop("defaults"), data.get("agents")
+def _apply_defaults(defaults: object, agents: object) -> None:
     if not isinstance(defaults, dict):
         raise InvalidInput("defaults: should be a table")
     if "public_key" in defaults:
         raise InvalidInput("defaults.public_key: no two agents can share a key")
     check_keys(AgentConfig, defaults, "defaults")
-    for name, own in agents.items() if isinstance(agents, dict) else ():
-        data["agents"][name] = over(defaults, own) if isinstance(own, dict) else own
+    if defaults and isinstance(agents, dict):
+        agents |= {
+            name: over(defaults, own) for name, own in agents.items() if isinstance(own, dict)
+        }

@@ -35,7 +35,7 @@ async def post(
     """
     payload = encode(content)
     if len(payload) + _ROOM_FOR_HEADERS > agent_mail.MAX_MESSAGE_BYTES:
-        advice = "No mailbox takes a message of more than 1 MiB. Send it in parts."
+        advice = "No mailbox takes a message of more than 1 MiB, as JSON. Send it in parts."
         raise MailRefused(MailCode.INVALID_BODY, advice)
     give_up, delay, retrying = time.monotonic() + PATIENCE_SECONDS, 0.02, False
     while True:

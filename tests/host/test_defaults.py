@@ -1,5 +1,6 @@
 """`[defaults]`."""
 
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -90,3 +91,17 @@ async def test_an_added_agent_runs_on_them_and_an_edit_of_them_reaches_it_under_
     await rig.members.apply()
     await rig.ask("iris", "hi")
     assert "Be kind." in rig.model.requests[-1].system
+
+
+async def test_add_agent_checks_its_options_with_them_and_writes_only_its_own(rig):
+    rig.dir.root.mkdir()
+    defaults = 'command = ["cat"]\nprompt = "Be brief."\ntags = ["night"]\nenv.A = "1"\n'
+    rig.dir.config.write_text(f"[defaults]\n{defaults}")
+    assert (await rig.run("add-agent", "bot", "--reply")).code == 0
+    assert (await rig.run("add-agent", "iris", "--harness", "claude", "--prompt", "")).code == 0
+    await rig.members.add_agent("own", tags=["day"], env={"B": "2"})
+    assert tomllib.loads(rig.dir.config.read_text())["agents"] == {
+        "bot": {"reply": True},
+        "iris": {"harness": "claude", "prompt": ""},
+        "own": {"tags": ["day"], "env": {"B": "2"}},
+    }

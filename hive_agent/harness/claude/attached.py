@@ -78,7 +78,7 @@ async def _run(
             tasks.start_soon(overhear)
             return await person.use(command, how.env, spec.workdir)
     finally:
-        overhearing.look()
+        overhearing.finish()
 
 
 def _session_flags(kept: Bookmarked) -> list[str]:

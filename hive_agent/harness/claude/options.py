@@ -36,6 +36,8 @@ _FIXED_ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_CRON": "1",
     "CLAUDE_CODE_RESUME_INTERRUPTED_TURN": "",
     "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "0",
+    # It would ask the operator for github.com.
+    "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
     # Its memory lives outside the workdir.
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     # Or `@/some/file` in a skill would be read, wherever it is.

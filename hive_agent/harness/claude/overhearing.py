@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,9 @@ from swarm_wire.codec import Payload, decode
 from swarm_wire.errors import Undecodable
 from swarm_wire.names import OPERATOR
 
+# How it records a slash command, a `!` command, and what those print.
+_MARKUP = re.compile(r"<(command-\w+|bash-\w+|local-command-\w+)>(.*?)</\1>", re.DOTALL)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _MAX_TOLD_BYTES = 2**16
 
 
@@ -57,18 +61,34 @@ class Overhearing:
         kept.sessions.files.remove(told)
         self._session = kept.bookmark.session
         self._offset = self._size()
+        self._is_borrowed = False
 
     def look(self) -> None:
         self._read_on()
         with suppress(OSError, Undecodable), self._kept.sessions.files.open(self._told) as file:
             told = decode(file.read(_MAX_TOLD_BYTES), _Told)
             if told.session_id != self._session and SESSION.fullmatch(told.session_id):
-                self._session = told.session_id
-                self._offset = self._size() if told.source == "resume" else 0
-                if told.source == "clear":
-                    self._person.log(EventType.CONVERSATION_RESET, code="by_operator")
-                self._kept.set(Bookmark(self._session))
-                self._read_on()
+                self._follow(told)
+
+    def finish(self) -> None:
+        """The agent goes on in a copy of a borrowed session, since it trims and deletes its own."""
+        self.look()
+        if self._is_borrowed and (path := self._kept.sessions.find(self._session)):
+            with suppress(OSError), self._kept.sessions.files.open(path) as file:
+                self._kept.sessions.put(copy := self._kept.new_session(), path.parent.name, file)
+                self._kept.set(Bookmark(copy))
+
+    def _follow(self, told: _Told) -> None:
+        self._session, self._is_borrowed = told.session_id, told.source == "resume"
+        self._offset = self._size() if self._is_borrowed else 0
+        if told.source == "clear":
+            self._person.log(EventType.CONVERSATION_RESET, code="by_operator")
+        self._mark(None)
+        self._read_on()
+
+    def _mark(self, entry: str | None) -> None:
+        if not self._is_borrowed:
+            self._kept.set(Bookmark(self._session, entry, entry))
 
     def _size(self) -> int:
         with suppress(OSError):
@@ -88,7 +108,7 @@ class Overhearing:
     def _hear(self, entry: _Entry) -> None:
         if entry.is_sidechain:
             return
-        self._kept.set(Bookmark(self._session, entry.uuid[:64], entry.uuid[:64]))
+        self._mark(entry.uuid[:64])
         if entry.is_meta or entry.is_compact_summary:
             return
         content, log = entry.message.content, self._person.log
@@ -100,9 +120,21 @@ class Overhearing:
                 code, text = "error" if block.is_error else None, text_of(block.content)
                 log(EventType.TOOL_RESULT, call=block.tool_use_id, code=code, text=text)
             elif block.text and entry.type == "user":
-                log(EventType.TAKEN, sender=OPERATOR, mode="attach", text=block.text)
+                self._hear_the_person(block.text)
             elif block.text:
                 log(
                     EventType.WARNING if entry.is_api_error_message else EventType.SAID,
                     text=block.text,
                 )
+
+    def _hear_the_person(self, text: str) -> None:
+        typed, printed = text, ""
+        if _MARKUP.match(text):
+            parts = dict(_MARKUP.findall(text))
+            typed = f"{parts.get('command-name', '')} {parts.get('command-args', '')}".strip()
+            typed = f"!{parts['bash-input']}" if "bash-input" in parts else typed
+            printed = "".join(one for tag, one in parts.items() if tag.endswith(("out", "err")))
+        if typed:
+            self._person.log(EventType.TAKEN, sender=OPERATOR, mode="attach", text=typed)
+        if printed:
+            self._person.log(EventType.TAKEN, mode="attach", notice=_COLOUR.sub("", printed))

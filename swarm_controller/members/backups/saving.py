@@ -28,7 +28,7 @@ from swarm_wire.client.key_file import read_seed
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import Stored
 from swarm_wire.errors import SwarmError
-from swarm_wire.stores import CONTROL, MEMORY, SAVED
+from swarm_wire.stores import CONTROL, MAIL, MEMORY, SAVED
 
 
 @dataclass(frozen=True)
@@ -113,9 +113,13 @@ async def _messages(link: Link, part: str, owners: list[str]) -> AsyncIterator[M
             if not store.has_many_subjects:
                 agent = stored.subject.rpartition(".")[2]
                 yield Message(part, agent, stored.when, buckets.value_of(stored))
-            # A question between agents is long past its deadline by the time of a restore.
-            elif agent_mail.sender_and_kind(stored.subject)[1] not in (Kind.ASK, Kind.ANSWER):
+            elif not (store is MAIL and _is_an_ask(stored)):
                 yield Message(part, name, stored.when, stored.data, stored.subject.split(".", 2)[2])
+
+
+def _is_an_ask(mail: Stored) -> bool:
+    """Or the answer to one. Either is long past its deadline by the time of a restore."""
+    return agent_mail.sender_and_kind(mail.subject)[1] in (Kind.ASK, Kind.ANSWER)
 
 
 async def _up_to(end: int, link: Link, stream: str, subject: str) -> AsyncIterator[Stored]:

@@ -146,6 +146,51 @@ async def test_images_and_a_compaction_move_and_what_was_compacted_is_cleaned_up
     assert stored.state.bytes < 1.1 * max(sessions(swarm), key=os.path.getmtime).stat().st_size
 
 
+async def test_the_latest_conversation_wins_after_a_restore_and_after_a_removal(swarm):
+    agent = await swarm.api("iris")
+    await knows(swarm, "the heron")
+    await swarm.members.backup(backup := swarm.root / "swarm.backup")
+    for number in range(6):
+        await knows(swarm, f"crane {number}")
+    await agent.stop()
+    await (await swarm.raw_controller()).jsm().purge_stream(agent_memory.STREAM)
+    await swarm.members.restore(backup, overwrite=True)
+    agent = await move(swarm, agent)
+    await knows(swarm, "the otter")
+    await agent.stop()
+    agent = await swarm.start("iris")
+    assert "the otter" in await knows(swarm)
+
+    await agent.stop()
+    await swarm.members.remove_agent("iris")
+    await swarm.add("iris", harness="api")
+    agent = await move(swarm, agent)
+    assert "otter" not in await knows(swarm, "the vole")
+    await agent.stop()
+    await swarm.start("iris")
+    assert "the vole" in await knows(swarm)
+
+
+@each_harness
+@pytest.mark.parametrize("how", ["interrupted", "withdrawn"])
+async def test_work_that_was_given_up_stays_given_up_on_another_hive(swarm, harness, how):
+    agent = await start(swarm, harness)
+    shell, gate = bash if harness == "claude" else run, Gate()
+    swarm.model.script = Steps(shell("true"), shell("true"), gate)
+    await swarm.controller.send("iris", "loop for ever")
+    await gate.reached()
+    if how == "interrupted":
+        await swarm.controller.interrupt("iris")
+        await swarm.drained("iris")
+    await agent.kill()
+    await swarm.controller.drop_all_mail("iris")
+    await move(swarm, agent)
+    assert "loop for ever" in await knows(swarm, "something else")
+    assert how in swarm.model.requests[-1].prompt + swarm.model.requests[-1].latest
+    await knows(swarm)
+    assert how not in swarm.model.requests[-1].latest
+
+
 @each_harness
 async def test_a_turn_ends_with_the_broker_away_and_nothing_of_it_is_lost(swarm, harness):
     agent = await start(swarm, harness)
@@ -253,5 +298,5 @@ def test_a_hive_takes_the_brokers_memory_exactly_when_another_has_written_since(
         else:
             assert not is_ahead(head, places[hive])
         places[hive] = Place(hive, head.version)
-        head = Head(head.version + 1, hive)
+        head = Head(head.version + 1000, head.version, hive)
         places[hive] = places[hive] if dies else Place(hive, head.version)

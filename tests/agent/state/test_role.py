@@ -106,3 +106,12 @@ async def test_until_it_can_read_its_role_it_takes_no_turn_and_says_so(swarm):
     await swarm.members.apply()
     await swarm.answer("iris", receipt)
     assert all("You review." in one.system for one in swarm.model.requests)
+
+
+async def test_a_hives_defaults_bind_an_agent_that_its_file_does_not_name(swarm):
+    await swarm.add("iris", tools=["Read", "Bash"])
+    (swarm.root / "hive").mkdir()
+    (swarm.root / "hive/swarm.toml").write_text('[defaults]\ntools = ["Read"]')
+    await on_a_bare_hive(swarm, "iris")
+    await swarm.ask("iris", "hi")
+    assert {"Read", "Bash"} & set(swarm.model.requests[-1].tools) == {"Read"}

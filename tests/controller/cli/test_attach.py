@@ -2,6 +2,7 @@
 
 import signal
 import termios
+import uuid
 
 from swarm_offline import echo
 from tests.support.programs import until
@@ -34,6 +35,8 @@ async def test_a_person_takes_the_conversation_over_and_the_agent_then_knows_it_
         assert "heron" in steps.requests[0].conversation
         assert "No such file" in steps.results[0]
         assert not any("what do you know" in one.conversation for one in swarm.model.requests)
+        await terminal.enter("!echo $((6 * 111))")
+        await swarm.at_least(1, "taken", text="666")
         swarm.model.script = echo
         await terminal.enter("/exit")
         assert await terminal.ended() == 0
@@ -47,6 +50,8 @@ async def test_a_person_takes_the_conversation_over_and_the_agent_then_knows_it_
     shown = (await swarm.run("transcript", "iris")).out
     assert "you to iris (attach):\n    add the otter" in shown
     assert "iris calls Bash" in shown
+    assert ("    !echo $((6 * 111))" in shown, "<bash-" in shown) == (True, False)
+    assert not await swarm.events("question_asked")
 
 
 async def test_the_budget_binds_the_person_too_and_a_pause_ends_the_visit(swarm):
@@ -101,6 +106,44 @@ async def test_it_waits_for_the_turn_admits_one_person_and_goes_on_when_the_term
     await swarm.ask("iris", "and now?")
     told = swarm.model.requests[-1].conversation
     assert ("about stoats" in told, "heron" in told) == (True, False)
+
+
+async def test_keys_outlast_a_restart_of_the_broker(swarm):
+    await swarm.claude("iris")
+    with in_a_terminal(swarm, "attach", "iris") as terminal:
+        await terminal.shows(READY)
+        for word in ("heron", "otter"):
+            await swarm.broker.kill()
+            terminal.type(word)
+            await swarm.start_broker()
+            await terminal.shows(word)
+        terminal.type("\r")
+        await swarm.at_least(1, "taken", text="heronotter")
+
+
+async def test_a_session_that_the_person_resumes_is_copied_and_never_deleted(swarm):
+    await swarm.claude("iris")
+    await swarm.ask("iris", "the heron")
+    (own,) = swarm.dir.harness_dir("iris").glob("home/.claude/projects/*/*.jsonl")
+    other = own.with_stem(str(uuid.uuid4()))
+    other.write_text(own.read_text().replace(own.stem, other.stem).replace("heron", "plover"))
+    with in_a_terminal(swarm, "attach", "iris") as terminal:
+        await terminal.shows(READY)
+        await terminal.enter(f"/resume {other.stem}")
+        await terminal.shows("plover")
+        await terminal.shows(READY)
+        await terminal.enter("the vole")
+        await swarm.at_least(1, "taken", text="the vole")
+        await terminal.shows("was told")
+        await terminal.enter("/exit")
+        await terminal.ended()
+    before = other.read_text()
+    await swarm.ask("iris", "and now?")
+    told = swarm.model.requests[-1].conversation
+    assert ("plover" in told, "the vole" in told, "heron" in told) == (True, True, False)
+    await swarm.controller.reset("iris")
+    await swarm.ask("iris", "afresh")
+    assert other.read_text() == before
 
 
 async def test_it_says_why_it_cannot(swarm):

@@ -56,7 +56,11 @@ async def test_a_line_that_was_begun_before_a_question_is_not_its_answer(swarm):
         terminal.type("\r")
         await swarm.at_least(1, "accepted", text="yes")
         assert await swarm.controller.questions("iris")
+        await terminal.enter("/interupt")
+        await terminal.shows("There is no /interupt")
         await terminal.enter("/interrupt")
         await terminal.shows("interrupted")
+        await terminal.enter("/exit")
+        assert await terminal.ended() == 0
     assert not (swarm.dir.workdir("iris") / "danger").exists()
     assert "needs a terminal" in (await swarm.run("chat", "iris")).refusal(2)

@@ -52,7 +52,10 @@ async def test_a_long_log_arrives_as_a_file_that_the_agent_can_read_and_git_igno
 
 async def test_one_that_can_read_no_file_gets_it_whole_and_a_chosen_limit_still_binds(swarm):
     await swarm.api("iris")
-    assert (await swarm.run("send", "iris", "-", "--wait", stdin=LOG.encode())).code == 0
+    assert (
+        await swarm.run("send", "iris", "-", "--wait", stdin=LOG.encode() + b" caf\xe9")
+    ).code == 0
+    assert swarm.model.requests[-1].prompt.endswith("FATAL at last caf\\xe9")
     assert "line 3000:" in swarm.model.requests[-1].prompt
     assert "max_body_bytes" in (await swarm.run("send", "iris", LOG[:40_000])).err
     await swarm.controller.set_limits(max_body_bytes=100_000)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+from swarm_controller.notify.redaction import without_tokens
 from tests.support.scripts import Steps, report, tool
 
 SECRET = "plover"
@@ -88,6 +89,7 @@ async def test_a_ci_job_sends_to_its_agents_gets_its_own_answer_and_can_do_nothi
 
     secret = job.headers["authorization"].split()[1]
     assert not any(secret.encode() in one.read_bytes() for one in swarm.dir.dashboard.iterdir())
+    assert without_tokens(f"it is {secret}.") == "it is [hidden]."
     assert "ci    send   @ci" in (await swarm.run("tokens")).out
     assert (await swarm.run("remove-token", "ci")).code == 0
     assert (await job.post("/api/send", json=body)).status_code == 401
