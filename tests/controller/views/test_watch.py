@@ -45,7 +45,9 @@ async def test_watch_prints_each_header_and_outlives_the_broker(swarm):
     await swarm.add("juno", external=True)
     await until(lambda: {"parked", "juno"} <= {v for line in lines(as_json) for v in line.values()})
     await until(lambda: "\\x1b[2Jgone" in table.out)
-    assert (len(lines(as_json)), "atlas" in table.out) == (8, False)
+    assert len(lines(as_json)) == 8
+    # Rows only: while the broker starts, the STALE line may name a subject of any agent.
+    assert not [row for row in table.out.splitlines() if row.startswith("atlas")]
     assert (await as_json.stop(), await table.stop()) == (0, 0)
 
 
