@@ -1,5 +1,6 @@
 """Runs one agent's loops, and brings them to an end."""
 
+from hive_agent.tasks.worker import TaskWorker
 import asyncio
 import logging
 import sqlite3
@@ -72,6 +73,7 @@ class Agent:
     toolbox: Toolbox
     memory: MemoryKeeper
     attachment: Attachment
+    task_worker: TaskWorker
     in_its_new_role: Callable[[], "Agent"]
 
     async def run(
@@ -157,6 +159,7 @@ class Agent:
         self.settings.on_drop = self.mailbox.unsettle
         self.conversation.inbox.on_gone = self.conversation.forget
         self.subagents.recover(tasks)
+        self.task_worker.recover()
         tasks.start_soon(self.settings.follow, self._heartbeat, self.header.publish_change)
         tasks.start_soon(self.header.publish_changes_forever)
         tasks.start_soon(self.holds.watch_forever)
@@ -170,6 +173,7 @@ class Agent:
         tasks.start_soon(self.dead_letters.bury_forever)
         tasks.start_soon(self.subagents.wake_forever)
         tasks.start_soon(self.subagents.tree.publish_forever)
+        tasks.start_soon(self.task_worker.offers.follow_forever)
         await self.loop.run_forever()
 
     async def _heartbeat(self) -> None:
@@ -188,6 +192,7 @@ class Agent:
         elif signal == agent_signal.INTERRUPT:
             self.subagents.interrupt()
             self.attachment.interrupt()
+            self.task_worker.interrupt()
             self.conversation.interrupt()
 
     async def _leave(self, why: str, *, restarts: bool) -> None:

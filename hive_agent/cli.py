@@ -163,6 +163,14 @@ def keygen(
     return note(f"  swarm-controller {verb} {name} --public-key {public}")
 
 
+@app.command(hidden=True)
+def check(folder: Path, swarm_dir: _Dir = None) -> None:
+    """Run checks for the lander, which starts this itself."""
+    from hive_agent.tasks.checker import serve
+
+    anyio.run(serve, SwarmDir.find(swarm_dir), folder)
+
+
 def main() -> None:
     # Both the names and the command are lists, so the parser cannot tell where one ends.
     arguments = sys.argv[1:]

@@ -111,6 +111,10 @@ class SwarmDir:
     def dashboard(self) -> Path:
         return self.root / "dashboard"
 
+    def project(self, name: str) -> Path:
+        """Has its mirror, and the clones that are checked as tasks land."""
+        return self.root / "projects" / name
+
     def harness_dir(self, agent: str) -> Path:
         return self.root / "harness" / agent
 
@@ -122,7 +126,7 @@ class SwarmDir:
     def private(self) -> list[Path]:
         """What no model may touch, even if its workdir holds the whole swarm."""
         configs = [self.config, self.config_before_restore]
-        folders = [self.keys, self.broker, self.dashboard, self.notify]
+        folders = [self.keys, self.broker, self.dashboard, self.notify, self.root / "projects"]
         return [*configs, *folders, self.root / "harness"]
 
     def resolve(self, path: str) -> Path:

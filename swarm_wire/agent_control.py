@@ -89,12 +89,14 @@ class AgentControl(Payload, frozen=True):
     """Counts `mail drop` commands, so that it checks the mail that it holds before any turn."""
     reset_at: Moment | None = None
     """When `reset` last asked for a fresh conversation."""
+    in_a_project: bool = False
+    """Whether it has the log of tasks to follow. `apply` sets it."""
 
 
 LIMITS = declared(AgentControl, Limit)
 CAPS = ("max_pending", "max_inflight_per_pair")
 """The limits that the broker enforces, as part of the mailbox."""
 
-_BOOKKEEPING = ("resumes", "answers", "dismissals", "mail_lost", "drops", "reset_at")
+_BOOKKEEPING = ("resumes", "answers", "dismissals", "mail_lost", "drops", "reset_at", "in_a_project")
 LASTING = tuple(name for name in AgentControl.__struct_fields__ if name not in _BOOKKEEPING)
 """The fields that an agent keeps to when the broker has lost them."""

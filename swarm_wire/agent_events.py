@@ -83,6 +83,8 @@ class Event(Payload, frozen=True, gc=False):
     """In a transcript, what the runtime said with the mail. An event's `text` begins with it."""
     cut: int | None = None
     """In a transcript, how many characters the text had past the bound."""
+    task: str | None = None
+    """The id of the task that the turn is for."""
 
 
 class Batch(Payload, frozen=True):

@@ -131,6 +131,8 @@ class Header(Payload, frozen=True):
     """The settings and limits that the broker has lost, and that it keeps to."""
     sandbox: str | None = None
     """A `Confinement`, or a value from a newer agent."""
+    task: str | None = None
+    """The id of the task that it works on, or reviews."""
 
     @property
     def in_turn(self) -> bool:
@@ -154,6 +156,7 @@ class Header(Payload, frozen=True):
             reason="its heartbeat stopped",
             until=None,
             turn=None,
+            task=None,
             subagents=0,
             questions=0,
         )

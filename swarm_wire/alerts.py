@@ -85,6 +85,21 @@ class AlertCode(StrEnum):
     SCHEDULES_LOST = "schedules_lost"
     """The broker has lost its schedules, so they no longer fire."""
 
+    # About a task, or a project. Each shows on the task's worker, or else on the project's first.
+    TASK_BLOCKED = "task_blocked"
+    """A task needs you before it can go on."""
+    TASK_FAILED = "task_failed"
+    """Three rounds did not land a task. The alert ends when you retry or cancel it."""
+    TASK_APPROVAL = "task_approval"
+    """A task waits for you to approve it."""
+    LANDING_WAITS = "landing_waits"
+    """Checked work cannot land: the branch is checked out, the push is refused, or the check fails
+    without that work too."""
+    PROJECT_TROUBLE = "project_trouble"
+    """The repository cannot be read, or `base` cannot be merged into `branch`."""
+    CANNOT_TAKE_TASKS = "cannot_take_tasks"
+    """Its hive lacks git or a sandbox, or cannot get the project's history."""
+
 
 OUTLASTING = (AlertCode.HOP_LIMIT, AlertCode.QUESTION_EXPIRED, AlertCode.SCHEDULES_LOST)
 """Those of a header's alerts that still hold once its agent is offline."""

@@ -13,6 +13,9 @@ from swarm_wire import (
     agent_signal,
     agent_state,
     agent_terminal,
+    project_state,
+    task_log,
+    task_work,
 )
 from swarm_wire.stores import STORES, Readers
 from swarm_wire.swarm_directory import Directory
@@ -31,9 +34,10 @@ SERVICES = (
     agent_terminal.subject("*"),
     *(store.subject("*") for store in STORES if store.agent_writes),
 )
-STREAMS = (agent_signal.subject("*"), agent_state.stored_subject("*"))
+STREAMS = (agent_signal.subject("*"), agent_state.stored_subject("*"), task_log.NEWS)
 
 _READ_BY = {who: [store for store in STORES if store.readers is who] for who in Readers}
+_WRITTEN_BY_ALL = [one for one in STORES if one.agent_writes and one.readers is not Readers.MEMBERS]
 _PUBLIC = [store.direct_get_subject("*") for store in _READ_BY[Readers.EVERYONE]]
 
 
@@ -59,7 +63,7 @@ def instance_subject(agent: str) -> str:
 def agent_grants(directory: Directory) -> Iterator[tuple[str, Grant]]:
     """An agent with no `peers` list gets wildcards, so that grants grow with links, not pairs."""
     choosy = {name: member for name, member in directory.agents.items() if member.peers is not None}
-    for agent in directory.agents:
+    for agent, member in directory.agents.items():
         if agent in choosy:
             reach, closed = directory.neighbors(agent), []
         else:
@@ -71,10 +75,12 @@ def agent_grants(directory: Directory) -> Iterator[tuple[str, Grant]]:
             for store in _READ_BY[Readers.ITS_PEERS]
             for other in closed
         ]
-        signals = agent_signal.subject(agent)
+        # All may hear the news: an agent takes the loss of a subscription for a wrong key.
+        follow = _same_in_hub([agent_signal.subject(agent), task_log.NEWS])
         publish = _same_in_hub(_own_subjects(agent) + _peer_subjects(agent, reach) + _PUBLIC)
+        publish |= _same_in_hub(_project_subjects(agent, member.projects))
         publish[agent_mail.info_subject(agent)] = agent_mail.consumer_info_subject(agent)
-        yield agent, Grant(publish, {signals: signals}, f"{inbox_prefix(agent)}.>", deny)
+        yield agent, Grant(publish, follow, f"{inbox_prefix(agent)}.>", deny)
 
 
 def observer_grant() -> Grant:
@@ -89,7 +95,7 @@ def _same_in_hub(subjects: list[str]) -> dict[str, str]:
 def _own_subjects(agent: str) -> list[str]:
     return [
         *(store.direct_get_subject(agent) for store in _READ_BY[Readers.ITSELF]),
-        *(store.subject(agent) for store in STORES if store.agent_writes),
+        *(store.subject(agent) for store in _WRITTEN_BY_ALL),
         agent_terminal.subject(agent),
         agent_mail.next_subject(agent),
         *agent_mail.ack_subjects(agent, HUB),
@@ -102,3 +108,11 @@ def _peer_subjects(agent: str, reach: list[str]) -> list[str]:
     return mail + [
         store.direct_get_subject(other) for store in _READ_BY[Readers.ITS_PEERS] for other in reach
     ]
+
+
+def _project_subjects(agent: str, projects: tuple[str, ...]) -> list[str]:
+    subjects = [task_log.subject(agent), task_log.DIRECT_GET] if projects else []
+    for project in projects:
+        subjects += [task_work.subject(agent, project), task_work.direct_get_subject(project)]
+        subjects.append(project_state.direct_get_subject(project))
+    return subjects

@@ -23,7 +23,10 @@ from swarm_wire import (
     agent_subagents,
     agent_transcript,
     jetstream,
+    project_state,
     swarm_directory,
+    task_log,
+    task_work,
 )
 
 _NANOSECONDS = 10**9
@@ -39,6 +42,8 @@ class Readers(Enum):
     """Needs a stream for each agent, named `*` for `*`: see `agent_answer`."""
     EVERYONE = auto()
     """Observers too."""
+    MEMBERS = auto()
+    """Those of a project: `grants` has their subjects. No other agent writes there either."""
 
 
 class OnRemoval(Enum):
@@ -96,7 +101,8 @@ class Store:
 
     def __post_init__(self) -> None:
         how = self.backup.restore if isinstance(self.backup, Saved) else None
-        if self.has_many_subjects and how not in (None, Restore.AS_MAIL, Restore.AS_MEMORY):
+        can_tell = (None, Restore.AS_MAIL, Restore.AS_MEMORY, Restore.ADD_MISSING)
+        if self.has_many_subjects and how not in can_tell:
             raise ValueError(f"a backup of {self.name()} could not tell whose each message is")
 
     @property
@@ -236,6 +242,45 @@ STORES = (
         readers=Readers.NOBODY,
         on_removal=OnRemoval.KEEP,
         backup=Saved("dead_letters", Restore.ADD_MISSING, by_agent=False),
+    ),
+    # The log before the work that it names, which stays for a while after it is replaced.
+    Store(
+        stream=task_log.STREAM,
+        subject=task_log.subject,
+        settings={
+            "max_msgs": task_log.MAX_ENTRIES,
+            "max_msg_size": task_log.MAX_ENTRY_BYTES,
+            "discard": "new",
+            "republish": {"src": task_log.subject("*"), "dest": task_log.NEWS, "headers_only": True},
+        },
+        agent_writes=True,
+        readers=Readers.MEMBERS,
+        on_removal=OnRemoval.KEEP,
+        backup=Saved("tasks", Restore.ADD_MISSING, by_agent=False),
+    ),
+    Store(
+        stream=task_work.STREAM,
+        subject=task_work.subject,
+        settings={
+            "max_msgs": task_work.MAX_CHUNKS,
+            "max_msgs_per_subject": 1,
+            "max_msg_size": 2 * task_work.CHUNK_BYTES,
+            "discard": "new",
+            "discard_new_per_subject": True,
+        },
+        agent_writes=True,
+        readers=Readers.MEMBERS,
+        on_removal=OnRemoval.KEEP,
+        backup=Saved("task_work", Restore.ADD_MISSING, by_agent=False),
+    ),
+    Store(
+        stream=project_state.STREAM,
+        subject=lambda _: project_state.subject("*"),
+        settings={"max_msgs_per_subject": 1, "discard": "new"},
+        agent_writes=False,
+        readers=Readers.MEMBERS,
+        on_removal=OnRemoval.KEEP,
+        backup=NotSaved("the lander makes it from the repository and the log"),
     ),
     Store(
         stream=agent_state.STREAM,

@@ -27,6 +27,8 @@ class Member(Payload, frozen=True):
     tags: tuple[str, ...] = ()
     peers: tuple[str, ...] | None = None
     """Whom it consents to talk to. Absent: everyone."""
+    projects: tuple[str, ...] = ()
+    """Those in which it is a worker, a reviewer or a lead."""
 
     def accepts(self, other: str) -> bool:
         return self.peers is None or other in self.peers

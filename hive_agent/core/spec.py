@@ -1,5 +1,6 @@
 """How one agent is to run: its table in `swarm.toml`, with the command's flags on top."""
 
+from msgspec import structs
 import os
 import socket
 import sys
@@ -26,7 +27,7 @@ MODEL_FILE = "hyperhive-model"
 EFFORT_FILE = "hyperhive-effort"
 
 _RUN_KEYS = RunConfig.__struct_fields__
-_IN_A_HARNESS_DIR = ("state", "home", "tmp")
+_IN_A_HARNESS_DIR = ("state", "home", "tmp", "tasks")
 
 
 class WorkdirMissing(SwarmError):
@@ -74,6 +75,25 @@ class Spec:
     confined_by: Confinement | None = None
     own_table: Mapping[str, Any] | None = None
     """What this hive has given it, to lay over its role. None if that is the swarm's own table."""
+    in_a_clone: bool = False
+    """Whether its workdir is a task's, where nobody runs git from outside."""
+
+    def for_tasks(self) -> "Spec":
+        """The same agent in a task's clone, which borrows from `repositories`."""
+
+        def apart(folders: list[str]) -> list[str]:
+            # The clone lies among the swarm's files, so those cannot be hidden as one folder.
+            ours = (self.swarm.root, self.harness_dir)
+            real = {name: self.swarm.resolve(name).resolve() for name in folders}
+            return [name for name in folders if not any(o.is_relative_to(real[name]) for o in ours)]
+
+        config = structs.replace(
+            self.config,
+            workdir=None,
+            add_dirs=apart(self.config.add_dirs),
+            read_dirs=[*apart(self.config.read_dirs), str(self.repositories)],
+        )
+        return replace(self, config=config, workdir=self.tasks_dir / "clone", in_a_clone=True)
 
     def in_role(self, role: Role) -> "Spec":
         """Raises `InvalidInput` if it cannot run so here."""
@@ -96,6 +116,14 @@ class Spec:
     @property
     def tmp(self) -> Path:
         return self.harness_dir / "tmp"
+
+    @property
+    def tasks_dir(self) -> Path:
+        return self.harness_dir / "tasks"
+
+    @property
+    def repositories(self) -> Path:
+        return self.tasks_dir / "repositories"
 
     @property
     def launch_dir(self) -> Path:
@@ -149,7 +177,7 @@ class Spec:
 
     def make_workdir(self) -> None:
         """Raises `WorkdirMissing`. One that the operator named is made only the first time."""
-        is_named = self.workdir != self.swarm.workdir(self.name).resolve()
+        is_named = not self.in_a_clone and self.workdir != self.swarm.workdir(self.name).resolve()
         record = self.state_dir / "workdir"
         try:
             seen = record.exists() and record.read_text() == ascii(str(self.workdir))

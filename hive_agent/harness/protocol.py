@@ -1,5 +1,6 @@
 """What a harness must do, what it is given, and what it gives back."""
 
+from hive_agent.core.task_at_hand import TaskAtHand
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -98,6 +99,9 @@ class Turn(Protocol):
 
     @property
     def meter(self) -> Metered: ...
+
+    @property
+    def task(self) -> TaskAtHand | None: ...
 
     @property
     def mail(self) -> set[MailKey]:

@@ -28,6 +28,8 @@ class Letter:
     """What the runtime says before it. Only with one can the body be blank."""
     rounds: int = 0
     """How many subagents in a row have led to it."""
+    observation: str | None = None
+    """What a program or another model has said, shown after it as data."""
     attempts: int = 0
     earlier_turns: tuple[str, ...] = ()
     taken: bool = False

@@ -1,7 +1,7 @@
 """Asks git about a repository from outside the sandbox, without letting it run anything."""
 
+from swarm_host.git.program import ON_ITS_OWN, find_git
 import os
-import shutil
 import subprocess
 from contextlib import suppress
 from functools import lru_cache
@@ -11,21 +11,17 @@ from pathlib import Path
 _SECONDS = 5
 _MAX_ENTRIES = 1000
 _RUNS_NOTHING = ("-c", "core.fsmonitor=", "-c", "protocol.allow=never", "-c", "safe.directory=*")
-_ON_ITS_OWN = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
-# Not PATH, which may have a folder that an agent can write.
-_SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
 
 
 def git(*arguments: object) -> str:
     """Empty if it fails."""
-    of_nix = [one for one in os.get_exec_path() if one.startswith("/nix/store/")]
-    if program := shutil.which("git", path=":".join([_SYSTEM_PATH, *of_nix])):
+    if program := find_git():
         with suppress(OSError, ValueError, subprocess.SubprocessError):
             command = [program, *_RUNS_NOTHING, *map(str, arguments)]
             said = subprocess.check_output(
                 command,
                 cwd="/",
-                env=_ON_ITS_OWN,
+                env=ON_ITS_OWN,
                 timeout=_SECONDS,
                 stdin=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

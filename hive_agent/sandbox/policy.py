@@ -107,9 +107,14 @@ def _writable(spec: Spec) -> list[Path]:
     own = (*folders, spec.home, spec.tmp)
     for name in filter(None, (spec.config.workdir, *spec.config.add_dirs)):
         _configured(spec, name, own)
-    elsewhere = filter(None, map(repositories.kept_elsewhere, folders))
+    elsewhere = filter(None, map(repositories.kept_elsewhere, _seen_from_outside(spec)))
     # One within its own folders is writable already, and the agent may have forged it.
     return [*folders, *(one for one in elsewhere if not any(within(one, each) for each in own))]
+
+
+def _seen_from_outside(spec: Spec) -> list[Path]:
+    """The folders in which a person may run git."""
+    return spec.add_dirs if spec.in_a_clone else [spec.workdir, *spec.add_dirs]
 
 
 def _configured(spec: Spec, name: str, own: Sequence[Path]) -> Path:
@@ -224,13 +229,15 @@ def _guard_within(policy: Policy, spec: Spec, needs: Needs, agents_own: Containe
             if is_writable(real) and real.exists():
                 policy.entries[real] = access
 
-    policy.folders = [spec.workdir, *spec.add_dirs]
-    for path in needs.hidden:
+    policy.folders = _seen_from_outside(spec)
+    for path in () if spec.in_a_clone else needs.hidden:  # A clone has only what git has.
         guard(repositories.not_in_git(path, spec.workdir), Access.HIDDEN)
     for folder in policy.folders:
         parts = repositories.parts_in(folder, agents_own)
         for real in filter(is_writable, (follow(one).real for one in parts.empty_folders)):
             with suppress(OSError):
                 real.mkdir()
-        guard([*parts.read_only, *(folder / name for name in _CLAUDE_CODE_RUNS)], Access.READ)
+        guard(parts.read_only, Access.READ)
         policy.absent += filter(is_writable, (follow(one).real for one in parts.absent))
+    for folder in (spec.workdir, *spec.add_dirs):
+        guard((folder / name for name in _CLAUDE_CODE_RUNS), Access.READ)

@@ -31,6 +31,10 @@ class Output:
         del self._kept[self.head_bytes : self.head_bytes + excess]
         self.left_out += excess
 
+    @property
+    def kept(self) -> bytearray:
+        return self._kept
+
     def text(self, gap: str = "") -> str:
         """`gap` stands for what was left out, if anything was."""
         head, tail = self._kept[: self.head_bytes], self._kept[self.head_bytes :]

@@ -6,7 +6,8 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -47,15 +48,14 @@ class Sandbox:
         spec: Spec,
         journal: Journal,
         gateway: Gateway,
-        events: EventLog,
-        alerts: Alerts,
-        header: HeaderPublisher,
+        log: Callable[[str], None],
+        show: Callable[[Confinement, Alert | None], None],
     ) -> None:
+        """`log` is told what it has stopped, and `show` which kind it is."""
         self._spec = spec
         self.gateway = gateway
-        self._events = events
-        self._alerts = alerts
-        self._header = header
+        self._log = log
+        self._show = show
         self.kind = Confinement.OFF
         self._turns = OpenTurns(journal)
         for folder in spec.launch_dir.glob("*"):
@@ -64,6 +64,13 @@ class Sandbox:
             shutil.rmtree(left_by_the_last_run, ignore_errors=True)
         if "sandbox" in spec.kind.keys:
             self._look()
+
+    def with_spec(self, spec: Spec) -> "Sandbox":
+        """For the same agent's work in another folder."""
+        other = copy(self)
+        other._spec, other._show = spec, lambda *_: None
+        other._look()
+        return other
 
     def check(self, *, runs_programs: bool = True) -> None:
         """Raises `SwarmError` if its programs would have to run unconfined."""
@@ -186,14 +193,10 @@ class Sandbox:
     def _look(self) -> None:
         spec = self._spec
         self.kind = confinement.of_agent(spec.config.sandbox, spec.confined_by)
-        self._header.show(sandbox=self.kind.value)
         lacking = self.kind is Confinement.NONE and spec.kind.starts_programs(spec.config)
-        self._alerts.set("sandbox", self._missing() if lacking else None)
+        self._show(self.kind, self._missing() if lacking else None)
 
     def _missing(self) -> Alert:
         found = confinement.available()
         text = f"it has no sandbox, and so runs no command: {found.problem}"
         return Alert(AlertCode.NO_SANDBOX, text, f"{found.mend}; or set `sandbox = false`")
-
-    def _log(self, text: str) -> None:
-        self._events.add(EventType.WARNING, code="sandbox", text=text)

@@ -57,7 +57,7 @@ class Subagents:
 
     def __post_init__(self) -> None:
         self._running: dict[str, _Running] = {}
-        self._one_ended = Wakeup()
+        self.one_ended = Wakeup()
         self.tree.give_up = self._give_up
 
     def state(self, handle: str) -> str:
@@ -104,7 +104,7 @@ class Subagents:
         if stopped and subagent.parent != by:
             self.tree.tell(subagent.parent, prompts.stopped(stopped, by), subagent.origin)
         while self._running.keys() & stopped:
-            await self._one_ended.wait()
+            await self.one_ended.wait()
         return stopped
 
     def interrupt(self) -> None:
@@ -113,6 +113,22 @@ class Subagents:
         busy = [s for s in tree.below(tree.root) if self.state(s.handle) in ("running", "queued")]
         if stopped := self._stop(busy, "the operator"):
             tree.tell(tree.root, prompts.stopped(stopped, "the operator"))
+
+    @property
+    def are_at_work(self) -> bool:
+        return bool(self._running) or any(map(self.tree.has_work, self.tree.subagents))
+
+    def dismiss_after(self, number: int, by: str) -> None:
+        """Stops those that were spawned since, and drops what they have told the agent."""
+        later = {handle: one for handle, one in self.tree.subagents.items() if one.number > number}
+        if later:
+            self._stop(list(later.values()), by)
+            inbox = self.tree.root_inbox
+            inbox.mark_done([letter for letter in inbox.letters if letter.sender in later])
+
+    async def until_none_runs(self) -> None:
+        while self._running:
+            await self.one_ended.wait()
 
     def recover(self, tasks: TaskGroup) -> None:
         """Call it once, before any turn. Those that were cut short will run again by themselves."""
@@ -132,7 +148,7 @@ class Subagents:
                 while subagent := self._next_to_wake():
                     if not self._give_up_if_barred(subagent.handle):
                         self._start(subagent)
-            await wait_for_any(self.tree.root_inbox.changed, self.holds.changed, self._one_ended)
+            await wait_for_any(self.tree.root_inbox.changed, self.holds.changed, self.one_ended)
 
     def _was_cut_short(self, letter: Letter) -> bool:
         return letter.attempts > 0 and self.journal.past(letter.key).failure is None
@@ -185,7 +201,7 @@ class Subagents:
                         break
         finally:
             del self._running[handle]
-            self._one_ended.notify()
+            self.one_ended.notify()
             self.alerts.end_those_of(handle)
             self.header.show(subagents=len(self._running))
 

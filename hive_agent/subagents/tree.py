@@ -103,6 +103,10 @@ class Tree:
                 payload = encode(agent_subagents.Tree(shown))
                 await self.link.publish(agent_subagents.subject(self.root), payload)
 
+    @property
+    def last_number(self) -> int:
+        return self.journal.load(_COUNT, int) or 0
+
     def parent_of(self, member: str) -> str | None:
         return None if member == self.root else self.subagents[member].parent
 
@@ -121,7 +125,7 @@ class Tree:
         return bool(batching.next_turn(self.inboxes[handle].letters, max_pending))
 
     def add(self, parent: str, model: str, task: Mail) -> Subagent:
-        number = (self.journal.load(_COUNT, int) or 0) + 1
+        number = self.last_number + 1
         self.journal.save(_COUNT, number)
         depth = self.depth_below(parent)
         # No agent's name has a slash.

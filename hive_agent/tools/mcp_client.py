@@ -1,5 +1,6 @@
 """The tools that an MCP client gets. It calls them when it likes, and not only within a turn."""
 
+from hive_agent.tools.tasks import TaskTool
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -69,6 +70,7 @@ class ClientTools:
         return [
             SendMessage.definition,
             Peer.definition,
+            TaskTool.definition,
             _WAIT,
             *([_READ_ROLE] if self.role else []),
         ]

@@ -73,7 +73,7 @@ class Conversation:
             return park.hold
         return None
 
-    def next_batch(self) -> list[Letter]:
+    def next_batch(self, wanted: Callable[[Letter], bool] | None = None) -> list[Letter]:
         """Empty unless a turn may start now."""
         if self._not_before and self._not_before <= self.link.now():
             self._not_before = None
@@ -82,6 +82,7 @@ class Conversation:
         waiting, max_pending = self.inbox.waiting(), self.settings.control.max_pending
         if not self.holds.may_start or self.parked or self._not_before or wants is Wants.NOTHING:
             return []
+        waiting = list(filter(wanted, waiting))
         return batching.next_turn(waiting, max_pending, notes_too=wants is Wants.NOTES_TOO)
 
     async def wait(self, *at_latest: datetime | None, also: Sequence[Wakeup] = ()) -> None:

@@ -1,5 +1,9 @@
 """The agent's own turn loop: take mail, run a turn on it, store the answer, and let the mail go."""
 
+from collections.abc import Awaitable, Callable
+from typing import Protocol, TypeAlias
+from hive_agent.core.wakeup import Wakeup
+from hive_agent.state.shown_state import Hold
 import gc
 import itertools
 from dataclasses import dataclass
@@ -40,6 +44,24 @@ from swarm_wire.errors import BrokerAway
 _MEMORY_SECONDS = 30
 
 
+Finish: TypeAlias = Callable[[RunningTurn, Outcome], Awaitable[None]]
+
+
+class Tasks(Protocol):
+    """What the agent does when it has no mail."""
+
+    changed: Wakeup
+
+    @property
+    def is_due(self) -> bool: ...
+
+    @property
+    def parked(self) -> Hold | None: ...
+
+    async def take_one(self, finish: Finish) -> None:
+        """`finish` is for a turn that has handled mail too."""
+
+
 @dataclass
 class TurnLoop:
     spec: Spec
@@ -60,13 +82,17 @@ class TurnLoop:
     conversation: Conversation
     memory: MemoryKeeper
     attachment: Attachment
+    tasks: Tasks
     _warm_until: datetime | None = None
 
     async def run_forever(self) -> None:
         while True:
             if not (self._next_batch() or self.attachment.is_wanted or self._reset_is_due):
-                self.header.enter(self.conversation.parked or self.idle.state)
-                await self._wait()
+                self.header.enter(self.conversation.parked or self.tasks.parked or self.idle.state)
+                if self.tasks.is_due and not self.conversation.parked:
+                    await self._take_a_task()
+                else:
+                    await self._wait()
                 continue
             await self.settings.read()
             if self.holds.is_informed and not await self.memory.prepare():
@@ -117,8 +143,14 @@ class TurnLoop:
             self._warm_until = None
             await self.conversation.harness.close()
         else:
-            ends = self.firings.next, self.idle.ends, self._warm_until
-            await self.conversation.wait(*ends, also=[self.attachment.changed])
+            parked = self.tasks.parked
+            ends = self.firings.next, self.idle.ends, self._warm_until, parked and parked.until
+            await self.conversation.wait(*ends, also=[self.attachment.changed, self.tasks.changed])
+
+    async def _take_a_task(self) -> None:
+        with self.holds.working():
+            await self.conversation.harness.close()  # The task has a harness of its own.
+            await self.tasks.take_one(self._finish)
 
     async def _take_turn(self, batch: list[Letter]) -> None:
         with self.memory.in_use():
@@ -145,10 +177,11 @@ class TurnLoop:
         with self.journal.transaction():
             self.inbox.mark_done(turn.letters)
             self.journal.keep_answer(answer, replies)
-            self.idle.begin(outcome, turn.chain.origin)
-            self.memory.set_unfinished(
-                Unfinished(given_up="interrupted" if answer.interrupted else None)
-            )
+            if turn.task is None:
+                self.idle.begin(outcome, turn.chain.origin)
+                self.memory.set_unfinished(
+                    Unfinished(given_up="interrupted" if answer.interrupted else None)
+                )
         self.transcript.hurry()
         self.header.enter(self.idle.state)
         await self.header.publish_change()

@@ -1,5 +1,6 @@
 """One turn: the mail that it has taken, and what the harness may ask of the agent meanwhile."""
 
+from hive_agent.core.task_at_hand import TaskAtHand
 import json
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
@@ -83,6 +84,10 @@ class RunningTurn:
         self.on = subagent_on or self.header.begin_turn(self.id)
 
     @property
+    def task(self) -> TaskAtHand | None:
+        return self.meter.task
+
+    @property
     def mail(self) -> set[MailKey]:
         return {letter.key for letter in self.letters}
 
@@ -163,11 +168,16 @@ class RunningTurn:
             scope.cancel()
 
     def log(self, event: EventType, **fields: Any) -> None:
-        self.events.add(event, turn=self.id, subagent=self.handle, **fields)
+        self.events.add(event, turn=self.id, subagent=self.handle, **self._of_task, **fields)
 
     def log_mail(self, event: EventType, letter: Letter, **fields: Any) -> None:
         to = self.handle or self.agent
+        fields |= self._of_task
         self.events.add_mail(event, letter.sender, to, letter.mail, turn=self.id, **fields)
+
+    @property
+    def _of_task(self) -> dict[str, str]:
+        return {"task": self.task.id} if self.task else {}
 
     @contextmanager
     def _until_the_end(self) -> Iterator[None]:
@@ -199,6 +209,8 @@ class RunningTurn:
         self.chain.hop = batching.hop(self.letters)
         for letter in letters:
             facts = {"notice": letter.notice, "replayed": letter.mail.replayed}
+            if letter.observation:
+                facts["text"] = f"{letter.mail.body}\n\n{letter.observation}"
             attempt = max(letter.attempts, 1) + 1 if letter.earlier_turns else None
             self.log_mail(EventType.TAKEN, letter, attempt=attempt, **facts)
         return "\n\n".join(map(self._render, letters))
@@ -209,4 +221,5 @@ class RunningTurn:
         if mail.as_file and self.readable:
             mail, notice = as_a_file(mail, self.readable)
         shown = mail.body and envelope.render(letter.sender, mail, reply_hint=hint)
-        return "\n".join(filter(None, (notice and envelope.swarm_notice(notice), shown)))
+        seen = letter.observation and envelope.observation(letter.observation)
+        return "\n".join(filter(None, (notice and envelope.swarm_notice(notice), shown, seen)))

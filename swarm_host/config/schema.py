@@ -1,5 +1,7 @@
 """What `swarm.toml` may say. Each key's docstring is its entry in the manual."""
 
+from swarm_host.config.projects import MAX_PROJECTS, ProjectConfig
+from swarm_wire.task_log import Project
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -20,6 +22,7 @@ VERSION = 1
 
 PublicKey = Annotated[str, check_public_key]
 Tag = Annotated[str, partial(parse_name, what="tag")]
+ProjectName = Annotated[str, partial(check_name, what="project")]
 ReceiverName = Annotated[str, partial(check_name, what="receiver")]
 
 _NOT_FOR_EVERY_HARNESS = {key for kind in HARNESSES.values() for key in kind.keys}
@@ -116,15 +119,22 @@ class SwarmConfig(Table, frozen=True):
     dashboard: DashboardConfig = DashboardConfig()
     agents: dict[Annotated[str, check_name], AgentConfig] = {}
     observers: dict[Annotated[str, partial(check_name, what="observer")], ObserverConfig] = {}
+    projects: Annotated[dict[ProjectName, ProjectConfig], Meta(max_length=MAX_PROJECTS)] = {}
     notify: Annotated[dict[ReceiverName, ReceiverConfig], Meta(max_length=MAX_RECEIVERS)] = {}
 
+    def projects_for_members(self) -> dict[str, Project]:
+        tags = {name: agent.tags for name, agent in self.agents.items()}
+        return {name: project.for_members(tags) for name, project in self.projects.items()}
+
     def directory(self) -> Directory:
+        projects = self.projects_for_members()
         return Directory(
             {
                 name: Member(
                     agent.description,
                     tuple(agent.tags),
                     None if agent.peers is None else tuple(agent.peers),
+                    tuple(one for one, project in projects.items() if project.has(name)),
                 )
                 for name, agent in sorted(self.agents.items())
             }

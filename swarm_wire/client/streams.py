@@ -127,9 +127,9 @@ async def store(link: Link, subject: str, payload: bytes, headers: dict[str, str
     return ack
 
 
-async def direct_get(link: Link, subject: str) -> Stored | None:
+async def direct_get(link: Link, subject: str, request: bytes = b"") -> Stored | None:
     """Raises `NoResponders` if the stream is not there."""
-    reply = await link.request(subject)
+    reply = await link.request(subject, request)
     headers = reply.headers or {}
     if "Nats-Sequence" not in headers:
         if headers.get("Status") == "404":

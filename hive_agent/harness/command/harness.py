@@ -45,6 +45,8 @@ class CommandHarness(Harness):
             "HIVE_EFFORT": on.effort,
             "HIVE_TURN_KIND": "mail" if turn else "ask",
         }
+        if task := turn and turn.task:
+            ours |= {"HIVE_TASK": task.id, "HIVE_TURN_KIND": "review" if task.is_review else "task"}
         stdout, stderr = Output(head_bytes=_MAX_STDOUT_BYTES), Output(tail_bytes=_MAX_STDERR_BYTES)
         outcome = _hung(self._spec.config.silence_seconds)
         async with anyio.create_task_group() as tasks:
@@ -72,6 +74,8 @@ class CommandHarness(Harness):
         complaint = stderr.text().strip()
         if code == _CANNOT_RUN and complaint.startswith(f"cannot run {command[0]}: "):
             return _cannot_start(complaint)
+        if "HIVE_TASK" in variables:  # A reviewer's notes, or a worker's last words.
+            complaint = f"{stdout.text()[-_MAX_STDERR_BYTES:]}\n{complaint}".strip()
         why = f"{complaint} {launch.explain(complaint, workdir)}".strip()
         return Outcome(Ending.FAILED, f"the command exited with {code}: {why}".rstrip(": "))
 

@@ -1,0 +1,28 @@
+"""What the lander and `hive-agent check` say to each other, a line of JSON each way for a check.
+
+The sandbox is the agent's code, which the controller does not import.
+"""
+
+from swarm_wire.codec import Payload
+from swarm_wire.task_log import Project
+
+CLONE = "tasks/clone"
+"""Where in its folder the checker finds the files."""
+
+
+class Request(Payload, frozen=True):
+    project: Project
+    read_dirs: list[str]
+
+
+class Verdict(Payload, frozen=True):
+    failure: str = ""
+    """Empty if it has passed."""
+    output: str = ""
+
+
+class Reply(Payload, frozen=True):
+    verdict: Verdict | None = None
+    problem: str = ""
+    """Why it could not be run."""
+    mend: str | None = None
