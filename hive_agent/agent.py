@@ -1,6 +1,5 @@
 """Runs one agent's loops, and brings them to an end."""
 
-from hive_agent.tasks.worker import TaskWorker
 import asyncio
 import logging
 import sqlite3
@@ -28,6 +27,7 @@ from hive_agent.state.settings import LiveSettings
 from hive_agent.state.transcript import TranscriptKeeper
 from hive_agent.stop_reason import explain, first_cause
 from hive_agent.subagents.running import Subagents
+from hive_agent.tasks.worker import TaskWorker
 from hive_agent.turn.attachment import Attachment
 from hive_agent.turn.conversation import Conversation
 from hive_agent.turn.host_questions import HostQuestions

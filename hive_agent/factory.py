@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
+from dataclasses import dataclass
+from functools import cache, partial
 from importlib import import_module
 
 from hive_agent.agent import Agent
@@ -32,10 +33,14 @@ from hive_agent.state.transcript import TranscriptKeeper
 from hive_agent.subagents.mail import TreeMail
 from hive_agent.subagents.running import Subagents
 from hive_agent.subagents.tree import Subagent, Tree, journal_prefix
+from hive_agent.tasks.assignment import Assignment
+from hive_agent.tasks.offers import Offers
+from hive_agent.tasks.worker import TaskWorker
 from hive_agent.tools.ask_operator import AskOperator
 from hive_agent.tools.peer import Peer
 from hive_agent.tools.send_message import SendMessage
 from hive_agent.tools.subagents import ListSubagents, SpawnSubagent, StopSubagent
+from hive_agent.tools.tasks import Review, TaskTool
 from hive_agent.turn.attachment import Attachment
 from hive_agent.turn.conversation import Conversation
 from hive_agent.turn.diagnosis import Diagnosis
@@ -49,18 +54,33 @@ from hive_agent.turn.side_conversations import SideConversations
 from swarm_host.config.harness_kind import HarnessKind
 from swarm_host.config.harnesses import FOLDERS, HARNESSES
 from swarm_wire import agent_role
+from swarm_wire.agent_events import EventType
 from swarm_wire.agent_inference import Effective
 from swarm_wire.agent_mail import Origin
 from swarm_wire.agent_role import Role
+from swarm_wire.agent_state import Confinement
+from swarm_wire.alerts import Alert
 from swarm_wire.client.dialer import Dialer
 from swarm_wire.client.directory import DirectoryReader
 from swarm_wire.client.event_log import EventLog
 from swarm_wire.client.link import agent_link
+from swarm_wire.client.live_board import LiveBoard
 from swarm_wire.client.mailbox import Mailbox
 from swarm_wire.client.own_key import Seen
 from swarm_wire.client.sender import Sender
 from swarm_wire.codec import decode
 from swarm_wire.errors import InvalidInput
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where turns run: in the agent's workdir, or in a task's clone."""
+
+    spec: Spec
+    sandbox: Sandbox
+    for_all: Toolbox
+    """The tools that a subagent has too."""
+    toolbox: Toolbox
 
 
 def build_agent(
@@ -101,68 +121,103 @@ def build_agent(
         if spec.kind.has_tools:  # A command would take it for work.
             tree.wake_root(prompts.host_allowed(rule), origin)
 
+    def log_a_stop(text: str) -> None:
+        events.add(EventType.WARNING, code="sandbox", text=text)
+
+    def show_the_sandbox(kind: Confinement, lacking: Alert | None) -> None:
+        header.show(sandbox=kind.value)
+        alerts.set("sandbox", lacking)
+
     questions = Questions(name, link, events, settings, progress, incidents, header)
     host_questions = HostQuestions(spec, settings, progress, questions, on_host_allowed)
     gateway = Gateway(spec.config, host_questions)
-    sandbox = Sandbox(spec, journal, gateway, events, alerts, header)
+    sandbox = Sandbox(spec, journal, gateway, log_a_stop, show_the_sandbox)
 
     # Conversations
     new_meter = partial(Meter, holds, progress, header)
 
-    def subagent_harness(handle: str, parent: str) -> Harness:
+    def subagent_harness(place: _Place, handle: str, parent: str) -> Harness:
         system = prompts.subagent_system(handle, parent, spec.config.prompt)
-        tools, prefix = for_all.definitions, journal_prefix(handle)
+        tools, prefix = place.for_all.definitions, journal_prefix(handle)
         persona = Persona(handle, system, tools, prefix, is_subagent=True)
-        return _harness_class(spec.config.kind)(spec, journal, sandbox, persona)
+        return _harness_class(spec.config.kind)(place.spec, journal, place.sandbox, persona)
 
-    def conversation(
-        inbox: Inbox, harness: Harness, tools: Toolbox, handle: str | None
-    ) -> Conversation:
+    def own_harness(place: _Place, prefix: str) -> Harness:
+        system = prompts.system(name, spec.config.prompt)
+        persona = Persona(name, system, place.toolbox.definitions, prefix)
+        return _harness_class(spec.kind)(place.spec, journal, place.sandbox, persona)
+
+    def conversation(place: _Place, harness: Harness, handle: str | None = None) -> Conversation:
+        inbox, for_a_task = tree.inboxes[handle or name], place.spec.in_a_clone
+
         def begin_turn(batch: list[Letter], on: Effective | None) -> RunningTurn:
+            tools = place.for_all if handle else place.toolbox
             offered = tools if harness.kind.has_tools else None
-            kept, readable = (
-                None if handle else memory,
-                spec.workdir if harness.reads_files else None,
-            )
+            kept = None if handle or for_a_task else memory
+            readable = place.spec.workdir if harness.reads_files else None
+            meter = new_meter(assignment() if for_a_task else None)
             return RunningTurn(
-                name, journal, events, settings, holds, alerts, header, questions, new_meter(),
+                name, journal, events, settings, holds, alerts, header, questions, meter,
                 inbox, offered, kept, readable, handle, batch, on,
             )  # fmt: skip
 
         # The agent's name is no subagent's handle, so under it there is never a history.
-        diagnosis = Diagnosis(journal, inbox, harness, partial(subagent_harness, name, name))
+        blank = partial(subagent_harness, place, name, name)
         return Conversation(
             spec, link, journal, settings, holds, alerts, header, questions,
-            inbox, harness, diagnosis, begin_turn, handle,
+            inbox, harness, Diagnosis(journal, inbox, harness, blank), begin_turn, handle,
         )  # fmt: skip
 
     # Subagents
     def subagent_conversation(one: Subagent) -> Conversation:
-        harness = subagent_harness(one.handle, one.parent)
-        return conversation(tree.inboxes[one.handle], harness, for_all, one.handle)
+        held = assignment()
+        place = in_the_clone() if held and one.number > held.record.subagents_before else at_home
+        return conversation(place, subagent_harness(place, one.handle, one.parent), one.handle)
 
     tree: Tree = Tree(name, link, journal, events, settings, inbox)
     subagents = Subagents(
         journal, events, settings, holds, alerts, header, questions, tree, subagent_conversation
     )
 
-    # Tools
-    for_all: Toolbox = Toolbox(
-        SendMessage(sender, journal, outbox, TreeMail(journal, events, settings, tree, subagents)),
-        SpawnSubagent(sender, settings, subagents),
-        ListSubagents(sender, settings, subagents),
-        StopSubagent(sender, settings, subagents),
-        AskOperator(questions),
-        *_harness_class(spec.kind).tools_for(spec, sandbox),
+    # Tasks
+    def assignment() -> Assignment | None:
+        return task_worker.assignment
+
+    @cache
+    def in_the_clone() -> _Place:
+        there = spec.for_tasks()
+        return place_for(there, sandbox.with_spec(there), Review(assignment))
+
+    def task_conversation() -> Conversation:
+        return conversation(in_the_clone(), own_harness(in_the_clone(), "of-task:"))
+
+    board = LiveBoard(link, name)
+    offers = Offers(name, link, reader, settings, board)
+    task_worker: TaskWorker = TaskWorker(
+        spec, journal, holds, alerts, header, sandbox, offers, subagents, task_conversation
     )
-    not_for_subagents = [Peer(name, link, reader, settings, own_asks)]
-    _check_program_tools(program_tools, for_all.with_tools(*not_for_subagents), spec.kind)
-    for_all = for_all.with_tools(*program_tools)
-    toolbox = for_all.with_tools(*not_for_subagents)
+
+    # Tools
+    def place_for(spec: Spec, sandbox: Sandbox, *more: Tool) -> _Place:
+        tree_mail = TreeMail(journal, events, settings, tree, subagents)
+        for_all = Toolbox(
+            SendMessage(sender, journal, outbox, tree_mail),
+            SpawnSubagent(sender, settings, subagents),
+            ListSubagents(sender, settings, subagents),
+            StopSubagent(sender, settings, subagents),
+            AskOperator(questions),
+            *_harness_class(spec.kind).tools_for(spec, sandbox),
+        )
+        peer = Peer(name, link, reader, settings, own_asks)
+        _check_program_tools(program_tools, for_all.with_tools(peer), spec.kind)
+        # A program's own tool may be named `task` or `review`, and then takes that place.
+        own: list[Tool] = [peer, TaskTool(name, settings, board, assignment), *more, *program_tools]
+        for_all = for_all.with_tools(*program_tools)
+        return _Place(spec, sandbox, for_all, for_all.with_tools(*own))
 
     # The agent's own turns
-    persona = Persona(name, prompts.system(name, spec.config.prompt), toolbox.definitions)
-    harness = _harness_class(spec.kind)(spec, journal, sandbox, persona)
+    at_home = place_for(spec, sandbox)
+    harness = own_harness(at_home, "")
     stored = StoredMemory(name, spec.kind.name, link)
     memory = MemoryKeeper(
         link, journal, events, settings, alerts, incidents, stored, harness.memory
@@ -172,10 +227,10 @@ def build_agent(
         link, mailbox, sender, events, settings, progress, alerts, incidents, header, inbox
     )
     idle = Idle(spec, link, sender, journal, inbox)
-    own = conversation(inbox, harness, toolbox, None)
+    own = conversation(at_home, harness)
     loop = TurnLoop(
         spec, link, mailbox, sender, journal, settings, progress, holds, alerts, header,
-        transcript, inbox, outbox, firings, idle, own, memory, attachment,
+        transcript, inbox, outbox, firings, idle, own, memory, attachment, task_worker,
     )  # fmt: skip
     aside = SideConversations(
         name, link, sender, mailbox, journal, events, settings, holds, harness, memory, new_meter
@@ -187,7 +242,7 @@ def build_agent(
     return Agent(
         spec, link, mailbox, events, sender, settings, progress, holds, alerts, header,
         transcript, outbox, dead_letters, dispatch, host_questions, gateway, harness, own, loop,
-        subagents, toolbox, memory, attachment,
+        subagents, at_home.toolbox, memory, attachment, task_worker,
         partial(build_agent, as_given, dialer, journal, program_tools),
     )  # fmt: skip
 

@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from swarm_controller.members.backups.restoring import SwarmInUse
     from swarm_controller.members.backups.saving import Backup
     from swarm_controller.members.membership import Enrolment, Membership, UnreadMail
+    from swarm_controller.members.projects import NewProject
     from swarm_controller.notify.receivers import Trial, try_receivers, webhook_secret
     from swarm_controller.store.provisioning import Applied
+    from swarm_controller.tasks import Imported, Tasks
     from swarm_controller.views.answers import KeptAnswer
     from swarm_controller.views.dead_letters import DeadMail
     from swarm_controller.views.inference import Change, NotInEffect, Revision, Settings
@@ -28,6 +30,9 @@ if TYPE_CHECKING:
     from swarm_controller.views.schedules import ScheduleEntry
     from swarm_controller.views.spend import Spend
     from swarm_controller.views.status import AgentStatus
+    from swarm_controller.views.task_history import TaskDetail, TaskEvent
+    from swarm_controller.views.task_work import Diff
+    from swarm_controller.views.tasks import TaskStatus, UnknownTask
     from swarm_controller.views.transcripts import Transcript
     from swarm_controller.views.waiting_mail import WaitingMail
 
@@ -39,13 +44,16 @@ __all__ = [
     "ControlChange",
     "Controller",
     "DeadMail",
+    "Diff",
     "Enrolment",
     "Grant",
+    "Imported",
     "Interruption",
     "KeptAnswer",
     "LimitsChange",
     "LogEntry",
     "Membership",
+    "NewProject",
     "NoAnswer",
     "NotInEffect",
     "OpenQuestion",
@@ -54,8 +62,13 @@ __all__ = [
     "Settings",
     "Spend",
     "SwarmInUse",
+    "TaskDetail",
+    "TaskEvent",
+    "TaskStatus",
+    "Tasks",
     "Transcript",
     "Trial",
+    "UnknownTask",
     "UnreadMail",
     "WaitingMail",
     "try_receivers",
@@ -76,6 +89,11 @@ _MODULES = {
     "members.membership": ("Enrolment", "Membership", "UnreadMail"),
     "notify.receivers": ("Trial", "try_receivers", "webhook_secret"),
     "store.provisioning": ("Applied",),
+    "members.projects": ("NewProject",),
+    "tasks": ("Imported", "Tasks"),
+    "views.task_history": ("TaskDetail", "TaskEvent"),
+    "views.task_work": ("Diff",),
+    "views.tasks": ("TaskStatus", "UnknownTask"),
     "views.answers": ("KeptAnswer",),
     "views.waiting_mail": ("WaitingMail",),
     "views.dead_letters": ("DeadMail",),

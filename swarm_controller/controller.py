@@ -4,7 +4,8 @@ import os
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping
 from contextlib import aclosing, asynccontextmanager
 from datetime import datetime, timedelta
-from typing import Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 import anyio
 
@@ -48,6 +49,7 @@ from swarm_controller.views.status import AgentStatus
 from swarm_controller.views.subagents import read_subagents
 from swarm_controller.views.transcripts import Transcript
 from swarm_controller.views.waiting_mail import WaitingMail, find_waiting_mail
+from swarm_host.layout import SwarmDir
 from swarm_wire import agent_control
 from swarm_wire.agent_answer import Answer
 from swarm_wire.agent_control import AgentControl
@@ -64,14 +66,18 @@ from swarm_wire.limits import check_mode
 from swarm_wire.names import OPERATOR, is_name, parse_name
 from swarm_wire.swarm_directory import Directory
 
+if TYPE_CHECKING:
+    from swarm_controller.tasks import Tasks
+
 
 class Controller:
     """Use `connect`. Wherever it takes `agents`, that is `iris`, `iris,atlas`, `@tag` or `@all`,
     or a list of those. It raises only `SwarmError`, and on bad input it changes nothing.
     """
 
-    def __init__(self, link: Link, events: EventLog) -> None:
+    def __init__(self, link: Link, events: EventLog, swarm: SwarmDir | None = None) -> None:
         self._link = link
+        self._swarm = swarm
         self._reader = DirectoryReader(link)
         self._events = events
         self._mail = OperatorMail(link, self._reader, self._events, link.secret)
@@ -89,7 +95,13 @@ class Controller:
         """Arguments default to `SWARM_DIR`, `SWARM_URL` and the like, as the flags do."""
         access = Access.find(swarm_dir, url, key_file, ca)
         async with access.connect() as link, kept_log(link, OPERATOR) as events:
-            yield cls(link, events)
+            yield cls(link, events, access.swarm)
+
+    @cached_property
+    def tasks(self) -> "Tasks":
+        from swarm_controller.tasks import Tasks
+
+        return Tasks(self._link, self._swarm)
 
     async def agents(self, agents: Agents | None = None) -> list[str]:
         """The names that `agents` stands for; with none, all there are."""

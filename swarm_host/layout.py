@@ -115,6 +115,9 @@ class SwarmDir:
         """Has its mirror, and the clones that are checked as tasks land."""
         return self.root / "projects" / name
 
+    def mirror(self, project: str) -> Path:
+        return self.project(project) / "mirror.git"
+
     def harness_dir(self, agent: str) -> Path:
         return self.root / "harness" / agent
 

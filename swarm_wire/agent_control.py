@@ -97,6 +97,14 @@ LIMITS = declared(AgentControl, Limit)
 CAPS = ("max_pending", "max_inflight_per_pair")
 """The limits that the broker enforces, as part of the mailbox."""
 
-_BOOKKEEPING = ("resumes", "answers", "dismissals", "mail_lost", "drops", "reset_at", "in_a_project")
+_BOOKKEEPING = (
+    "resumes",
+    "answers",
+    "dismissals",
+    "mail_lost",
+    "drops",
+    "reset_at",
+    "in_a_project",
+)
 LASTING = tuple(name for name in AgentControl.__struct_fields__ if name not in _BOOKKEEPING)
 """The fields that an agent keeps to when the broker has lost them."""

@@ -42,6 +42,8 @@ class Tip(Payload, frozen=True):
 
     commit: Commit
     packs: tuple[Pack, ...]
+    base: str
+    """The name of that branch."""
     seen: int = 0
     """How far the lander had read `task_log` when it last looked at the repository."""
 

@@ -251,7 +251,11 @@ STORES = (
             "max_msgs": task_log.MAX_ENTRIES,
             "max_msg_size": task_log.MAX_ENTRY_BYTES,
             "discard": "new",
-            "republish": {"src": task_log.subject("*"), "dest": task_log.NEWS, "headers_only": True},
+            "republish": {
+                "src": task_log.subject("*"),
+                "dest": task_log.NEWS,
+                "headers_only": True,
+            },
         },
         agent_writes=True,
         readers=Readers.MEMBERS,

@@ -7,7 +7,7 @@ if there is a later one. So of two claims, only one is stored.
 """
 
 import re
-from typing import Annotated, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta, structs
 
@@ -80,8 +80,7 @@ class Work(Payload, frozen=True):
 class Trouble(Payload, frozen=True):
     text: str
     mend: str
-    stops: bool = True
-    """Whether nothing can land meanwhile."""
+    stops: Literal["nothing", "landing", "work"] = "landing"
 
 
 class _Entry(Payload, frozen=True, kw_only=True, tag=str.lower):

@@ -10,6 +10,7 @@ from swarm_controller.install.nats_server import find_nats_server
 from swarm_offline import OfflineModel
 from tests.support import servers
 from tests.support.rig import Rig
+from tests.support.shop import Shop
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -67,3 +68,9 @@ async def swarm(rig):
     """The same with a running broker and a connected controller, and no agents."""
     await rig.open_swarm()
     return rig
+
+
+@pytest.fixture
+def shop(swarm):
+    """The same with a user's repository beside it."""
+    return Shop(swarm)

@@ -1,6 +1,5 @@
 """How one agent is to run: its table in `swarm.toml`, with the command's flags on top."""
 
-from msgspec import structs
 import os
 import socket
 import sys
@@ -8,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import structs
 
 from swarm_host.config.harness_kind import HarnessKind
 from swarm_host.config.harnesses import HARNESSES

@@ -1,6 +1,5 @@
 """What a harness must do, what it is given, and what it gives back."""
 
-from hive_agent.core.task_at_hand import TaskAtHand
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from hive_agent.core.journal import Journal
 from hive_agent.core.memory import Memory
 from hive_agent.core.metered import Metered
 from hive_agent.core.spec import Spec
+from hive_agent.core.task_at_hand import TaskAtHand
 from hive_agent.core.toolbox import Definition, Tool, ToolResult
 from hive_agent.core.wakeup import Wakeup
 from hive_agent.sandbox.sandbox import Sandbox

@@ -1,12 +1,13 @@
 """Asks git about a repository from outside the sandbox, without letting it run anything."""
 
-from swarm_host.git.program import ON_ITS_OWN, find_git
 import os
 import subprocess
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+
+from swarm_host.git.program import ON_ITS_OWN, find_git
 
 _SECONDS = 5
 _MAX_ENTRIES = 1000

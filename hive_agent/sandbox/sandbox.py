@@ -19,16 +19,12 @@ from hive_agent.sandbox.launch import Launch
 from hive_agent.sandbox.links import follow, within
 from hive_agent.sandbox.open_turn import OpenTurns
 from hive_agent.sandbox.policy import Access, Needs
-from hive_agent.state.alerts import Alerts
-from hive_agent.state.header import HeaderPublisher
 from swarm_host import confinement
 from swarm_host.config import credentials
 from swarm_host.files import read_text
 from swarm_wire import hosts
-from swarm_wire.agent_events import EventType
 from swarm_wire.agent_state import Confinement
 from swarm_wire.alerts import Alert, AlertCode
-from swarm_wire.client.event_log import EventLog
 from swarm_wire.errors import SwarmError
 
 _GATEWAY_PORT = 61080

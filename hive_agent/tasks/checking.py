@@ -21,7 +21,9 @@ async def set_up(sandbox: Sandbox, clone: Path, project: Project) -> Verdict:
 async def check(sandbox: Sandbox, clone: Path, project: Project) -> Verdict:
     """With `setup` first, since the work may have changed what that installs."""
     verdict = await set_up(sandbox, clone, project)
-    return verdict if verdict.failure else await _run("check", project.check, sandbox, clone, project)
+    return (
+        verdict if verdict.failure else await _run("check", project.check, sandbox, clone, project)
+    )
 
 
 async def _run(what: str, line: str, sandbox: Sandbox, clone: Path, project: Project) -> Verdict:

@@ -1,9 +1,9 @@
 """The clone in which this agent works on a task, and the repositories that it borrows from.
 
-    tasks/clone                       the working directory; once it is made, only a sandbox enters
-    tasks/repositories/<project>.git  the project's history
-    tasks/repositories/work           the task's earlier work
-    tasks/repositories/pristine       the clone's `.git` as it was made, for `snapshot.py`
+tasks/clone                       the working directory; once it is made, only a sandbox enters
+tasks/repositories/<project>.git  the project's history
+tasks/repositories/work           the task's earlier work
+tasks/repositories/pristine       the clone's `.git` as it was made, for `snapshot.py`
 """
 
 import io
@@ -25,7 +25,7 @@ from hive_agent.sandbox.sandbox import Sandbox
 from hive_agent.tasks import checking
 from swarm_host.checks import Verdict
 from swarm_host.git import rules, transfer
-from swarm_host.git.program import GitFailed, TooMuchOutput, find_git
+from swarm_host.git.program import GitFailed, find_git
 from swarm_host.git.repository import Repository, remove_tree
 from swarm_host.git.vetting import Unfit
 from swarm_wire.client.link import Link
@@ -80,7 +80,7 @@ class Clone:
             raise BrokerAway(f"the broker has no history of {self.name}")
         await remove(self.spec)
         await transfer.get_history(self.link, self.name, tip, Repository.at(self._history.path))
-        await self._history.tidy(has_refs=False)
+        await self._history.tidy()
         Repository.at(self._work.path, borrowing=self._history)
         return tip.commit
 
@@ -91,7 +91,7 @@ class Clone:
         """One commit on top of `tip`, and the files in which it has conflicts."""
         if work.start == tip:
             return work.commit, []
-        merge = await self._work.merge(tip, work.commit)
+        merge = await self._work.replay(work, tip)
         return await self._work.commit(merge.tree, [tip], "Earlier work"), merge.conflicts
 
     async def diff(self, work: Work, max_bytes: int) -> tuple[str, bool]:

@@ -52,4 +52,6 @@ async def review(task: Task, assignment: Assignment, clone: Clone, turns: Turns)
 
 def _of_a_command(reviewer: str, outcome: Outcome) -> Entry:
     says_no = outcome.text.strip().lower().startswith("reject")
-    return verdict(reviewer, outcome.text, approves=outcome.ending is Ending.ANSWERED and not says_no)
+    return verdict(
+        reviewer, outcome.text, approves=outcome.ending is Ending.ANSWERED and not says_no
+    )

@@ -1,12 +1,10 @@
 """The turns of one assignment, in a fresh conversation, until its subagents have ended too."""
 
-from swarm_wire.agent_events import EventType
-from datetime import datetime, timedelta
 import secrets
 import time
 from dataclasses import dataclass
+from datetime import timedelta
 
-from hive_agent.core.wakeup import Wakeup
 from hive_agent.harness.protocol import Ending, Outcome
 from hive_agent.mail import batching
 from hive_agent.mail.inbox import Letter
@@ -15,6 +13,7 @@ from hive_agent.tasks.assignment import Assignment
 from hive_agent.turn.conversation import Conversation
 from hive_agent.turn.loop import Finish
 from hive_agent.turn.transitions import is_handled
+from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import Mail, Mode, Origin
 from swarm_wire.agent_state import TurnState
 from swarm_wire.client.mailbox import MailKey
@@ -64,7 +63,9 @@ class Turns:
         conversation.questions.withdraw(None)
 
     def warn(self, text: str) -> None:
-        self.subagents.events.add(EventType.WARNING, code="task", text=text, task=self.assignment.id)
+        self.subagents.events.add(
+            EventType.WARNING, code="task", text=text, task=self.assignment.id
+        )
 
     def dismiss_subagents(self) -> None:
         self.subagents.dismiss_after(self.assignment.record.subagents_before, "its task's end")

@@ -48,7 +48,6 @@ class TaskWorker:
     """Is the turn loop's `Tasks`."""
 
     spec: Spec
-    """That for its clone."""
     journal: Journal
     holds: Holds
     alerts: Alerts
@@ -186,7 +185,9 @@ class TaskWorker:
     async def _put_down(self, why: str, *, crashed: bool = False) -> None:
         """Saves and releases what it still holds, records the cost, and removes the clone."""
         agent, live = self.spec.name, self.offers.live
-        records = {task.id: Record(task.id, task.claim.token) for task in self._held() if task.claim}
+        records = {
+            task.id: Record(task.id, task.claim.token) for task in self._held() if task.claim
+        }
         if left := self._left_over:
             records = {left.task: left} | {
                 name: one for name, one in records.items() if one.token != left.token
@@ -203,7 +204,7 @@ class TaskWorker:
         with self.journal.unsynced():
             self.journal.save(JOURNAL_NAME, None)
         self._left_over = None
-        await clones.remove(self.spec)
+        await clones.remove(self.spec.for_tasks())
 
     def _held(self) -> list[Task]:
         claimed = self.offers.live.board.in_state(*HELD, TaskState.REVIEW)
@@ -212,7 +213,7 @@ class TaskWorker:
     def _clone_for(self, task: Task) -> Clone:
         if (project := self.offers.live.board.projects.get(task.project)) is None:
             raise EntryRefused(f"there is no project {task.project}")
-        return Clone(self.spec, self.offers.link, self.sandbox, task.project, project)
+        return Clone(self.spec.for_tasks(), self.offers.link, self.sandbox, task.project, project)
 
 
 def _cannot_take_tasks(error: SwarmError | OSError) -> Alert:

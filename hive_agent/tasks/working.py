@@ -71,7 +71,7 @@ class Working:
         try:
             snapshot, work = await saving.upload(find_markers=had_work)
         except Unfit as error:
-            return task_log.Returned("its work cannot be taken", str(error))
+            return task_log.Returned(f"its work cannot be taken: {error}")
         if work:
             await self.assignment.say(task_log.Committed(work, summary))
         if snapshot.problems:

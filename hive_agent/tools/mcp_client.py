@@ -1,6 +1,5 @@
 """The tools that an MCP client gets. It calls them when it likes, and not only within a turn."""
 
-from hive_agent.tools.tasks import TaskTool
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -25,6 +24,7 @@ from hive_agent.state.holds import Holds
 from hive_agent.state.settings import LiveSettings
 from hive_agent.tools.peer import Peer
 from hive_agent.tools.send_message import SendMessage
+from hive_agent.tools.tasks import TaskTool
 from swarm_wire import envelope
 from swarm_wire.agent_events import EventType
 from swarm_wire.client.event_log import EventLog

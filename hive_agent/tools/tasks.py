@@ -23,7 +23,7 @@ from swarm_wire.task_states import TaskState
 
 _TASK = """\
 The swarm's tasks. Each is done by one worker in a fresh clone, is checked, and lands as a commit. \
-add: give a `title`, and a `body` with all that its worker must know. `after` has the ids that must \
+add: give a `title`, and a `body` with all its worker must know. `after` has the ids that must \
 land first. While you work on a task, the new one is a part of that, and spends from its budget. \
 list: the tasks of a `project`. show: the one with that `id`. block: say by `reason` what the task \
 that you work on needs from a person, and then end your turn."""

@@ -1,18 +1,17 @@
 """The agent's own turn loop: take mail, run a turn on it, store the answer, and let the mail go."""
 
-from collections.abc import Awaitable, Callable
-from typing import Protocol, TypeAlias
-from hive_agent.core.wakeup import Wakeup
-from hive_agent.state.shown_state import Hold
 import gc
 import itertools
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Protocol, TypeAlias
 
 import anyio
 
 from hive_agent.core.journal import Journal
 from hive_agent.core.spec import Spec
+from hive_agent.core.wakeup import Wakeup
 from hive_agent.harness.protocol import Ending, Outcome
 from hive_agent.mail.inbox import Inbox, Letter
 from hive_agent.mail.outbox import Outbox
@@ -23,6 +22,7 @@ from hive_agent.state.holds import Holds
 from hive_agent.state.memory import MemoryKeeper
 from hive_agent.state.progress import ProgressKeeper
 from hive_agent.state.settings import LiveSettings
+from hive_agent.state.shown_state import Hold
 from hive_agent.state.transcript import TranscriptKeeper
 from hive_agent.turn.attachment import Attachment
 from hive_agent.turn.conversation import Conversation
@@ -143,8 +143,8 @@ class TurnLoop:
             self._warm_until = None
             await self.conversation.harness.close()
         else:
-            parked = self.tasks.parked
-            ends = self.firings.next, self.idle.ends, self._warm_until, parked and parked.until
+            until = parked.until if (parked := self.tasks.parked) else None
+            ends = self.firings.next, self.idle.ends, self._warm_until, until
             await self.conversation.wait(*ends, also=[self.attachment.changed, self.tasks.changed])
 
     async def _take_a_task(self) -> None:

@@ -1,8 +1,8 @@
 """What one turn, or one answer to an ask, costs."""
 
-from hive_agent.core.task_at_hand import TaskAtHand
 from dataclasses import dataclass
 
+from hive_agent.core.task_at_hand import TaskAtHand
 from hive_agent.state.header import HeaderPublisher
 from hive_agent.state.holds import Holds
 from hive_agent.state.progress import ProgressKeeper

@@ -1,6 +1,5 @@
 """One turn: the mail that it has taken, and what the harness may ask of the agent meanwhile."""
 
-from hive_agent.core.task_at_hand import TaskAtHand
 import json
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,6 +13,7 @@ from msgspec.structs import replace
 
 from hive_agent.core import prompts
 from hive_agent.core.journal import Journal
+from hive_agent.core.task_at_hand import TaskAtHand
 from hive_agent.core.toolbox import Call, Caller, Toolbox, ToolResult, turn_is_over
 from hive_agent.mail import batching
 from hive_agent.mail.files import as_a_file

@@ -77,6 +77,15 @@ def parse_since(since: str) -> timedelta:
     raise InvalidInput(f"--since takes an age like 10m or a time like 2026-12-24T18:00: {since!r}")
 
 
+def parse_dollars(text: str) -> float | None:
+    if text.strip().lower() in ("none", "off"):
+        return None
+    # No comma: 1,000 is a thousand in one country and one in another.
+    if match := re.fullmatch(r"\$? ?([0-9]+\.?[0-9]*|\.[0-9]+) ?(usd)?", text.strip().lower()):
+        return float(match[1])
+    raise InvalidInput(f"{text[:80]!r} is no amount", "give dollars, like 20 or 2.50, or none")
+
+
 def _timeout(seconds: float | None) -> float | None:
     if seconds is not None and math.isnan(seconds):
         raise typer.BadParameter("nan is not a number of seconds")

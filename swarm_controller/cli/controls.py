@@ -1,16 +1,20 @@
 """Stopping agents, and what they may spend."""
 
-import re
 from typing import Annotated
 
 import typer
 
 from swarm_controller.actions.interrupts import Interruption
 from swarm_controller.cli.app import Common, command
-from swarm_controller.cli.arguments import DASHES_ARE_VALUES, Agents, SomeAgents, comma_list
+from swarm_controller.cli.arguments import (
+    DASHES_ARE_VALUES,
+    Agents,
+    SomeAgents,
+    comma_list,
+    parse_dollars,
+)
 from swarm_controller.cli.tables import table
 from swarm_host.terminal import note
-from swarm_wire.errors import InvalidInput
 from swarm_wire.money import dollars
 
 Relations = Annotated[str, typer.Option(metavar="parent,child,sibling,*")]
@@ -63,7 +67,7 @@ async def set_budget(
     usd: Annotated[str, typer.Argument(metavar="USD", help="Such as 20 or 2.50; none lifts it.")],
 ) -> None:
     """Limit what each agent may spend in a day, by UTC. @all includes those added later."""
-    amount = _parse_budget(usd)
+    amount = parse_dollars(usd)
     limit = "no budget" if amount is None else f"{dollars(amount)} a day"
     async with common.connect() as controller:
         changes = await controller.set_budget(agents, amount)
@@ -116,12 +120,3 @@ def report_interruptions(common: Common, results: list[Interruption]) -> None:
             common.show(one, f"{one.agent}: {what} {one.turn_state}")
     if not all(one.confirmed for one in results):
         raise typer.Exit(1)
-
-
-def _parse_budget(text: str) -> float | None:
-    if text.strip().lower() in ("none", "off"):
-        return None
-    # No comma: 1,000 is a thousand in one country and one in another.
-    if match := re.fullmatch(r"\$? ?([0-9]+\.?[0-9]*|\.[0-9]+) ?(usd)?", text.strip().lower()):
-        return float(match[1])
-    raise InvalidInput(f"{text[:80]!r} is no amount", "give dollars, like 20 or 2.50, or none")

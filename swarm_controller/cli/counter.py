@@ -42,7 +42,7 @@ def _tell(over: threading.Event, on_terminal: bool) -> None:
 
 
 def _line(count: counting.WorkCount) -> str:
-    if count.agents < _LARGE:
+    if count.total < _LARGE:
         return ""
     so_far = "" if count.done is None else f"{count.done:,} of "
-    return f"{count.doing}: {so_far}{count.agents:,} agents"
+    return f"{count.doing}: {so_far}{count.total:,} {count.of}"

@@ -21,6 +21,7 @@ from swarm_wire.money import dollars
 _HEADING = (
     "AGENT",
     "STATE",
+    "TASK",
     "MODEL",
     "EFFORT",
     "MAIL",
@@ -162,6 +163,7 @@ def _row(status: AgentStatus) -> tuple[object, ...]:
     return (
         header.agent,
         header.turn_state,
+        header.task,
         _setting(status, "model"),
         _setting(status, "effort"),
         status.pending,

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from swarm_controller.actions import projects
 from swarm_controller.broker import files, system
 from swarm_controller.members import up_receipt
 from swarm_controller.store import counting, provisioning
@@ -44,6 +45,7 @@ async def apply(access: Access, text: str, config: SwarmConfig) -> Applied:
         warnings = await install_accounts(access, config)
         roles = {name: role_of(agent) for name, agent in config.agents.items()}
         applied = await provisioning.provision(link, config.directory(), roles, storage)
+        await projects.announce(link, config.projects_for_members(), list(config.agents))
     if earlier not in ("", text):
         before = parse_config(earlier, swarm.applied_config)
         if _fixed(before.broker) != _fixed(config.broker):
@@ -55,6 +57,7 @@ async def apply(access: Access, text: str, config: SwarmConfig) -> Applied:
         for name, agent in config.agents.items()
         if agent.local and (ignored := agent.ignored_keys())
     ]
+    warnings += _unknown_members(config)
     write_text(swarm.applied_config, text)
     applied.warnings.extend([*warnings, *await up_receipt.wait(swarm)])
     return applied
@@ -73,6 +76,16 @@ async def install_accounts(access: Access, config: SwarmConfig) -> list[str]:
         "accounts.conf; see that it is the current one"
     )
     return [*accounts.warnings, *([absent] if servers.absent else [])]
+
+
+def _unknown_members(config: SwarmConfig) -> list[str]:
+    known = {"@all", *config.agents, *(f"@{t}" for one in config.agents.values() for t in one.tags)}
+    return [
+        f"the project {name} names {term}, which stands for no agent"
+        for name, project in config.projects.items()
+        for term in project.members
+        if term not in known
+    ]
 
 
 def _fixed(broker: BrokerConfig) -> object:

@@ -11,7 +11,7 @@ from swarm_controller.broker import files
 from swarm_controller.broker.keyring import make_key, public_keys
 from swarm_controller.broker.nodes import Node, local_url, named, settled_nodes
 from swarm_controller.broker.system import ConfigDiffers
-from swarm_controller.members import applying, rotation, tokens
+from swarm_controller.members import applying, projects, rotation, tokens
 from swarm_controller.members.backups import restoring, saving
 from swarm_controller.members.backups.saving import Backup
 from swarm_controller.members.config_edit import (
@@ -21,12 +21,14 @@ from swarm_controller.members.config_edit import (
     with_public_key,
     without_member,
 )
+from swarm_controller.members.projects import NewProject
 from swarm_controller.members.tokens import Token
 from swarm_controller.store import jetstream, mailboxes, provisioning, selection
 from swarm_controller.store.access import Access
 from swarm_controller.store.provisioning import Applied
 from swarm_host.config.layers import over
 from swarm_host.config.loading import config_text, parse_config, parse_with_tables
+from swarm_host.config.projects import ProjectConfig, is_url
 from swarm_host.config.schema import AgentConfig, ObserverConfig, SwarmConfig
 from swarm_host.config.table import validate
 from swarm_host.files import write_text
@@ -149,6 +151,48 @@ class Membership:
             text = self._text()
             selection.known(name, self._parse(text).observers, "observer")
             return await self._remove(text, "observers", name, self._swarm.observer_key(name))
+
+    async def add_project(
+        self, name: str, repo: str | os.PathLike[str], **settings: Any
+    ) -> NewProject:
+        """`settings` are any other keys of its table. A relative path starts from here."""
+        name, repo = parse_name(name, "project"), os.fspath(repo).strip()
+        given = {key: one for key, one in settings.items() if one is not None}
+        for key in given.keys() & {"workers", "reviewers", "leads"}:
+            given[key] = selection.parse(given[key]) if given[key] else []
+        where = repo if is_url(repo) or not repo else str(expand_home(repo).resolve())
+        project = validate(ProjectConfig, {"repo": where, **given})
+        async with self._lock():
+            if name in (config := self._parse(text := self._text())).projects:
+                raise SwarmError(f"{name} is already in {self._swarm.config}", "edit it there")
+            if terms := [term for term in project.members if term != selection.EVERYONE]:
+                selection.select(terms, config.directory())
+            base = await projects.first_look(self._swarm, name, project)
+            self._save(
+                text := with_member(text, "projects", name, project.given() | {"base": base})
+            )
+            config, applied, not_applied = self._parse(text), None, None
+            try:
+                applied = await self._apply(text)
+                await projects.publish_history(self._access, name, config.projects[name])
+            except (BrokerAway, ConfigDiffers) as error:
+                not_applied = str(error)
+        members = config.projects_for_members()[name]
+        workers, reviewers = sorted(members.workers), sorted(members.reviewers)
+        return NewProject(
+            name, where, base, project.branch, workers, reviewers, applied, not_applied
+        )
+
+    async def remove_project(self, name: str) -> Applied:
+        """Its tasks must have landed or been cancelled. Its repository stays as it is."""
+        name = parse_name(name, "project")
+        async with self._lock(), self._access.connect() as link:
+            selection.known(name, self._parse(text := self._text()).projects, "project")
+            await projects.check_nothing_is_open(link, name)
+            self._save(text := without_member(text, "projects", name))
+            applied = await self._apply(text)
+            await projects.erase(link, self._swarm, name)
+            return applied
 
     async def rotate_key(
         self, name: str, *, observer: bool = False, public_key: str | None = None

@@ -10,6 +10,7 @@ from swarm_controller.dashboard.app import application
 from swarm_controller.dashboard.server import serve_forever
 from swarm_controller.dashboard.site import Site
 from swarm_controller.dashboard.stream import LiveViewers
+from swarm_controller.landing.service import land_forever
 from swarm_controller.notify.notifier import notify_forever
 from swarm_controller.store.access import Access
 from swarm_controller.store.transcript_room import make_room_forever
@@ -29,12 +30,13 @@ async def serving(
         await link.connect()
     try:
         async with kept_log(link, OPERATOR) as events, task_group() as tasks:
-            controller, viewers = Controller(link, events), LiveViewers(link)
+            controller, viewers = Controller(link, events, access.swarm), LiveViewers(link)
             tasks.start_soon(link.keep)
             tasks.start_soon(limits.tighten_forever, link, draining)
             tasks.start_soon(report_forever, link, events)
             tasks.start_soon(notify_forever, access.swarm, link)
             tasks.start_soon(make_room_forever, link)
+            tasks.start_soon(land_forever, access.swarm, link)
             tasks.start_soon(viewers.run)
             app = application(controller, viewers, site)
             tasks.start_soon(serve_forever, app, site.listener)

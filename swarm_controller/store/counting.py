@@ -14,9 +14,10 @@ Result = TypeVar("Result")
 @dataclass(eq=False)
 class WorkCount:
     doing: str
-    agents: int
+    total: int
     done: int | None
     """None if it is one piece of work for them all."""
+    of: str
 
     def advance(self) -> None:
         self.done = (self.done or 0) + 1
@@ -27,8 +28,10 @@ under_way: list[WorkCount] = []
 
 
 @contextmanager
-def count(doing: str, agents: int, *, counted: bool = True) -> Iterator[WorkCount]:
-    under_way.append(begun := WorkCount(doing, agents, 0 if counted else None))
+def count(
+    doing: str, total: int, *, counted: bool = True, of: str = "agents"
+) -> Iterator[WorkCount]:
+    under_way.append(begun := WorkCount(doing, total, 0 if counted else None, of))
     try:
         yield begun
     finally:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from swarm_controller.store import jetstream, mailboxes, progress
+from swarm_controller.store import jetstream, mailboxes, progress, project_alerts
 from swarm_controller.store.counting import for_each
 from swarm_controller.store.directory import DirectoryReader
 from swarm_controller.store.jetstream import StreamInfo
@@ -43,6 +43,7 @@ class AgentStatus:
     unread: bool = False
     """Whether it is offline with mail that would start a turn."""
     mail_lost: int = 0
+    task_alerts: tuple[Alert, ...] = ()
 
     @property
     def alerts(self) -> list[Alert]:
@@ -67,6 +68,7 @@ class AgentStatus:
     def to_json(self) -> dict[str, Any]:
         """The header's fields, with the others beside them."""
         flat: dict[str, Any] = msgspec.to_builtins(self)
+        del flat["task_alerts"]
         return {**flat.pop("header"), **flat, "alerts": msgspec.to_builtins(self.alerts)}
 
 
@@ -74,6 +76,9 @@ async def read(link: Link, reader: DirectoryReader, agents: list[str]) -> list[A
     # This also sets the link's clock, by which headers are judged.
     info = await jetstream.stream_info(link, agent_dead.STREAM, by_subject=True)
     dead = (info.state.subjects if info else None) or {}
+    members = (reader.last_directory or await reader.directory()).agents
+    projects = {one for agent in agents if agent in members for one in members[agent].projects}
+    of_tasks = await project_alerts.read(link, sorted(projects))
 
     async def one(agent: str) -> AgentStatus:
         requested = AgentInference()
@@ -99,6 +104,7 @@ async def read(link: Link, reader: DirectoryReader, agents: list[str]) -> list[A
             0 < mailbox.config.get("max_msgs", 0) <= pending,
             left and await mailboxes.oldest_that_starts_a_turn(link, agent) is not None,
             control.mail_lost,
+            tuple(of_tasks.get(agent, ())),
         )
 
     return await for_each("reading", one, agents)
@@ -144,6 +150,7 @@ def _alerts_of(status: AgentStatus) -> Iterator[Alert]:
     if status.dead_letters:
         mend = f"see `swarm-controller dead-letters list {agent}`; replay or drop each"
         yield Alert(AlertCode.DEAD_LETTERS, f"{status.dead_letters} dead letter(s)", mend)
+    yield from status.task_alerts
 
 
 def _mail_lost(agent: str, count: int) -> Alert:

@@ -1,4 +1,4 @@
-"""`[projects.NAME]`: a repository, and who works on it. Each docstring is its entry in the manual."""
+"""`[projects.NAME]`: a repository and who works on it. Each docstring is an entry in the manual."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -16,7 +16,9 @@ from swarm_wire.task_log import Project
 MAX_PROJECTS = 100
 
 # The rules of `git check-ref-format --branch`.
-_NO_BRANCH = re.compile(r"^[-./]|[\x00-\x20\x7f~^:?*\[\\]|\.\.|//|/\.|@\{|\.lock(/|$)|[./]$|^(@|HEAD|)$")
+_NO_BRANCH = re.compile(
+    r"^[-./]|[\x00-\x20\x7f~^:?*\[\\]|\.\.|//|/\.|@\{|\.lock(/|$)|[./]$|^(@|HEAD|)$"
+)
 # As git tells them: a colon before any slash.
 _URL = re.compile(r"[^/]+:")
 
@@ -72,6 +74,11 @@ class ProjectConfig(Table, frozen=True):
     """More folders that they may read as a task lands. On a worker they have the worker's."""
     sandbox: bool = True
     """If false, they run as the user as a task lands, and on each worker that has no sandbox."""
+
+    @property
+    def members(self) -> list[str]:
+        """As they are named."""
+        return [*(self.workers or ()), *self.reviewers, *self.leads]
 
     def location(self, swarm: SwarmDir) -> str:
         return self.repo if is_url(self.repo) else str(swarm.resolve(self.repo))

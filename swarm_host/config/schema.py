@@ -1,7 +1,5 @@
 """What `swarm.toml` may say. Each key's docstring is its entry in the manual."""
 
-from swarm_host.config.projects import MAX_PROJECTS, ProjectConfig
-from swarm_wire.task_log import Project
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -10,6 +8,7 @@ from msgspec import Meta
 
 from swarm_host.config.harness_kind import HarnessKind
 from swarm_host.config.harnesses import DEFAULT, HARNESSES, SELECTABLE
+from swarm_host.config.projects import MAX_PROJECTS, ProjectConfig
 from swarm_host.config.receivers import MAX_RECEIVERS, ReceiverConfig
 from swarm_host.config.run_keys import RunKeys
 from swarm_host.config.servers import BrokerConfig, DashboardConfig
@@ -17,6 +16,7 @@ from swarm_host.config.table import Table, word
 from swarm_wire.keys import check_public_key
 from swarm_wire.names import check_name, parse_name
 from swarm_wire.swarm_directory import Directory, Member
+from swarm_wire.task_log import Project
 
 VERSION = 1
 

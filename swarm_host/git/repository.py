@@ -11,6 +11,7 @@ import anyio
 
 from swarm_host.files import make_private_dir
 from swarm_host.git.program import ON_ITS_OWN, GitFailed, Ran, TooMuchOutput, git
+from swarm_wire.task_log import Work
 
 _DOMAIN = "hive-swarm.invalid"
 _COMMITTER = "hive-swarm"
@@ -65,6 +66,14 @@ class Repository:
         # Some conflicts, as between renamed folders, are in no one file.
         return Merge(tree, list(filter(None, paths)) or ["(renamed folders)"] * merged.code)
 
+    async def replay(self, work: Work, onto: str) -> Merge:
+        """Only the work's own change. A plain merge would bring back whatever the user has taken
+        off the branch since the work began."""
+        if onto == work.start:
+            return Merge(await self.tree_of(work.commit), [])
+        stand_in = await self.commit(f"{onto}^{{tree}}", [work.start], "What has landed since")
+        return await self.merge(stand_in, work.commit)
+
     async def commit(
         self, tree: str, parents: Iterable[str], message: str, author: str = _COMMITTER
     ) -> str:
@@ -93,16 +102,16 @@ class Repository:
         revisions = "".join([*(f"{one}\n" for one in heads), *(f"^{one}\n" for one in known)])
         how = ("--revs", "--stdout", "--delta-base-offset", "--quiet")
         await self.run("pack-objects", *how, stdin=revisions.encode(), stdout=file)
-        file.seek(0)
 
     async def read_pack(self, file: BinaryIO) -> None:
         """One from the lander."""
         await self.run("index-pack", "--stdin", stdin=file)
 
-    async def tidy(self, *, has_refs: bool) -> None:
-        """Each task adds a pack, and git slows down with many."""
+    async def tidy(self, tip: str | None = None) -> None:
+        """Each task adds a pack, and git slows down with many. With no `tip` it keeps all."""
         if len(list(self.path.glob("objects/pack/*.pack"))) > _MAX_PACKS:
-            if has_refs:
+            if tip:
+                await self.run("update-ref", "refs/heads/tip", tip)
                 await self.run("gc", "--quiet", "--cruft", f"--prune={_KEEP_UNREACHABLE}")
             else:
                 await self.run("repack", "-adkq", "--no-write-bitmap-index")

@@ -45,7 +45,7 @@ def _commit(start: str, known_tree: str, *, find_markers: bool) -> None:
     tree = _line("write-tree")
     problems = [f"{path!a} {why}" for path, why in unfit.items()]
     if find_markers:
-        marked = _paths(_git("diff-tree", "-rz", "--name-only", f"-G{_MARKER}", start, tree))
+        marked = _paths(_git("diff-tree", "-r", "-z", "--name-only", f"-G{_MARKER}", start, tree))
         problems += [f"{path!a} still has the markers of a conflict" for path in marked]
     is_empty = tree == _line("rev-parse", f"{start}^{{tree}}")
     commit = None
@@ -91,7 +91,9 @@ def _line(*arguments: str) -> str:
 
 
 def _git(*arguments: str, stdin: bytes = b"") -> bytes:
-    return subprocess.run(["git", *arguments], input=stdin, stdout=subprocess.PIPE, check=True).stdout
+    return subprocess.run(
+        ["git", *arguments], input=stdin, stdout=subprocess.PIPE, check=True
+    ).stdout
 
 
 if __name__ == "__main__":

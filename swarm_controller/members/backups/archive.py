@@ -47,12 +47,12 @@ class Message(Payload, frozen=True, tag="message"):
     at: Moment
     data: bytes
     subject_end: str | None = None
-    """Of mail and memory: what follows the agent's name in its subject."""
+    """Of mail, memory and tasks: what follows the agent's name in its subject."""
 
     def __post_init__(self) -> None:
         if self.part not in SAVED:
             raise ValueError(f"a backup has no part named {self.part[:80]!r}")
-        end = r"[\w-]{1,64}(\.[\w-]{1,64}){1,2}" if self.store.has_many_subjects else ""
+        end = r"[\w-]{1,80}(\.[\w-]{1,64}){0,2}" if self.store.has_many_subjects else ""
         if not re.fullmatch(f"{PATTERN}|{agent_control.TEMPLATE_KEY}", self.agent):
             raise ValueError(f"{self.agent[:80]!r} is no agent's name")
         if not re.fullmatch(end, self.subject_end or "", re.ASCII):

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from msgspec import structs
 
+from swarm_controller.actions import projects
 from swarm_controller.broker import files
 from swarm_controller.broker.address import Address
 from swarm_controller.broker.nodes import nodes_of
@@ -58,6 +59,10 @@ async def restore(
                     messages = (one for one in records(path) if isinstance(one, Message))
                     with counting.count("restoring", len(agents), counted=False):
                         written = await replaying.replay(link, messages, agents)
+                    # The backup has brought back the projects as they were then.
+                    await projects.announce(
+                        link, config.projects_for_members(), list(config.agents)
+                    )
                     await fan_out(
                         lambda agent: mailboxes.shape(link, agent), config.agents, at_once=8
                     )

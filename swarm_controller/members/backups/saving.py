@@ -114,7 +114,8 @@ async def _messages(link: Link, part: str, owners: list[str]) -> AsyncIterator[M
                 agent = stored.subject.rpartition(".")[2]
                 yield Message(part, agent, stored.when, buckets.value_of(stored))
             elif not (store is MAIL and _is_an_ask(stored)):
-                yield Message(part, name, stored.when, stored.data, stored.subject.split(".", 2)[2])
+                _, agent, rest = stored.subject.split(".", 2)
+                yield Message(part, agent, stored.when, stored.data, rest)
 
 
 def _is_an_ask(mail: Stored) -> bool:
