@@ -206,12 +206,13 @@ class Tasks:
         on_change: Callable[[TaskStatus], None] | None = None,
     ) -> _Statuses:
         """Until each has ended or needs a person, or the time is up. With no ids, all tasks."""
-        live, board = LiveBoard(self._link, OPERATOR), await self.board()
+        # News wakes one waiter, so each wait listens by itself.
+        news, board = LiveBoard(self._link, OPERATOR), await self.board()
         ids = [find(board, one).id for one in task_ids]
         patience = anyio.current_time() + _LANDER_LOOKS_WITHIN_SECONDS
         states = {task.id: task.state for task in board.tasks.values()}
         tasks = list(board.tasks.values())
-        async with live.listening():
+        async with news.listening():
             with anyio.move_on_after(timeout):
                 while True:
                     with suppress(BrokerAway):
@@ -224,7 +225,7 @@ class Tasks:
                     is_patient = anyio.current_time() < patience and _lander_has_trouble(board)
                     if not (going_on(board, tasks) or is_patient):
                         break
-                    await live.wait_for_news(_LOOK_SECONDS)
+                    await news.wait_for_news(_LOOK_SECONDS)
         with suppress(SwarmError):  # So that `status` agrees with what this returns.
             await task_alerts.publish(self._link, board)
         return [status_of(board, task) for task in tasks if not ids or task.id in ids]

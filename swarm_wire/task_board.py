@@ -87,6 +87,8 @@ class Board:
         elif author == OPERATOR:
             if not isinstance(entry, _BY_THE_OPERATOR):
                 return "only a task's holder says that"
+            if isinstance(entry, _BY_EITHER) and task.state in HELD:
+                return f"{task_id} is {task.state}"
         elif claim != task.claim or not isinstance(entry, _BY_A_HOLDER):
             return f"{author} does not hold {task_id}"
         move = self._move_of(author, task, entry)
@@ -100,7 +102,7 @@ class Board:
             return False
         match entry:
             case log.Configured(projects):
-                self.projects = projects
+                self._configure(projects, at)
             case log.Troubled(project, None):
                 self.troubles.pop(project, None)
             case log.Troubled(project, Trouble() as trouble):
@@ -119,6 +121,13 @@ class Board:
                     self._make(task, move, at)
         return True
 
+    def _configure(self, projects: dict[str, Project], at: datetime) -> None:
+        self.projects = projects
+        self.troubles = {name: one for name, one in self.troubles.items() if name in projects}
+        for task in self.in_state(*HELD, TaskState.REVIEW):
+            if task.claim and not self.may_claim(task.claim.agent, task):
+                self._make(task, Move.RELEASE, at)
+
     def _move_of(self, author: str, task: Task, entry: Entry) -> Move | None:
         move, project = _MOVES.get(type(entry)), self.projects.get(task.project)
         if move is Move.SEND_BACK and task.rounds + 1 >= MAX_ROUNDS:
@@ -129,10 +138,11 @@ class Board:
 
     def _make(self, task: Task, move: Move, at: datetime) -> None:
         """And then each move that follows from it."""
+        may_still_save = move is Move.CANCEL and task.state is TaskState.WORKING
         del self._by_state[task.state][task.id]
         task.state, task.changed_at = TRANSITIONS[task.state, move], at
         self._by_state[task.state][task.id] = task
-        if move not in _KEEPS_THE_CLAIM:
+        if move not in _KEEPS_THE_CLAIM and not may_still_save:
             task.claim = None
         if task.state is not TaskState.LANDING:
             task.delay = None

@@ -70,6 +70,8 @@ _ROWS: list[tuple[Move, tuple[TaskState, ...], TaskState]] = [
     (Move.CLAIM,     (S.READY, *HELD),                              S.WORKING),
     (Move.CLAIM,     (S.REVIEW,),                                   S.REVIEW),
     (Move.SAVE,      (S.WORKING,),                                  S.WORKING),
+    (Move.SAVE,      (S.CANCELLED,),                                S.CANCELLED),
+    (Move.RELEASE,   (S.CANCELLED,),                                S.CANCELLED),
     (Move.RELEASE,   HELD,                                          S.READY),
     (Move.RELEASE,   (S.REVIEW,),                                   S.REVIEW),
     (Move.COMMIT,    (S.WORKING,),                                  S.CHECKING),

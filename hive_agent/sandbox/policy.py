@@ -87,7 +87,7 @@ def build(
         if not any(within(follow(one).real, secret) for secret in private):
             _show(policy, one, own)
 
-    for folder in sorted({*_homes(spec), spec.swarm.root, *private}):
+    for folder in sorted({*_homes(spec), spec.swarm.root, *private} - {spec.home, spec.tmp}):
         _hide(policy, folder, spec, granted, nests=nests)
     for code in _our_code(spec):
         if policy.access(code) is Access.WRITE:

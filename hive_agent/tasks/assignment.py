@@ -12,10 +12,11 @@ from msgspec.structs import replace
 from hive_agent.core.journal import Journal
 from hive_agent.core.wakeup import Wakeup
 from hive_agent.state.alerts import Alerts
+from hive_agent.state.settings import LiveSettings
 from swarm_host.backoff import backoff
 from swarm_wire import task_log
 from swarm_wire.alerts import Alert, AlertCode
-from swarm_wire.client.live_board import LiveBoard
+from swarm_wire.client.live_board import EntryRefused, LiveBoard
 from swarm_wire.client.streams import JetStreamError
 from swarm_wire.codec import Payload
 from swarm_wire.errors import BrokerAway
@@ -47,6 +48,7 @@ class Assignment:
     live: LiveBoard
     journal: Journal
     alerts: Alerts
+    settings: LiveSettings
     record: Record
     is_review: bool = False
 
@@ -63,7 +65,9 @@ class Assignment:
 
     @property
     def is_held(self) -> bool:
-        return self.task is not None and self.task.claim == self.claim
+        """A task that is cancelled stays so until its worker has saved its work."""
+        is_ours = self.task is not None and self.task.claim == self.claim
+        return is_ours and self.settings.control.in_a_project
 
     @property
     def unrecorded_usd(self) -> float:
@@ -100,6 +104,8 @@ class Assignment:
         """Waits for as long as the broker is away, or full."""
         try:
             for failures in itertools.count(1):
+                if not self.settings.control.in_a_project:
+                    break  # The broker would never answer.
                 try:
                     return await step()
                 except JetStreamError as error:
@@ -108,6 +114,6 @@ class Assignment:
                 except BrokerAway:
                     pass
                 await anyio.sleep(backoff(failures, first=0.1, most=2))
-            raise AssertionError
+            raise EntryRefused(f"{self.agent} has left the project")
         finally:
             self.alerts.set("task")

@@ -11,6 +11,8 @@ import json
 import re
 import shutil
 import sys
+from collections.abc import Container
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -161,3 +163,12 @@ async def remove(spec: Spec) -> None:
     """All but the history."""
     for folder in (spec.workdir, spec.repositories / "pristine", spec.repositories / "work"):
         await remove_tree(folder)
+    for cut_short in spec.tmp.glob(f"{rules.SCRATCH}*"):
+        with suppress(RecursionError):
+            shutil.rmtree(cut_short, ignore_errors=True)
+
+
+async def remove_histories(spec: Spec, *, but: Container[str]) -> None:
+    for folder in spec.repositories.glob("*.git"):
+        if folder.stem not in but:
+            await remove_tree(folder)

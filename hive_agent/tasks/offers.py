@@ -68,7 +68,7 @@ class Offers:
                     with suppress(SwarmError):  # The header tells of a broker that is away.
                         seconds = await self._look()
                     await self.live.wait_for_news(seconds)
-            self._startable_up_to = {}
+            self.has_read = False
 
     async def _look(self) -> int:
         """Returns how soon to look again."""

@@ -37,7 +37,7 @@ from swarm_wire.errors import BrokerAway, SwarmError
 from swarm_wire.task import Task
 from swarm_wire.task_board import Board
 from swarm_wire.task_log import Entry
-from swarm_wire.task_states import HELD, TaskState
+from swarm_wire.task_states import HELD, UNDER_WAY, TaskState
 
 _MAX_DEATHS = 10
 _LEAVE_SECONDS = 3
@@ -114,7 +114,7 @@ class TaskWorker:
             self.offers.live.nudge()
 
     async def _claim_and_work(self, finish: Finish) -> None:
-        agent, live, token = self.spec.name, self.offers.live, secrets.token_hex(8)
+        live, token = self.offers.live, secrets.token_hex(8)
 
         def claim(board: Board) -> tuple[str, Entry] | None:
             if (task := self.offers.best(board)) is None:
@@ -127,7 +127,7 @@ class TaskWorker:
         task = live.board.tasks[task_id]
         record = Record(task_id, token, self.subagents.tree.last_number)
         is_review = task.state is TaskState.REVIEW
-        assignment = Assignment(agent, live, self.journal, self.alerts, record, is_review)
+        assignment = self._assignment_of(record, is_review=is_review)
         assignment.keep()
         why: str | None = "its agent has left it"
         self.assignment = assignment
@@ -170,21 +170,20 @@ class TaskWorker:
 
     async def _watch(self, assignment: Assignment, turns: Turns, work: anyio.CancelScope) -> None:
         """Ends the work once the task is cancelled or another's, and keeps its budget known."""
-        while (task := assignment.task) and assignment.is_held:
+        while assignment.is_held and (task := assignment.task) and task.state in UNDER_WAY:
             if assignment.why_it_must_halt:
                 turns.dismiss_subagents()
             has_a_budget = any(one.budget_usd is not None for one in task.lineage())
             if has_a_budget and assignment.unrecorded_usd > 0:
                 await assignment.record_the_cost()
             else:
-                await wait_for_any(self.offers.changed, assignment.spent)
+                await wait_for_any(self.offers.changed, self.holds.changed, assignment.spent)
         while turns.is_finishing:
             await self.offers.changed.wait(0.05)
         work.cancel()
 
     async def _put_down(self, why: str, *, crashed: bool = False) -> None:
         """Saves and releases what it still holds, records the cost, and removes the clone."""
-        agent, live = self.spec.name, self.offers.live
         records = {
             task.id: Record(task.id, task.claim.token) for task in self._held() if task.claim
         }
@@ -193,10 +192,10 @@ class TaskWorker:
                 name: one for name, one in records.items() if one.token != left.token
             }
         for record in records.values():
-            assignment = Assignment(agent, live, self.journal, self.alerts, record)
+            assignment = self._assignment_of(record)
             with suppress(EntryRefused):
                 if (task := assignment.task) and assignment.is_held:
-                    if record.start and task.state is TaskState.WORKING:
+                    if record.start and task.state is not TaskState.CHECKING:
                         with suppress(SwarmError, OSError):  # What was saved before stays.
                             await Saving(assignment, self._clone_for(task), record.start).save()
                     await assignment.say(task_log.Released(why, crashed))
@@ -205,6 +204,13 @@ class TaskWorker:
             self.journal.save(JOURNAL_NAME, None)
         self._left_over = None
         await clones.remove(self.spec.for_tasks())
+        await clones.remove_histories(self.spec, but=self.offers.live.board.projects)
+
+    def _assignment_of(self, record: Record, *, is_review: bool = False) -> Assignment:
+        live, settings = self.offers.live, self.offers.settings
+        return Assignment(
+            self.spec.name, live, self.journal, self.alerts, settings, record, is_review
+        )
 
     def _held(self) -> list[Task]:
         claimed = self.offers.live.board.in_state(*HELD, TaskState.REVIEW)

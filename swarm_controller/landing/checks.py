@@ -16,7 +16,6 @@ from swarm_host.checks import CLONE, Reply, Request, Verdict
 from swarm_host.git.repository import remove_tree
 from swarm_wire.codec import decode, encode
 from swarm_wire.errors import SwarmError
-from swarm_wire.task_log import Project
 
 _MAX_REPLY_BYTES = 2**20
 _FAILURE_HOLDS_SECONDS = 300
@@ -75,7 +74,6 @@ class _Run:
 @dataclass
 class Checks:
     mirror: Mirror
-    project: Project
     tasks: TaskGroup
     on_verdict: Callable[[], None]
 
@@ -83,10 +81,11 @@ class Checks:
         folder, count = self.mirror.swarm.project(self.mirror.name), self.mirror.config.max_checks
         self._checkers = [_Checker(self.mirror, folder / f"check-{n}") for n in range(count)]
         self._free, self._slots = self._checkers[::-1], anyio.Semaphore(count)
+        self.project = self.mirror.config.for_members({})
         self._runs: dict[str, _Run] = {}
         self._asked: set[str] = set()
 
-    def verdict_on(self, commit: str) -> Verdict | None:
+    def verdict_on(self, commit: str, *, once: bool = False) -> Verdict | None:
         """None while it is being checked, which this starts. Raises `SwarmError`."""
         if not (self.project.check or self.project.setup):
             return Verdict()
@@ -95,7 +94,7 @@ class Checks:
         if run and isinstance(error := run.result, SwarmError):
             del self._runs[commit]
             raise error
-        has_failed = run and isinstance(run.result, Verdict) and run.result.failure
+        has_failed = not once and run and isinstance(run.result, Verdict) and run.result.failure
         if not run or (has_failed and time.monotonic() - run.ended_at > _FAILURE_HOLDS_SECONDS):
             self._runs[commit] = run = _Run()
             self.tasks.start_soon(self._run, commit, run)

@@ -25,7 +25,7 @@ from swarm_wire.client.link import Link
 from swarm_wire.client.live_board import EntryRefused, LiveBoard
 from swarm_wire.task import Task
 from swarm_wire.task_board import Board
-from swarm_wire.task_log import Entry, Project, Trouble, Work
+from swarm_wire.task_log import Entry, Trouble, Work
 from swarm_wire.task_states import OPEN, TaskState
 
 _LOCAL_SECONDS, _REMOTE_SECONDS = 2, 30
@@ -37,12 +37,11 @@ class Lander:
     link: Link
     live: LiveBoard
     mirror: Mirror
-    project: Project
     tasks: TaskGroup
     wake: Callable[[], None]
 
     def __post_init__(self) -> None:
-        self.checks = Checks(self.mirror, self.project, self.tasks, self.wake)
+        self.checks = Checks(self.mirror, self.tasks, self.wake)
         self._following = Following(self.mirror, self.checks)
         self._queue = MergeQueue(self.link, self.mirror, self.checks)
         self._history = History(self.link, self.mirror, self._starts)
@@ -122,7 +121,6 @@ class Lander:
             return False
         self._heads, self._refusal, self._refusals = Heads(heads.base, commit), None, 0
         self._following.moved_to(heads.base, commit)
-        self._queue.passed = commit
         # First, so that a task which has waited for this one starts on top of it.
         await self._history.publish(commit, self._published_seen, follows=tip)
         self.wake()

@@ -45,8 +45,6 @@ class MergeQueue:
     checks: Checks
 
     def __post_init__(self) -> None:
-        self.passed: str | None = None
-        """A commit that is known to pass: the last that has landed."""
         self._taken: set[Work] = set()
         self._merged: dict[tuple[str, Work, str], str | Entry] = {}
 
@@ -79,7 +77,8 @@ class MergeQueue:
         return decision
 
     def _blame(self, task: Task, tip: str, failed: Verdict) -> Entry | None:
-        without = Verdict() if tip == self.passed else self.checks.verdict_on(tip)
+        # Even a tip that passed as it landed: a registry may have gone down since.
+        without = self.checks.verdict_on(tip)
         if without is None:
             return None
         if not without.failure:

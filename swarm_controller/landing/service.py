@@ -25,7 +25,7 @@ from swarm_wire.client.link import Link
 from swarm_wire.client.live_board import LiveBoard
 from swarm_wire.errors import BrokerAway, SwarmError
 from swarm_wire.names import OPERATOR
-from swarm_wire.task_log import Project, Trouble
+from swarm_wire.task_log import Trouble
 from swarm_wire.task_states import OPEN
 
 _log = logging.getLogger(__name__)
@@ -54,16 +54,13 @@ async def land_forever(swarm: SwarmDir, link: Link) -> None:
         tasks.start_soon(task_alerts.publish_forever, link, live, changed)
         tasks.start_soon(cleanup.clean_forever, link, live)
         while True:
-            configs, projects = applied.projects(), live.board.projects
-            wanted = {name: (configs[name], projects[name]) for name in configs.keys() & projects}
-            for name in [name for name, one in running.items() if one.keeps_to != wanted.get(name)]:
+            wanted = applied.projects()
+            for name in [name for name, one in running.items() if one.config != wanted.get(name)]:
                 running.pop(name).scope.cancel()
             for name in wanted.keys() - running.keys():
-                running[name] = _Running(swarm, link, live, name, *wanted[name])
+                running[name] = _Running(swarm, link, live, name, wanted[name])
                 tasks.start_soon(running[name].run_forever)
-            await anyio.sleep(
-                _LOOK_SECONDS / 5 if wanted.keys() != configs.keys() else _LOOK_SECONDS
-            )
+            await anyio.sleep(_LOOK_SECONDS)
 
 
 async def _read_forever(live: LiveBoard) -> None:
@@ -97,10 +94,8 @@ class _Running:
     live: LiveBoard
     name: str
     config: ProjectConfig
-    project: Project
 
     def __post_init__(self) -> None:
-        self.keeps_to = self.config, self.project
         self.scope, self.woken = anyio.CancelScope(), asyncio.Event()
         self._failures = 0
 
@@ -112,10 +107,9 @@ class _Running:
                 await self._wait(1)
 
     async def _serve_if_wanted(self) -> None:
-        """It looks once at a new project, and goes on looking at one that has trouble."""
+        """It also looks once at a project that is new."""
         try:
-            is_troubled = self.name in self.live.board.troubles
-            if self._has_open_tasks or is_troubled or not await read_tip(self.link, self.name):
+            if self._is_needed or not await read_tip(self.link, self.name):
                 with lease.own_folder(self.swarm, self.name):
                     async with lease.holding(self.link, self.swarm, self.name):
                         await self._serve()
@@ -129,11 +123,11 @@ class _Running:
         board, busy_at = await self.live.catch_up(), time.monotonic()
         try:
             async with task_group() as tasks:
-                lander = Lander(self.link, self.live, mirror, self.project, tasks, self.woken.set)
+                lander = Lander(self.link, self.live, mirror, tasks, self.woken.set)
                 while self.live.board is board and time.monotonic() - busy_at < _LINGER_SECONDS:
                     await self._step(lander)
                     await self._wait(1)
-                    busy_at = time.monotonic() if self._has_open_tasks else busy_at
+                    busy_at = time.monotonic() if self._is_needed else busy_at
         finally:
             if lander:
                 await lander.checks.close()
@@ -168,8 +162,9 @@ class _Running:
             await self.live.append(task_log.SWARM, task_log.Troubled(self.name, trouble))
 
     @property
-    def _has_open_tasks(self) -> bool:
-        return bool(self.live.board.in_state(*OPEN, project=self.name))
+    def _is_needed(self) -> bool:
+        board = self.live.board
+        return self.name in board.troubles or bool(board.in_state(*OPEN, project=self.name))
 
     async def _wait(self, seconds: float) -> None:
         with anyio.move_on_after(seconds):

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,6 +16,7 @@ from swarm_wire.task_log import Work
 
 _DOMAIN = "hive-swarm.invalid"
 _COMMITTER = "hive-swarm"
+_PATH = f"{os.defpath}:/run/current-system/sw/bin"
 _MAX_PACKS = 50
 _KEEP_UNREACHABLE = "30.days.ago"
 
@@ -127,15 +129,13 @@ class Repository:
 async def remove_tree(folder: Path) -> None:
     """Even if a program has taken its own rights away in there, as Go's cache does."""
     if os.path.lexists(folder):
-        await anyio.to_thread.run_sync(lambda: shutil.rmtree(folder, ignore_errors=True))
-    if os.path.lexists(folder):  # Neither of these follows a link, or minds how deep it goes.
+        with suppress(RecursionError):
+            await anyio.to_thread.run_sync(lambda: shutil.rmtree(folder, ignore_errors=True))
+    if os.path.lexists(folder):  # Neither of these follows a link in there, or minds its depth.
         for command in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
             await anyio.run_process([*command, folder], check=False, env={"PATH": _PATH})
     if os.path.lexists(folder):
         raise GitFailed(f"cannot remove {folder}", "remove it")
-
-
-_PATH = f"{os.defpath}:/run/current-system/sw/bin"
 
 
 def _lay_out(git_dir: Path, branch: str, borrowing: Repository | None, *, bare: bool) -> None:

@@ -7,6 +7,9 @@ MAX_BYTES = 512 * 2**20
 """Of all the files that it adds or changes."""
 MAX_FILES = 100_000
 
+SCRATCH = "hive-snapshot-"
+"""How the temporary folder of `snapshot.py` begins."""
+
 TOO_LARGE = f"is larger than {MAX_FILE_BYTES // 2**20} MiB"
 NESTED = "is a git repository of its own"
 LEADS_OUTSIDE = "is a link that leads out of the repository"

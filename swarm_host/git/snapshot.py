@@ -25,7 +25,7 @@ _MARKER = "^(<{7}|>{7}) [0-9a-f]{40}"
 
 
 def main(job: dict[str, str]) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(prefix=rules.SCRATCH) as scratch:
         shutil.copytree(job["git_dir"], git_dir := f"{scratch}/git")
         for name in [name for name in os.environ if name.startswith("GIT_CONFIG")]:
             del os.environ[name]

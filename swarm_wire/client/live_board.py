@@ -20,7 +20,7 @@ from swarm_wire.task_log import Entry
 
 _MOST_AT_ONCE = 64
 _PAUSES_FOR_A_REPLICA = (0.05, 0.2, 1)
-_MAX_TRIES = 500
+_MAX_TRIES, _TRIES_FOR_A_REPLICA = 500, 20
 _NONCES_KEPT = 1000
 
 
@@ -43,6 +43,7 @@ class LiveBoard:
         self.on_change: Callable[[], None] = lambda: None
         self._last: Stored | None = None
         self._connection = 0
+        self._told_end: int | None = None
         self._own: Recent[str, None] = Recent(_NONCES_KEPT)
         self._reading, self._writing = asyncio.Lock(), asyncio.Lock()
         self._news = asyncio.Event()
@@ -99,29 +100,37 @@ class LiveBoard:
                 task_id, entry = chosen
                 if why := self.board.refusal(self._author, task_id, entry, self._link.now()):
                     raise EntryRefused(why)
-                if await self._store(task_id, replace(entry, nonce=nonce)):
+                # If its last entries were deleted, the log ends after all that can be read.
+                end = self._told_end if tries >= _TRIES_FOR_A_REPLICA else None
+                if await self._store(task_id, replace(entry, nonce=nonce), end):
                     return task_id
                 await anyio.sleep(random.uniform(0, min(0.001 * tries, 0.05)))
         raise BrokerAway("others keep writing to the log of tasks", "try again")
 
-    async def _store(self, task_id: str, entry: Entry) -> bool:
+    async def _store(self, task_id: str, entry: Entry, end: int | None) -> bool:
         """Returns whether the log still ended where we had read to. Either way it catches up."""
-        position = self.position
-        headers = {"Nats-Expected-Last-Sequence": str(position)}
+        position, subject = self.position, task_log.subject(self._author, task_id)
+        headers = {"Nats-Expected-Last-Sequence": str(position if end is None else end)}
         try:
-            await store(self._link, task_log.subject(self._author, task_id), encode(entry), headers)
+            ack = await store(self._link, subject, encode(entry), headers)
         except JetStreamError as error:
             if not error.lost_the_race:
                 raise
             await self.catch_up()
+            self._told_end = None
             if self.position == position:
                 self._connection = 0  # It may be another log.
+                told = error.description.rpartition(" ")[2]
+                self._told_end = int(told) if told.isdigit() else None
             return False
         await self.catch_up()
-        while self.position == position:  # A replica lags.
-            await anyio.sleep(_PAUSES_FOR_A_REPLICA[0])
-            await self.catch_up()
-        return True
+        for pause in _PAUSES_FOR_A_REPLICA:
+            if self.position < ack.seq:
+                await anyio.sleep(pause)
+                await self.catch_up()
+        if self.position < ack.seq:
+            raise BrokerAway("the broker does not show what it has stored")
+        return ack.seq not in self.ignored
 
     async def _read(self, count: int) -> bool:
         """Returns whether there may be more."""

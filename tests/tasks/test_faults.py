@@ -248,3 +248,27 @@ async def test_tasks_that_have_long_ended_are_forgotten(shop, monkeypatch):
 
     assert [one.id for one in await shop.tasks.list()] == [kept]
     await shop.lands(await shop.add("touch b"))
+
+
+async def test_a_worker_that_leaves_the_project_gives_its_task_up_and_takes_mail_again(shop):
+    rig = shop.rig
+    await shop.enrol("w2")
+    await shop.open("w1", workers="w1")
+    task = await shop.add("[ $HIVE_AGENT = w2 ] || hold a; touch a")
+    await shop.held("a")
+    rig.dir.config.write_text(rig.dir.config.read_text().replace('["w1"]', '["w2"]'))
+    await rig.members.apply()
+    await shop.start("w2")
+
+    assert (await shop.lands(task))[0].agent == "w2"
+    assert await rig.ask("w1", "$ echo here") == "here"
+
+
+async def test_a_log_whose_end_was_deleted_takes_entries_again(shop):
+    await shop.add_project()
+    await shop.add()
+    connection = await shop.rig.raw_controller()
+    await connection.request("$JS.API.STREAM.PURGE.TASKS", b"", 10)
+    await shop.rig.members.apply()
+    await shop.add(title="Afterwards")
+    assert [one.title for one in await shop.tasks.list()] == ["Afterwards"]
