@@ -39,11 +39,15 @@ class Offers:
         self.changed = Wakeup()
         self.is_looking = True
         """Not while the agent has a task."""
-        self.has_read = False
+        self._has_read = False
         self.live.on_change = self.changed.notify
         self._silent: dict[Claim, float] = {}
         self._startable_up_to: dict[str, int] = {}
         self.link.on_connect(self._start_anew)
+
+    @property
+    def is_current(self) -> bool:
+        return self._has_read and self.settings.control.in_a_project and self.link.connected
 
     def best(self, board: Board) -> Task | None:
         """What has been begun comes first."""
@@ -68,12 +72,12 @@ class Offers:
                     with suppress(SwarmError):  # The header tells of a broker that is away.
                         seconds = await self._look()
                     await self.live.wait_for_news(seconds)
-            self.has_read = False
+            self._has_read = False
 
     async def _look(self) -> int:
         """Returns how soon to look again."""
         board = await self.live.catch_up()
-        self.has_read = True
+        self._has_read = True
         wanted = [task for task in _claimable(board) if board.may_claim(self.agent, task)]
         if self.is_looking:
             await self._find_the_silent([task.claim for task in wanted if task.claim])

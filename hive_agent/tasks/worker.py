@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import anyio
+import anyio.lowlevel
 
 from hive_agent.core.journal import Journal
 from hive_agent.core.spec import Spec
@@ -75,7 +76,7 @@ class TaskWorker:
     @property
     def is_due(self) -> bool:
         offers, holds = self.offers, self.holds
-        if not (offers.has_read and offers.link.connected and holds.is_informed) or holds.stopping:
+        if not (offers.is_current and holds.is_informed) or holds.stopping:
             return False
         if time.monotonic() < self._not_before or "workdir" not in self.spec.kind.keys:
             return False
@@ -96,6 +97,7 @@ class TaskWorker:
             self._conversation.interrupt()
 
     async def take_one(self, finish: Finish) -> None:
+        await anyio.lowlevel.checkpoint()  # A step that changes nothing must not stop all else.
         self.offers.is_looking = False
         try:
             if self._left_over or self._held():

@@ -271,4 +271,4 @@ async def test_a_log_whose_end_was_deleted_takes_entries_again(shop):
     await connection.request("$JS.API.STREAM.PURGE.TASKS", b"", 10)
     await shop.rig.members.apply()
     await shop.add(title="Afterwards")
-    assert [one.title for one in await shop.tasks.list()] == ["Afterwards"]
+    assert [one["title"] for one in (await shop.rig.run("task", "--json")).json] == ["Afterwards"]
