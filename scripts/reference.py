@@ -23,12 +23,13 @@ from hive_agent.harness.api.config import ApiConfig
 from swarm_controller.cli.app import app as controller_app
 from swarm_controller.cli.jobs import JOBS, module_of
 from swarm_controller.dashboard import actions
-from swarm_host.config import receivers, run_keys, schema, servers
+from swarm_host.config import projects, receivers, run_keys, schema, servers
 from swarm_host.config.harnesses import HARNESSES
 from swarm_host.config.table import Table, default_of, unwrapped
 from swarm_wire.agent_control import LIMITS, AgentControl
 from swarm_wire.alerts import AlertCode
 from swarm_wire.stores import MAIL, STORES, NotSaved, OnRemoval, Readers
+from swarm_wire.task_states import TaskState
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -134,7 +135,7 @@ def _controller_commands() -> str:
 
 def _agent_commands() -> str:
     top: Any = typer.main.get_command(hive_agent.cli.app)
-    return _commands(top.commands.items(), set())
+    return _commands([one for one in top.commands.items() if not one[1].hidden], set())
 
 
 def _commands(commands: Iterable[tuple[str, Any]], common: set[str]) -> str:
@@ -194,12 +195,18 @@ def _alerts() -> str:
     return _table(("Code", "Means"), ((f"`{code}`", texts[code.name]) for code in AlertCode))
 
 
+def _task_states() -> str:
+    texts = _docstrings(TaskState)
+    return _table(("State", "Means"), ((f"`{state}`", texts[state.name]) for state in TaskState))
+
+
 def _stores() -> str:
     readers = {
         Readers.NOBODY: "",
         Readers.ITSELF: "that agent",
         Readers.ITS_PEERS: "its peers",
         Readers.EVERYONE: "everyone",
+        Readers.MEMBERS: "a project's members",
     }
     rows = [
         (
@@ -228,6 +235,8 @@ _TABLES: dict[str, Callable[[], str]] = {
     "node-keys": partial(_keys, servers.NodeConfig),
     "dashboard-keys": partial(_keys, servers.DashboardConfig),
     "notify-keys": partial(_keys, receivers.ReceiverConfig),
+    "project-keys": partial(_keys, projects.ProjectConfig),
+    "task-states": _task_states,
     "harnesses": _harnesses,
     "controller-commands": _controller_commands,
     "agent-commands": _agent_commands,

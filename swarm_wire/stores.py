@@ -68,6 +68,8 @@ class Restore(Enum):
     AS_MEMORY = auto()
     """Unless the broker has a later version."""
     AS_MAIL = auto()
+    AS_TASKS = auto()
+    """What is missing, under another id if a new task has taken its own."""
 
 
 @dataclass(frozen=True)
@@ -101,9 +103,10 @@ class Store:
 
     def __post_init__(self) -> None:
         how = self.backup.restore if isinstance(self.backup, Saved) else None
-        can_tell = (None, Restore.AS_MAIL, Restore.AS_MEMORY, Restore.ADD_MISSING)
-        if self.has_many_subjects and how not in can_tell:
-            raise ValueError(f"a backup of {self.name()} could not tell whose each message is")
+        if self.has_many_subjects and how in (Restore.AS_REVISIONS, Restore.MERGE_PROGRESS):
+            raise ValueError(
+                f"a backup of {self.name()} could not tell which message is the latest"
+            )
 
     @property
     def has_many_subjects(self) -> bool:
@@ -260,7 +263,7 @@ STORES = (
         agent_writes=True,
         readers=Readers.MEMBERS,
         on_removal=OnRemoval.KEEP,
-        backup=Saved("tasks", Restore.ADD_MISSING, by_agent=False),
+        backup=Saved("tasks", Restore.AS_TASKS, by_agent=False),
     ),
     Store(
         stream=task_work.STREAM,

@@ -12,7 +12,7 @@ from typing import Annotated, Literal, TypeAlias
 from msgspec import Meta, structs
 
 from swarm_wire.agent_control import MAX_BUDGET_USD
-from swarm_wire.codec import Payload, encodable
+from swarm_wire.codec import Payload, decode, encodable
 from swarm_wire.names import PATTERN
 
 __all__ = ["STREAM", "Entry", "Project", "Work", "subject"]
@@ -213,6 +213,11 @@ Entry: TypeAlias = (
     | Split | Passed | Approved | Returned | Blocked | Delayed | Pushing | Landed | Retried
     | Budgeted | Cancelled
 )  # fmt: skip
+
+
+def decode_entry(data: bytes) -> Entry:
+    entry: Entry = decode(data, Entry)  # type: ignore[arg-type]
+    return entry
 
 
 def fitted(entry: Entry) -> Entry:

@@ -10,7 +10,7 @@ from swarm_controller.store import jetstream
 from swarm_controller.views.tasks import TaskStatus, status_of
 from swarm_wire import task_log as log
 from swarm_wire.client.link import Link
-from swarm_wire.client.live_board import LiveBoard, entry_in
+from swarm_wire.client.live_board import LiveBoard
 from swarm_wire.money import dollars
 from swarm_wire.task import Task
 from swarm_wire.task_log import Entry
@@ -49,7 +49,7 @@ async def read(link: Link, live: LiveBoard, task: Task) -> TaskDetail:
     history: list[TaskEvent] = []
     async for stored in jetstream.walk(link, log.STREAM, log.subject("*", task.id)):
         if stored.seq <= live.position and stored.seq not in live.ignored:
-            entry, by = entry_in(stored), stored.subject.split(".")[1]
+            entry, by = log.decode_entry(stored.data), stored.subject.split(".")[1]
             if told := _told(entry):
                 history.append(TaskEvent(stored.when, by, type(entry).__name__.lower(), *told))
     costs: dict[str, float] = {}

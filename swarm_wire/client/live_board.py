@@ -13,7 +13,7 @@ from swarm_wire import task_log
 from swarm_wire.client.link import Link, Msg
 from swarm_wire.client.recent import Recent
 from swarm_wire.client.streams import JetStreamError, Stored, direct_get, store
-from swarm_wire.codec import decode, encode
+from swarm_wire.codec import encode
 from swarm_wire.errors import BrokerAway, SwarmError, Undecodable
 from swarm_wire.task_board import Board
 from swarm_wire.task_log import Entry
@@ -26,11 +26,6 @@ _NONCES_KEPT = 1000
 
 class EntryRefused(SwarmError):
     """The task is not in a state for it, or its author has no right to it."""
-
-
-def entry_in(stored: Stored) -> Entry:
-    entry: Entry = decode(stored.data, Entry)  # type: ignore[arg-type]
-    return entry
 
 
 class LiveBoard:
@@ -158,7 +153,7 @@ class LiveBoard:
         self._last = stored
         _, author, task_id = stored.subject.split(".")
         with suppress(Undecodable):
-            entry = entry_in(stored)
+            entry = task_log.decode_entry(stored.data)
             if author == self._author:
                 self._own[entry.nonce] = None
             if self.board.apply(author, task_id, entry, stored.when, stored.seq):

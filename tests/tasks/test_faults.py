@@ -201,6 +201,31 @@ async def test_a_backup_has_the_tasks_and_the_work_that_has_not_landed(shop, tmp
     assert "+precious" in (await shop.tasks.diff(later)).text
 
 
+async def test_a_restored_task_is_not_mixed_up_with_a_new_one_that_has_taken_its_id(shop, tmp_path):
+    rig = shop.rig
+    await shop.add_project()
+    old = await shop.add(title="Old")
+    await shop.add(title="After the old", after=[old])
+    await shop.tasks.cancel(old)
+    await rig.members.backup(file := tmp_path / "backup.gz")
+    await rig.broker.kill()
+    shutil.rmtree(rig.dir.broker / "data")
+    await rig.start_broker()
+    await rig.members.apply()
+    await until(lambda: rig.controller._link.connected)
+    assert await shop.add(title="New") == old
+
+    for _ in range(2):
+        await rig.members.restore(file, overwrite=True)
+
+    new, restored, later = await shop.tasks.list()
+    assert [(one.title, one.state) for one in (new, restored)] == [
+        ("New", "ready"),
+        ("Old", "cancelled"),
+    ]
+    assert (later.id, later.after) == ("shop-2", [restored.id])
+
+
 async def _without_times(shop):
     return [replace(one, added_at=None, changed_at=None) for one in await shop.tasks.list()]
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 from datetime import datetime
 from itertools import groupby
 
+from swarm_controller.members.backups import renaming
 from swarm_controller.members.backups.archive import Message
 from swarm_controller.store import buckets, jetstream, mailboxes
 from swarm_controller.store.directory import DirectoryReader
@@ -18,10 +19,12 @@ from swarm_wire import agent_control, agent_memory, agent_progress, agent_signal
 from swarm_wire.agent_progress import Progress
 from swarm_wire.agent_signal import Signal
 from swarm_wire.client.link import Link
+from swarm_wire.client.live_board import LiveBoard
 from swarm_wire.client.streams import JetStreamError, if_last_is, store
 from swarm_wire.codec import decode, encode
 from swarm_wire.errors import Undecodable
 from swarm_wire.jetstream import FIRST_STORED, SUPERSEDED
+from swarm_wire.names import OPERATOR
 from swarm_wire.stores import CONTROL, SAVED, Restore, Store
 
 _MAX_TRIES = 20
@@ -71,6 +74,8 @@ async def _restore(
             count = await _mail(link, into, agent, messages)
             if not is_member:
                 await mailboxes.close(link, agent)
+        case Restore.AS_TASKS:
+            count = await _tasks(link, into, messages)
         case Restore.ADD_MISSING | Restore.IF_THERE_ARE_NONE if is_member or not saved.by_agent:
             there = await _digests(link, into, agent)
             if not (there and saved.restore is Restore.IF_THERE_ARE_NONE):
@@ -162,6 +167,14 @@ async def _mail(link: Link, into: Store, agent: str, mail: Iterable[Message]) ->
         count += 1
     await mailboxes.shape(link, agent)
     return count
+
+
+async def _tasks(link: Link, into: Store, entries: Iterable[Message]) -> int:
+    there, board = await _digests(link, into, "*"), await LiveBoard(link, OPERATOR).catch_up()
+    apart = renaming.apart_from(
+        board.tasks, entries, lambda one: _digest(one.subject, one.data) in there
+    )
+    return await _add_missing(link, there, apart)
 
 
 async def _add_missing(link: Link, there: set[bytes], messages: Iterable[Message]) -> int:
