@@ -28,16 +28,19 @@ def findings(access: Access, config: SwarmConfig | None) -> Iterator[Finding]:
 
 
 def _unapplied(swarm: SwarmDir, config: SwarmConfig) -> Iterator[Finding]:
-    """How agents run. The broker's own checks compare all else."""
+    """The projects, and how agents run. The broker's own checks compare all else."""
     if not swarm.applied_config.exists():
         return
-    applied = load_config(swarm.applied_config).agents
-    if edited := [
+    before = load_config(swarm.applied_config)
+    applied, projects = before.agents, sorted({*config.projects, *before.projects})
+    edited = [name for name in projects if config.projects.get(name) != before.projects.get(name)]
+    edited += [
         name
         for name, agent in config.agents.items()
         if name in applied
         and (agent.run_keys(), agent.local) != (applied[name].run_keys(), applied[name].local)
-    ]:
+    ]
+    if edited:
         yield failure("config", f"an edit of swarm.toml is not applied: {listed(edited)}", APPLY)
 
 

@@ -162,6 +162,12 @@ async def test_a_spreadsheets_order_and_ids_are_kept(shop):
     assert added == [("UI-1", ["shop-1"], 5), ("shop-1", [], 5), ("shop-2", [], 5)]
 
 
+async def test_doctor_finds_an_edit_of_a_project_that_is_not_applied(shop):
+    await shop.add_project(check="true")
+    shop.rig.dir.config.write_text(shop.rig.dir.config.read_text().replace('"true"', '"make"'))
+    assert "is not applied: shop" in (await shop.rig.run("doctor")).out
+
+
 async def test_a_task_that_needs_a_person_is_a_notification(shop):
     told = shop.rig.root / "told"
     with shop.rig.dir.config.open("a") as config:

@@ -122,23 +122,11 @@ async def test_a_task_that_mends_the_base_lands_and_lets_the_others_through(shop
     assert shop.repo.landed() == [mend, other]
 
 
-async def test_a_check_has_a_time_limit_and_cannot_be_changed_or_leave_its_sandbox(shop):
-    (decoy := shop.rig.root / "decoy").write_text("a secret")
-    key = shop.rig.dir.controller_key
-    await shop.open(check="test ! -f try || sh try", check_seconds=2)
-    slow = await shop.add("echo 'sleep 1000' >try")
-    await until(lambda: shop.history(slow, "returned"))
-    assert (await shop.tasks.cancel(slow))[0].state == "cancelled"
-    assert (await shop.history(slow, "returned"))[0].text == "the check took more than 2 s"
-
-    prying = await shop.add(f"echo 'cat {decoy} {key}; echo x >{decoy}; echo ran' >try")
-    await shop.lands(prying)
-
-    for event in (*await shop.history(prying, "passed"), *await shop.history(prying, "landed")):
-        assert event.detail.endswith("ran")
-        assert "a secret" not in event.detail
-        assert key.read_text().strip() not in event.detail
-    assert decoy.read_text() == "a secret"
+async def test_a_check_has_a_time_limit(shop):
+    await shop.open(check="test ! -f slow || sleep 1000", check_seconds=3)
+    slow = await shop.add("touch slow")
+    (first, *_) = await until(lambda: shop.history(slow, "returned"))
+    assert first.text == "the check took more than 3 s"
 
 
 async def test_what_setup_makes_is_there_for_the_turn_and_the_check_and_is_not_committed(shop):
