@@ -174,6 +174,7 @@ class Agent:
         tasks.start_soon(self.subagents.wake_forever)
         tasks.start_soon(self.subagents.tree.publish_forever)
         tasks.start_soon(self.task_worker.offers.follow_forever)
+        tasks.start_soon(self.task_worker.put_down_forever)
         await self.loop.run_forever()
 
     async def _heartbeat(self) -> None:

@@ -34,6 +34,7 @@ from swarm_wire.alerts import AlertCode
 from swarm_wire.client.directory import NotSetUp
 from swarm_wire.client.link import Link, NoResponders
 from swarm_wire.client.live_board import EntryRefused, LiveBoard
+from swarm_wire.client.projects import has_a_lander
 from swarm_wire.errors import BrokerAway, SwarmError
 from swarm_wire.money import dollars
 from swarm_wire.names import OPERATOR
@@ -46,6 +47,7 @@ _LOOK_SECONDS = 1
 _LANDER_LOOKS_WITHIN_SECONDS = 5
 """The cause of its trouble may just have been mended."""
 _OF_THE_LANDER = (AlertCode.LANDING_WAITS, AlertCode.PROJECT_TROUBLE)
+_NO_LANDER = "no lander is running; start `up` or `serve`"
 _Statuses = list[TaskStatus]
 
 
@@ -120,9 +122,8 @@ class Tasks:
         board = await self.board()
         has_tasks = any(task.project == project for task in board.tasks.values())
         name = project if project is None or has_tasks else project_named(board, project)
-        return [
-            status_of(board, one) for one in board.tasks.values() if name in (None, one.project)
-        ]
+        tasks = [one for one in board.tasks.values() if name in (None, one.project)]
+        return await self._statuses(board, tasks)
 
     async def show(self, task_id: str) -> TaskDetail:
         return await task_history.read(self._link, self._live, await self._find(task_id))
@@ -169,7 +170,7 @@ class Tasks:
     async def retry(
         self, task_id: str, note: str = "", *, budget_usd: float | None = None
     ) -> TaskStatus:
-        """With three more rounds, from its kept work. Its worker is given the `note`.
+        """With three more rounds, from its kept work. Those who hold it are given the `note`.
 
         `budget_usd` replaces the budget that it has met, or else its own.
         """
@@ -184,6 +185,8 @@ class Tasks:
                 f"{over.id} has spent {dollars(over.usd_with_parts)}, which is all of its budget"
             )
             raise SwarmError(spent, "give it more with --budget")
+        if task.state is TaskState.CANCELLED:
+            await self._retry_the_parts_of(task)
         return await self._say(task.id, entry, "retried")
 
     async def set_budget(self, task_id: str, usd: float | None) -> TaskStatus:
@@ -193,10 +196,14 @@ class Tasks:
     async def cancel(self, task_id: str) -> _Statuses:
         """With its parts. Running turns are ended, and the work is kept."""
         task = await self._find(task_id)
-        cancelled = [await self._say(task.id, task_log.Cancelled(), "cancelled")]
-        for part in list(task.family())[1:]:
-            with suppress(EntryRefused):  # It has ended.
-                cancelled.append(await self._say(part.id, task_log.Cancelled(), "cancelled"))
+        cancelled, refusals = [], []
+        for one in list(task.family()):
+            try:
+                cancelled.append(await self._say(one.id, task_log.Cancelled(), "cancelled"))
+            except EntryRefused as refusal:  # It has ended.
+                refusals.append(refusal)
+        if not cancelled:
+            raise refusals[0]
         return cancelled
 
     async def wait(
@@ -229,6 +236,27 @@ class Tasks:
         with suppress(SwarmError):  # So that `status` agrees with what this returns.
             await task_alerts.publish(self._link, board)
         return [status_of(board, task) for task in tasks if not ids or task.id in ids]
+
+    async def _retry_the_parts_of(self, task: Task) -> None:
+        """Each before its parent, which would else be complete without it."""
+        for part in task.parts:
+            await self._retry_the_parts_of(part)
+            if part.state is TaskState.CANCELLED:
+                await self._live.append(part.id, task_log.Retried())
+
+    async def _statuses(self, board: Board, tasks: Iterable[Task]) -> _Statuses:
+        """The board cannot know that a task waits for a lander."""
+        statuses = [status_of(board, task) for task in tasks]
+        waiting = {one.project for one in statuses if one.state is TaskState.LANDING}
+        if waiting:
+            await jetstream.sync_clock(self._link)
+        unserved = {name for name in waiting if not await has_a_lander(self._link, name)}
+        return [
+            replace(one, reason=_NO_LANDER)
+            if one.state is TaskState.LANDING and one.project in unserved
+            else one
+            for one in statuses
+        ]
 
     async def _find(self, task_id: str) -> Task:
         return find(await self.board(), task_id)

@@ -40,13 +40,15 @@ class Task:
     workers: dict[str, None] = field(default_factory=dict)
     """All who have held it, the latest last."""
     rounds: int = 0
-    deaths: int = 0
-    """How many holders in a row have died, or gone silent."""
+    setbacks: int = 0
+    """How many holders in a row have died, gone silent, or been unable to run in its clone."""
     work: Work | None = None
     summary: str = ""
     reviewed: bool = False
     cause: str = ""
     """Why it came back, for its next worker."""
+    notes: list[str] = field(default_factory=list)
+    """What the operator has said on retrying it, for all who hold it from then on."""
     reason: str = ""
     delay: Trouble | None = None
     pushed: list[str] = field(default_factory=list)

@@ -17,6 +17,7 @@ MAX_TASKS = 50_000
 MAX_PARTS = 50
 """Below one task, at any depth. Also what an agent may add in a day, outside any task."""
 MAX_DEPTH = 3
+_MAX_NOTES = 5
 
 _MOVES: dict[type[Entry], Move] = {
     log.Claimed: Move.CLAIM,
@@ -242,12 +243,12 @@ def _charge(task: Task, claim: Claim, entry: Entry) -> None:
 def _note(task: Task, author: str, entry: Entry, position: int) -> None:
     """Before its state changes."""
     if isinstance(entry, (log.Passed, *_BY_EITHER)):
-        task.deaths = 0
+        task.setbacks = 0
     match entry:
-        case log.Released(crashed=True):
-            task.deaths += 1
+        case log.Released(reason, setback=True):
+            task.setbacks, task.reason = task.setbacks + 1, reason
         case log.Claimed():
-            task.deaths += task.claim is not None
+            task.setbacks += task.claim is not None
             task.claim = Claim(author, entry.claim)
             if task.state in (TaskState.READY, *HELD):
                 task.workers.pop(author, None)
@@ -260,9 +261,11 @@ def _note(task: Task, author: str, entry: Entry, position: int) -> None:
             task.is_split, task.work, task.summary, task.reason = True, None, summary, ""
         case log.Approved():
             task.reviewed = True
-        case log.Returned(reason, detail) | log.Blocked(reason, detail):
-            task.rounds += isinstance(entry, log.Returned)
-            task.reason, task.cause = reason, f"{reason}\n\n{detail}".strip()
+        case log.Returned(reason, detail):
+            task.rounds, task.reason = task.rounds + 1, reason
+            task.cause = f"{reason}\n\n{detail}".strip()
+        case log.Blocked(reason):
+            task.reason = reason
         case log.Delayed(trouble):
             task.delay = trouble
         case log.Pushing(commit):
@@ -277,10 +280,13 @@ def _note(task: Task, author: str, entry: Entry, position: int) -> None:
 
 
 def _retry(task: Task, note: str, position: int) -> None:
+    if note:
+        asked = f" ({task.reason})" * bool(task.reason)
+        task.notes = [*task.notes, f"It had stopped{asked}. The operator says: {note}"][
+            -_MAX_NOTES:
+        ]
     task.rounds, task.reason, task.position = 0, "", position
     task.is_split &= any(part.state is not TaskState.CANCELLED for part in task.parts)
-    if note:
-        task.cause = f"{task.cause[: log.MAX_DETAIL_CHARS]}\n\nThe operator says: {note}".strip()
     for earlier in [one for one in task.after if one.state is TaskState.CANCELLED]:
         task.after.remove(earlier)
         earlier.dependents.remove(task)

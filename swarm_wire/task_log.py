@@ -142,7 +142,8 @@ class Saved(_Entry, frozen=True):
 
 class Released(_Entry, frozen=True):
     reason: _Reason
-    crashed: bool = False
+    setback: bool = False
+    """Its agent has crashed, or met a fault that the task's files may have caused."""
 
 
 class Committed(_Entry, frozen=True):

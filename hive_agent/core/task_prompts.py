@@ -27,7 +27,7 @@ NO_VERDICT = "You have given no verdict. Call the tool review now."
 
 
 def body(task: Task) -> str:
-    return f"{task.title}\n\n{task.body}".strip()
+    return "\n\n".join(filter(None, (task.title, task.body, *task.notes)))
 
 
 def for_the_worker(task: Task, project: Project, *, goes_on: bool) -> str:

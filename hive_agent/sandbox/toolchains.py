@@ -84,7 +84,9 @@ def on_path(path: str, home: Path, writable: tuple[Path, ...]) -> tuple[Path, ..
 
 def of_program(program: Path, home: Path, writable: tuple[Path, ...]) -> list[Path]:
     """A program that the operator has named, and its toolchain if it lies in one."""
-    folders = {program.parent, follow(program).real.parent}
+    if (followed := follow(program)).passes_through(writable):
+        return []  # An agent may have laid that link.
+    folders = {program.parent, followed.real.parent}
     path = ":".join(sorted(str(one) for one in folders if one.name in _PROGRAM_FOLDERS))
     return [program, *on_path(path, home, writable)]
 

@@ -56,6 +56,7 @@ class Assignment:
         self.id = self.record.task
         self.claim = Claim(self.agent, self.record.token)
         self.spent = Wakeup()
+        self.was_interrupted = False
         self.conclusion: Entry | None = None
         """What the model has said by a tool. It takes effect once the turn has ended."""
 

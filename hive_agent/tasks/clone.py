@@ -8,7 +8,6 @@ tasks/repositories/pristine       the clone's `.git` as it was made, for `snapsh
 
 import io
 import json
-import re
 import shutil
 import sys
 from collections.abc import Container
@@ -31,6 +30,7 @@ from swarm_host.git.program import GitFailed, find_git
 from swarm_host.git.repository import Repository, remove_tree
 from swarm_host.git.vetting import Unfit
 from swarm_wire.client.link import Link
+from swarm_wire.client.projects import read_tip
 from swarm_wire.codec import Payload, decode
 from swarm_wire.errors import BrokerAway, Undecodable
 from swarm_wire.task_log import MAX_WORK_CHUNKS, Commit, Project, Work
@@ -78,7 +78,7 @@ class Clone:
 
     async def fetch(self) -> str:
         """Returns the commit that a task starts from."""
-        if (tip := await transfer.read_tip(self.link, self.name)) is None:
+        if (tip := await read_tip(self.link, self.name)) is None:
             raise BrokerAway(f"the broker has no history of {self.name}")
         await remove(self.spec)
         await transfer.get_history(self.link, self.name, tip, Repository.at(self._history.path))
@@ -107,27 +107,24 @@ class Clone:
         (git_dir / "info").mkdir()
         (git_dir / "info/exclude").write_text("".join(f"{name}\n" for name in _NEVER_WANTED))
         shutil.copytree(git_dir, self._pristine)
+        (self._pristine / rules.BASELINE).write_text("{}")
 
     async def set_up(self) -> Verdict:
-        """What `setup` leaves behind is no part of the work."""
+        """What `setup` leaves behind is no part of the work, unless the worker changes it."""
         if not self.project.setup:
             return Verdict()
         verdict = await checking.set_up(self._sandbox, self.spec.workdir, self.project)
-        made = (await self._run_snapshot(only_list="yes")).split(b"\0")
-        with (self._pristine / "info/exclude").open("ab") as excludes:
-            for path in (one for one in made if one and b"\n" not in one):
-                excludes.write(b"/%b\n" % re.sub(rb"[][*?\\ ]", rb"\\\g<0>", path))
+        (self._pristine / rules.BASELINE).write_bytes(await self._run_snapshot())
         return verdict
 
     async def check(self) -> Verdict:
         return await checking.check(self._sandbox, self.spec.workdir, self.project)
 
     async def snapshot(
-        self, start: str, known_tree: str, *, find_markers: bool
+        self, start: str, known_tree: str, *, goes_on: bool
     ) -> tuple[Snapshot, io.BytesIO]:
         """With its bundle. Raises `Unfit`."""
-        markers = "yes" * find_markers
-        written = await self._run_snapshot(start=start, known_tree=known_tree, find_markers=markers)
+        written = await self._run_snapshot(start=start, known_tree=known_tree, goes_on=goes_on)
         bundle = io.BytesIO(written)
         try:
             return decode(bundle.readline(), Snapshot), bundle
@@ -141,7 +138,7 @@ class Clone:
         except OSError:
             return 0
 
-    async def _run_snapshot(self, **job: str) -> bytes:
+    async def _run_snapshot(self, **job: object) -> bytes:
         asked = json.dumps(job | {"git_dir": str(self._pristine)})
         python = str(Path(sys.executable).resolve())
         self._sandbox.check()

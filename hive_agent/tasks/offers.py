@@ -7,16 +7,12 @@ from datetime import timedelta
 
 from hive_agent.core.wakeup import Wakeup
 from hive_agent.state.settings import LiveSettings
-from swarm_host.git.transfer import read_tip
-from swarm_wire import project_state
 from swarm_wire.agent_state import HEARTBEAT_SECONDS, TurnState
 from swarm_wire.client.directory import DirectoryReader
 from swarm_wire.client.link import Link
 from swarm_wire.client.live_board import LiveBoard
-from swarm_wire.client.streams import direct_get
-from swarm_wire.codec import decode
+from swarm_wire.client.projects import has_a_lander, read_tip
 from swarm_wire.errors import SwarmError
-from swarm_wire.project_state import LEASE_SECONDS, Lease
 from swarm_wire.task import Claim, Task
 from swarm_wire.task_board import Board
 from swarm_wire.task_states import HELD, TaskState
@@ -50,7 +46,7 @@ class Offers:
         return self._has_read and self.settings.control.in_a_project and self.link.connected
 
     def best(self, board: Board) -> Task | None:
-        """What has been begun comes first."""
+        """What has been begun comes first, unless it has held up agents more than once."""
         now = time.monotonic()
 
         def is_free(task: Task) -> bool:
@@ -60,7 +56,7 @@ class Offers:
             return is_startable and board.may_claim(self.agent, task)
 
         free = filter(is_free, _claimable(board))
-        return min(free, key=lambda task: (task.work is None, task.position), default=None)
+        return min(free, key=_rank, default=None)
 
     async def follow_forever(self) -> None:
         while True:
@@ -97,17 +93,19 @@ class Offers:
 
     async def _how_far_startable(self, latest: Task) -> int:
         """A task should start from what the user had committed when adding it. So it waits for the
-        lander to look at the repository, unless there is no lander."""
+        lander to look at the repository, unless none can."""
         if (tip := await read_tip(self.link, latest.project)) is None:
             return -1
         now = self.link.now()
         if tip.seen >= latest.position or now - latest.changed_at < _LANDER_WAKES_WITHIN:
             return tip.seen
-        subject = project_state.direct_get_subject(latest.project, project_state.LEASE)
-        lease = await direct_get(self.link, subject)
-        is_fresh = lease and (now - lease.at).total_seconds() < LEASE_SECONDS
-        is_held = lease and is_fresh and decode(lease.data, Lease).holder
-        return tip.seen if is_held else latest.position
+        trouble = self.live.board.troubles.get(latest.project)
+        can_look = trouble is None or trouble.stops == "nothing"
+        return (
+            tip.seen
+            if can_look and await has_a_lander(self.link, latest.project)
+            else latest.position
+        )
 
     def _start_anew(self) -> None:
         self._silent, self._startable_up_to = {}, {}
@@ -116,3 +114,7 @@ class Offers:
 
 def _claimable(board: Board) -> list[Task]:
     return board.in_state(TaskState.REVIEW, *HELD, TaskState.READY)
+
+
+def _rank(task: Task) -> tuple[int, bool, int]:
+    return max(task.setbacks, 1), task.work is None, task.position

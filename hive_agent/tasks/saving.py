@@ -24,16 +24,15 @@ class Saving:
     assignment: Assignment
     clone: Clone
     start: str
+    goes_on: bool
 
     def __post_init__(self) -> None:
         self._tree = ""
         self._work: Work | None = None
 
-    async def upload(self, *, find_markers: bool = False) -> tuple[Snapshot, Work | None]:
+    async def upload(self) -> tuple[Snapshot, Work | None]:
         """No work if nothing is changed. Raises `Unfit`."""
-        snapshot, bundle = await self.clone.snapshot(
-            self.start, self._tree, find_markers=find_markers
-        )
+        snapshot, bundle = await self.clone.snapshot(self.start, self._tree, goes_on=self.goes_on)
         if commit := snapshot.commit:
             agent, begins = self.assignment.agent, bundle.tell()
 

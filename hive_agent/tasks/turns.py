@@ -2,12 +2,13 @@
 
 import secrets
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from hive_agent.harness.protocol import Ending, Outcome
 from hive_agent.mail import batching
 from hive_agent.mail.inbox import Letter
+from hive_agent.state.shown_state import Hold
 from hive_agent.subagents.running import Subagents
 from hive_agent.tasks.assignment import Assignment
 from hive_agent.turn.conversation import Conversation
@@ -16,6 +17,7 @@ from hive_agent.turn.transitions import is_handled
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import Mail, Mode, Origin
 from swarm_wire.agent_state import TurnState
+from swarm_wire.alerts import AlertCode
 from swarm_wire.client.mailbox import MailKey
 
 _HELD_SECONDS = 20
@@ -32,6 +34,7 @@ class Turns:
     def __post_init__(self) -> None:
         self.is_finishing = False
         """Mail that has steered a turn is getting its answer, which must not be cut short."""
+        self._has_cut_subagents_short = False
         self._letters: list[Letter] = []
         self._taken: set[MailKey] = set()
 
@@ -54,7 +57,7 @@ class Turns:
     async def close(self) -> None:
         """Whatever other mail its turns had taken goes back, to the agent's own conversation."""
         conversation, inbox = self.conversation, self.conversation.inbox
-        self.dismiss_subagents()
+        self._dismiss_subagents()
         await self.subagents.until_none_runs()
         await conversation.harness.close()
         for letter in self._letters:
@@ -67,36 +70,48 @@ class Turns:
             EventType.WARNING, code="task", text=text, task=self.assignment.id
         )
 
-    def dismiss_subagents(self) -> None:
+    def halt_subagents(self) -> None:
+        """Once the budget is spent. The agent's last answer then does not stand for the work."""
+        self._has_cut_subagents_short |= self.subagents.are_at_work
+        self._dismiss_subagents()
+
+    def _dismiss_subagents(self) -> None:
         self.subagents.dismiss_after(self.assignment.record.subagents_before, "its task's end")
 
     async def _until_answered(self) -> Outcome:
         conversation, answer = self.conversation, Outcome(Ending.HALTED)
         failures, held_since = 0, None
-        while self._has_more_to_do():
-            if conversation.next_batch(self._belongs):
-                await conversation.settings.read()
+        while self._has_more_to_do() and not self.assignment.was_interrupted:
             if why := self.assignment.why_it_must_halt:
                 return Outcome(Ending.HALTED, why)
-            if batch := conversation.next_batch(self._belongs):
+            if batch := await self._next_batch():
+                spent = self.assignment.record.usd
                 outcome = await self._take_turn(batch)
                 failures += outcome.ending is Ending.FAILED
                 # A model's second failure has been diagnosed, and is known to be no outage.
-                if outcome.ending is Ending.INTERRUPTED or failures > self.has_a_model:
+                if failures > self.has_a_model:
                     return outcome
                 if is_handled(outcome):
-                    answer, held_since, failures = outcome, None, 0
+                    answer, failures = outcome, 0
+                if outcome.ending is not Ending.OUTAGE or self.assignment.record.usd > spent:
+                    held_since = None
                 continue
             if hold := conversation.holds.hold or conversation.parked:
                 held_since = held_since or time.monotonic()
                 if time.monotonic() - held_since >= _HELD_SECONDS:
-                    return Outcome(Ending.HALTED, f"its agent is {hold.state}: {hold.reason}")
+                    return _halted_by(hold)
             if conversation.holds.stopping:
                 return Outcome(Ending.HALTED, "its agent was stopped")
-            if self._has_more_to_do():
-                soon = conversation.link.now() + timedelta(seconds=1)
-                await conversation.wait(soon, also=[self.subagents.one_ended])
-        return answer
+            soon = conversation.link.now() + timedelta(seconds=1)
+            await conversation.wait(soon, also=[self.subagents.one_ended])
+        if self.assignment.was_interrupted:
+            return Outcome(Ending.INTERRUPTED)
+        return Outcome(Ending.HALTED) if self._has_cut_subagents_short else answer
+
+    async def _next_batch(self) -> list[Letter]:
+        if self.conversation.next_batch(self._belongs):
+            await self.conversation.settings.read()
+        return self.conversation.next_batch(self._belongs)
 
     async def _take_turn(self, batch: list[Letter]) -> Outcome:
         conversation = self.conversation
@@ -120,3 +135,8 @@ class Turns:
         if from_below := self.subagents.tree.subagents.get(letter.sender):
             return from_below.number > self.assignment.record.subagents_before
         return letter in self._letters or letter.key in self._taken
+
+
+def _halted_by(hold: Hold) -> Outcome:
+    halted = Outcome(Ending.HALTED, f"its agent is {hold.state}: {hold.reason}")
+    return replace(halted, alert_code=AlertCode(hold.alert.code)) if hold.alert else halted

@@ -2,13 +2,12 @@
 
 import secrets
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 import anyio
-import anyio.lowlevel
 
 from hive_agent.core.journal import Journal
 from hive_agent.core.spec import Spec
@@ -19,12 +18,11 @@ from hive_agent.state.header import HeaderPublisher
 from hive_agent.state.holds import Holds
 from hive_agent.state.shown_state import Hold
 from hive_agent.subagents.running import Subagents
-from hive_agent.tasks import clone as clones
-from hive_agent.tasks.assignment import JOURNAL_NAME, Assignment, Record
+from hive_agent.tasks.assignment import Assignment, Record
 from hive_agent.tasks.clone import Clone
+from hive_agent.tasks.leftovers import Leftovers
 from hive_agent.tasks.offers import Offers
 from hive_agent.tasks.reviewing import review
-from hive_agent.tasks.saving import Saving
 from hive_agent.tasks.turns import Turns
 from hive_agent.tasks.working import Working
 from hive_agent.turn.conversation import Conversation
@@ -38,9 +36,9 @@ from swarm_wire.errors import BrokerAway, SwarmError
 from swarm_wire.task import Task
 from swarm_wire.task_board import Board
 from swarm_wire.task_log import Entry
-from swarm_wire.task_states import HELD, UNDER_WAY, TaskState
+from swarm_wire.task_states import UNDER_WAY, TaskState
 
-_MAX_DEATHS = 10
+_MAX_SETBACKS = 10
 _LEAVE_SECONDS = 3
 
 
@@ -61,7 +59,9 @@ class TaskWorker:
     def __post_init__(self) -> None:
         self.changed = self.offers.changed
         self.assignment: Assignment | None = None
-        self._left_over = self.journal.load(JOURNAL_NAME, Record)
+        self._leftovers = Leftovers(
+            self.spec, self.journal, self.offers.live, self._assignment_of, self._clone_for
+        )
         self._failures, self._not_before = 0, 0.0
 
     @cached_property
@@ -80,8 +80,8 @@ class TaskWorker:
             return False
         if time.monotonic() < self._not_before or "workdir" not in self.spec.kind.keys:
             return False
-        if self._left_over or self._held():
-            return True
+        if self._leftovers.exist:
+            return False
         if offers.best(offers.live.board) is None:
             self.alerts.set("tasks")
             return False
@@ -89,31 +89,44 @@ class TaskWorker:
 
     def recover(self) -> None:
         """Before any subagent runs: those of a task must not go on in the agent's own workdir."""
-        if self._left_over:
-            self.subagents.dismiss_after(self._left_over.subagents_before, "a crash")
+        if record := self._leftovers.record:
+            self.subagents.dismiss_after(record.subagents_before, "a crash")
+
+    async def put_down_forever(self) -> None:
+        """Beside the turn loop, so that neither mail nor a pause keeps a task from the others."""
+        while True:
+            if self.offers.is_current and self.offers.is_looking and self._leftovers.exist:
+                with self._reporting():
+                    await self._leftovers.put_down("its agent was restarted", setback=True)
+                self.changed.notify()
+            await self.changed.wait()
 
     def interrupt(self) -> None:
         if self.assignment:
+            self.assignment.was_interrupted = True
             self._conversation.interrupt()
 
     async def take_one(self, finish: Finish) -> None:
-        await anyio.lowlevel.checkpoint()  # A step that changes nothing must not stop all else.
         self.offers.is_looking = False
         try:
-            if self._left_over or self._held():
-                await self._put_down("its agent was restarted", crashed=True)
-            else:
+            with self._reporting():
                 await self._claim_and_work(finish)
-            self._failures = 0
-            self.alerts.set("tasks")
+        finally:
+            self.offers.is_looking = True
+            self.offers.live.nudge()
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
         except (SwarmError, OSError) as error:
             self._failures += 1
             self._not_before = time.monotonic() + backoff(self._failures, first=1, most=300)
             if not isinstance(error, BrokerAway):
                 self.alerts.set("tasks", _cannot_take_tasks(error))
-        finally:
-            self.offers.is_looking = True
-            self.offers.live.nudge()
+        else:
+            self._failures = 0
+            self.alerts.set("tasks")
 
     async def _claim_and_work(self, finish: Finish) -> None:
         live, token = self.offers.live, secrets.token_hex(8)
@@ -131,22 +144,22 @@ class TaskWorker:
         is_review = task.state is TaskState.REVIEW
         assignment = self._assignment_of(record, is_review=is_review)
         assignment.keep()
-        why: str | None = "its agent has left it"
+        why, setback, is_stopping = "its agent has stopped work on it", False, False
         self.assignment = assignment
         self.header.show(task=task_id)
         try:
             await self._see_through(task, assignment, finish)
         except (SwarmError, OSError) as error:
-            why = f"its agent could not go on: {error}"
+            why, setback = f"its agent could not go on: {error}", True
             raise
         except anyio.get_cancelled_exc_class():
-            why = None
+            is_stopping = True
             raise
         finally:
-            self.assignment, self._left_over = None, assignment.record
+            self.assignment, self._leftovers.record = None, assignment.record
             self.header.show(task=None)
-            with anyio.move_on_after(None if why else _LEAVE_SECONDS, shield=not why):
-                await self._put_down(why or "its agent was stopped")
+            with anyio.move_on_after(_LEAVE_SECONDS if is_stopping else None, shield=is_stopping):
+                await self._leftovers.put_down(why, setback=setback)
 
     async def _see_through(self, task: Task, assignment: Assignment, finish: Finish) -> None:
         turns = Turns(assignment, self._conversation, self.subagents, finish)
@@ -162,8 +175,9 @@ class TaskWorker:
                 await turns.close()
 
     async def _work(self, task: Task, assignment: Assignment, turns: Turns) -> Entry:
-        if task.deaths >= _MAX_DEATHS:
-            return task_log.Blocked(f"{task.deaths} agents in a row have died while they held it")
+        if task.setbacks >= _MAX_SETBACKS:
+            last = f"; last: {task.reason}" * bool(task.reason)
+            return task_log.Blocked(f"{task.setbacks} holders in a row could not go on{last}")
         if why := assignment.why_it_must_halt:
             return task_log.Blocked(why)
         if assignment.is_review:
@@ -174,7 +188,7 @@ class TaskWorker:
         """Ends the work once the task is cancelled or another's, and keeps its budget known."""
         while assignment.is_held and (task := assignment.task) and task.state in UNDER_WAY:
             if assignment.why_it_must_halt:
-                turns.dismiss_subagents()
+                turns.halt_subagents()
             has_a_budget = any(one.budget_usd is not None for one in task.lineage())
             if has_a_budget and assignment.unrecorded_usd > 0:
                 await assignment.record_the_cost()
@@ -184,39 +198,11 @@ class TaskWorker:
             await self.offers.changed.wait(0.05)
         work.cancel()
 
-    async def _put_down(self, why: str, *, crashed: bool = False) -> None:
-        """Saves and releases what it still holds, records the cost, and removes the clone."""
-        records = {
-            task.id: Record(task.id, task.claim.token) for task in self._held() if task.claim
-        }
-        if left := self._left_over:
-            records = {left.task: left} | {
-                name: one for name, one in records.items() if one.token != left.token
-            }
-        for record in records.values():
-            assignment = self._assignment_of(record)
-            with suppress(EntryRefused):
-                if (task := assignment.task) and assignment.is_held:
-                    if record.start and task.state is not TaskState.CHECKING:
-                        with suppress(SwarmError, OSError):  # What was saved before stays.
-                            await Saving(assignment, self._clone_for(task), record.start).save()
-                    await assignment.say(task_log.Released(why, crashed))
-                await assignment.record_the_cost()
-        with self.journal.unsynced():
-            self.journal.save(JOURNAL_NAME, None)
-        self._left_over = None
-        await clones.remove(self.spec.for_tasks())
-        await clones.remove_histories(self.spec, but=self.offers.live.board.projects)
-
     def _assignment_of(self, record: Record, *, is_review: bool = False) -> Assignment:
         live, settings = self.offers.live, self.offers.settings
         return Assignment(
             self.spec.name, live, self.journal, self.alerts, settings, record, is_review
         )
-
-    def _held(self) -> list[Task]:
-        claimed = self.offers.live.board.in_state(*HELD, TaskState.REVIEW)
-        return [task for task in claimed if task.claim and task.claim.agent == self.spec.name]
 
     def _clone_for(self, task: Task) -> Clone:
         if (project := self.offers.live.board.projects.get(task.project)) is None:

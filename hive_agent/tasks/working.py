@@ -11,20 +11,24 @@ from hive_agent.tasks.turns import Turns
 from swarm_host.git.vetting import Unfit
 from swarm_host.lifetime import task_group
 from swarm_wire import task_log
+from swarm_wire.alerts import AlertCode
 from swarm_wire.client.chunks import ChunkMissing
 from swarm_wire.task import Task
 from swarm_wire.task_log import Entry
+
+_MAY_BE_THE_TASKS = (AlertCode.HARNESS_FAILING, AlertCode.MCP_SERVER_DOWN, AlertCode.TOOL_STUCK)
+_INTERRUPTED = task_log.Blocked("the operator interrupted it")
 
 
 def unfinished(outcome: Outcome, assignment: Assignment) -> Entry | None:
     """What follows from a turn that has not come to its own end, for a reviewer too."""
     if outcome.ending is Ending.INTERRUPTED:
-        return task_log.Blocked("the operator interrupted it")
+        return _INTERRUPTED
     if outcome.ending is not Ending.HALTED:
         return None
     if why := assignment.why_it_must_halt:
         return task_log.Blocked(why)
-    return task_log.Released(outcome.text)
+    return task_log.Released(outcome.text, setback=outcome.alert_code in _MAY_BE_THE_TASKS)
 
 
 @dataclass
@@ -42,7 +46,7 @@ class Working:
         setup = await clone.set_up()
         assignment.keep(start=start)
 
-        saving = Saving(assignment, clone, start)
+        saving = Saving(assignment, clone, start, goes_on=head != start)
         async with task_group() as beside:
             beside.start_soon(saving.save_forever)
             outcome = await self.turns.run(
@@ -55,7 +59,7 @@ class Working:
         if end := assignment.conclusion or unfinished(outcome, assignment) or _gave_up(outcome):
             await saving.save()
             return end
-        return await self._hand_in(saving, outcome.text, had_work=head != start)
+        return await self._hand_in(saving, outcome.text)
 
     async def _with_earlier_work(self, start: str) -> tuple[str, list[str]]:
         if (work := self.task.work) is None:
@@ -67,9 +71,9 @@ class Working:
             return start, []
         return await self.clone.rebased(work, start)
 
-    async def _hand_in(self, saving: Saving, summary: str, *, had_work: bool) -> Entry:
+    async def _hand_in(self, saving: Saving, summary: str) -> Entry:
         try:
-            snapshot, work = await saving.upload(find_markers=had_work)
+            snapshot, work = await saving.upload()
         except Unfit as error:
             return task_log.Returned(f"its work cannot be taken: {error}")
         if work:
@@ -79,7 +83,8 @@ class Working:
             rest = "Mend each, or have git ignore it. All else is kept."
             return task_log.Returned(reason, "\n".join([*snapshot.problems, rest]))
         if work:
-            return await self._check(saving.start)
+            checked = await self._check(saving.start)
+            return _INTERRUPTED if self.assignment.was_interrupted else checked
         if self.task.parts:
             return task_log.Split(summary)
         return task_log.Blocked("its worker changed nothing", summary)

@@ -157,10 +157,16 @@ async def fetch(
 
 
 @command(group=task)
-async def approve(common: Common, task_id: Id) -> None:
+async def approve(
+    common: Common,
+    task_id: Id,
+    work: Annotated[
+        str | None, typer.Option(metavar="COMMIT", help="Only if its work is still this.")
+    ] = None,
+) -> None:
     """Let a task that is in review land."""
     async with common.connect() as controller:
-        changed = await controller.tasks.approve(task_id)
+        changed = await controller.tasks.approve(task_id, work=work)
     common.show(changed, _line(changed))
 
 

@@ -18,8 +18,6 @@ from swarm_wire.codec import decode, encode
 from swarm_wire.errors import SwarmError
 
 _MAX_REPLY_BYTES = 2**20
-_FAILURE_HOLDS_SECONDS = 300
-"""What waits on a failure is checked again after that, since the cause may have been outside."""
 
 
 class _Checker:
@@ -85,20 +83,24 @@ class Checks:
         self._runs: dict[str, _Run] = {}
         self._asked: set[str] = set()
 
-    def verdict_on(self, commit: str, *, once: bool = False) -> Verdict | None:
+    def verdict_on(self, commit: str) -> Verdict | None:
         """None while it is being checked, which this starts. Raises `SwarmError`."""
         if not (self.project.check or self.project.setup):
             return Verdict()
         self._asked.add(commit)
-        run = self._runs.get(commit)
-        if run and isinstance(error := run.result, SwarmError):
-            del self._runs[commit]
-            raise error
-        has_failed = not once and run and isinstance(run.result, Verdict) and run.result.failure
-        if not run or (has_failed and time.monotonic() - run.ended_at > _FAILURE_HOLDS_SECONDS):
+        if (run := self._runs.get(commit)) is None:
             self._runs[commit] = run = _Run()
             self.tasks.start_soon(self._run, commit, run)
-        return run.result if isinstance(run.result, Verdict) else None
+        if isinstance(run.result, SwarmError):
+            del self._runs[commit]
+            raise run.result
+        return run.result
+
+    def forget_a_failure(self, commit: str, *, older_than: float = 0) -> None:
+        run = self._runs.get(commit)
+        has_failed = run and isinstance(run.result, Verdict) and run.result.failure
+        if run and has_failed and time.monotonic() - run.ended_at >= older_than:
+            del self._runs[commit]
 
     def drop_the_unasked(self) -> None:
         """Those that nobody has asked about since the last call."""

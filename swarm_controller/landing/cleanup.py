@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 import anyio
 
 from swarm_controller.store import jetstream
-from swarm_host.git.transfer import read_tip
 from swarm_wire import project_state, task_log, task_work
 from swarm_wire.client.link import Link
 from swarm_wire.client.live_board import LiveBoard
+from swarm_wire.client.projects import read_tip
 from swarm_wire.errors import SwarmError
 from swarm_wire.task import Task
 from swarm_wire.task_board import MAX_TASKS, Board

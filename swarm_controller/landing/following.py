@@ -48,7 +48,7 @@ class Following:
         merge, commit = self._merge
         if merge.conflicts:
             return self._fail(heads, f"they conflict in {listed(merge.conflicts, 5)}")
-        if (verdict := self.checks.verdict_on(commit, once=True)) is None:
+        if (verdict := self.checks.verdict_on(commit)) is None:
             return Footing(self._tip, is_checking=not known, trouble=known)
         if verdict.failure:
             return self._fail(heads, f"together, {verdict.failure}")

@@ -21,6 +21,7 @@ from swarm_wire.task import Task
 from swarm_wire.task_log import Entry, Trouble, Work
 
 _MAX_SUMMARY_CHARS = 2000
+_BASE_IS_TRIED_AGAIN_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -63,24 +64,27 @@ class MergeQueue:
                 if verdict and is_clear:
                     decision.landable.append(Candidate(task, work, merged, verdict.output))
                 parent, queued = merged, queued + 1
-                # A check that only runs again has yet to show that anything is mended.
-                entry = (
-                    task_log.Delayed() if task.delay and (verdict or key not in earlier) else None
-                )
+                entry = task_log.Delayed() if task.delay else None
             elif parent != tip:
                 is_clear = False  # It is judged once those before it have landed.
-            else:
-                entry = self._blame(task, tip, verdict) if verdict else _as_entry(merged)
+            elif not isinstance(merged, str):
+                entry = merged
+            elif verdict:
+                entry = self._blame(task, merged, verdict, tip)
             if entry:
                 decision.entries.append((task, work, entry))
         self._taken &= {task.work for task in tasks}
         return decision
 
-    def _blame(self, task: Task, tip: str, failed: Verdict) -> Entry | None:
+    def _blame(self, task: Task, commit: str, failed: Verdict, tip: str) -> Entry | None:
+        self.checks.forget_a_failure(tip, older_than=_BASE_IS_TRIED_AGAIN_SECONDS)
         # Even a tip that passed as it landed: a registry may have gone down since.
         without = self.checks.verdict_on(tip)
         if without is None:
             return None
+        if not without.failure and task.delay:  # What has failed then may pass now too.
+            self.checks.forget_a_failure(commit)
+            return task_log.Delayed()
         if not without.failure:
             branch = self.mirror.config.branch
             return task_log.Returned(f"{failed.failure} on top of {branch}", failed.output)
@@ -106,10 +110,6 @@ class MergeQueue:
         if merge.tree == await repository.tree_of(parent):
             return task_log.Blocked(f"{branch} has all of its change already")
         return await repository.commit(merge.tree, [parent], message(task), work.author)
-
-
-def _as_entry(merged: str | Entry) -> Entry | None:
-    return None if isinstance(merged, str) else merged
 
 
 def message(task: Task) -> str:

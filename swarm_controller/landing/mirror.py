@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from swarm_host.config.projects import ProjectConfig, parse_branch
+from swarm_host.config.projects import DEFAULT_BRANCH, ProjectConfig, parse_branch
 from swarm_host.files import write_text
 from swarm_host.git import remote
 from swarm_host.git.program import GitFailed
@@ -81,10 +81,9 @@ class Mirror:
         if not head.startswith("ref: refs/heads/"):
             raise SwarmError("the repository has no branch checked out", "name one with --base")
         name = parse_branch(head.removeprefix("ref: "))
-        if name == self.config.branch:
-            problem = f"the repository has {name} checked out, which is where work is to land"
-            raise SwarmError(problem, "name the branch to follow with --base, or another --branch")
-        return name
+        # After a first night, the user may well be looking at the branch on which work lands.
+        usual = (one for one in ("main", "master") if f"refs/heads/{one}" in refs)
+        return next(usual, name) if name == self.config.branch == DEFAULT_BRANCH else name
 
     async def _fetch(self, commits: dict[str, str]) -> None:
         """A branch may have moved on since, and then brings that commit along."""

@@ -16,13 +16,13 @@ from swarm_controller.landing.mirror import Mirror
 from swarm_host.backoff import backoff
 from swarm_host.config.loading import load_config
 from swarm_host.config.projects import ProjectConfig, is_url
-from swarm_host.git.transfer import read_tip
 from swarm_host.layout import SwarmDir
 from swarm_host.lifetime import task_group
 from swarm_host.locks import Locked
 from swarm_wire import task_log
 from swarm_wire.client.link import Link
 from swarm_wire.client.live_board import LiveBoard
+from swarm_wire.client.projects import read_tip
 from swarm_wire.errors import BrokerAway, SwarmError
 from swarm_wire.names import OPERATOR
 from swarm_wire.task_log import Trouble

@@ -11,6 +11,7 @@ from swarm_host.git import transfer
 from swarm_host.git.repository import Repository
 from swarm_host.layout import SwarmDir
 from swarm_wire.client.link import Link
+from swarm_wire.client.projects import read_tip
 from swarm_wire.errors import SwarmError
 from swarm_wire.task import Task
 
@@ -38,7 +39,7 @@ async def opened(
     with tempfile.TemporaryDirectory(prefix="hive-task-") as folder:
         repository = Repository.at(Path(folder), borrowing=lender)
         if not await repository.known([work.start if work else commit]):
-            if (tip := await transfer.read_tip(link, task.project)) is None:
+            if (tip := await read_tip(link, task.project)) is None:
                 raise SwarmError(f"the broker has no history of {task.project}")
             await transfer.get_history(link, task.project, tip, repository)
         if work:

@@ -91,7 +91,8 @@ def alert_of(board: Board, task: Task) -> Alert | None:
         code = AlertCode.LANDING_WAITS if trouble.stops == "landing" else AlertCode.PROJECT_TROUBLE
         return Alert(code, f"{task.project}: {trouble.text}", trouble.mend)
     if task.state is TaskState.REVIEW and (task.reviewed or not board.reviewers_of(task)):
-        mend = f"read `{command} diff {task.id}`; then `{command} approve {task.id}`, or `reject`"
+        approve = f"{command} approve {task.id} --work {task.work.commit[:10] if task.work else ''}"
+        mend = f"read `{command} diff {task.id}`; then `{approve}`, or `reject`"
         return Alert(AlertCode.TASK_APPROVAL, f"{named} {_review(board, task)}", mend)
     if why := _why_it_never_starts(board, task):
         if task.state is not TaskState.WAITING:

@@ -14,6 +14,7 @@ from swarm_wire.names import parse_name
 from swarm_wire.task_log import Project
 
 MAX_PROJECTS = 100
+DEFAULT_BRANCH = "swarm"
 
 # The rules of `git check-ref-format --branch`.
 _NO_BRANCH = re.compile(
@@ -54,7 +55,7 @@ class ProjectConfig(Table, frozen=True):
     base: _Branch | None = None
     """The branch that `branch` follows. By default, the one that the repository had checked out
     when it was first read."""
-    branch: _Branch = "swarm"
+    branch: _Branch = DEFAULT_BRANCH
     """Where work lands."""
     workers: _Agents | None = None
     """Names and `@tags`. By default, every agent but the reviewers."""

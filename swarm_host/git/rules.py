@@ -9,6 +9,8 @@ MAX_FILES = 100_000
 
 SCRATCH = "hive-snapshot-"
 """How the temporary folder of `snapshot.py` begins."""
+BASELINE = "baseline.json"
+"""In the git folder that it is given: what `setup` has left in the clone."""
 
 TOO_LARGE = f"is larger than {MAX_FILE_BYTES // 2**20} MiB"
 NESTED = "is a git repository of its own"

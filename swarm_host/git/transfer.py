@@ -1,7 +1,6 @@
 """Gets a project's history, and a task's work, from the broker into a repository."""
 
 import tempfile
-from contextlib import suppress
 from functools import partial
 
 from swarm_host.files import make_private_dir
@@ -10,18 +9,8 @@ from swarm_host.git.repository import Repository
 from swarm_wire import project_state, task_work
 from swarm_wire.client import chunks
 from swarm_wire.client.link import Link
-from swarm_wire.client.streams import direct_get
-from swarm_wire.codec import decode
-from swarm_wire.errors import Undecodable
 from swarm_wire.project_state import Tip
 from swarm_wire.task_log import Work
-
-
-async def read_tip(link: Link, project: str) -> Tip | None:
-    stored = await direct_get(link, project_state.direct_get_subject(project, project_state.TIP))
-    with suppress(Undecodable):
-        return decode(stored.data, Tip) if stored else None
-    return None
 
 
 async def get_history(link: Link, project: str, tip: Tip, into: Repository) -> None:

@@ -53,6 +53,18 @@ async def test_a_worker_cannot_write_the_history_or_see_past_its_clone(shop):
     assert (shop.repo.read("seen"), shop.repo.read("home")) == ("", "own")
 
 
+async def test_a_link_in_the_place_of_the_checks_program_shows_no_other_folder(shop):
+    for name in ("bin/tool", "lib/secret"):
+        (path := shop.rig.root / "toolchain" / name).parent.mkdir(parents=True)
+        path.write_text("DECOY")
+    await shop.open(check=f".venv/bin/pytest; cat {path}; true")
+    task = await shop.add(
+        f"mkdir -p .venv/bin; ln -s {path.parent.parent}/bin/tool .venv/bin/pytest; touch a"
+    )
+    await shop.lands(task)
+    assert "DECOY" not in (await shop.history(task, "passed"))[0].detail
+
+
 async def test_with_no_sandbox_an_agent_takes_no_task_and_says_so(shop):
     await shop.enrol("w1", sandbox=False)
     await shop.add_project(check="true")

@@ -8,7 +8,7 @@ from signal import SIGCONT, SIGSTOP
 from swarm_controller.landing import cleanup
 from swarm_controller.store import jetstream
 from swarm_controller.store.access import Access
-from swarm_wire import project_state, task_work
+from swarm_wire import project_state, task_log, task_work
 from swarm_wire.client.live_board import LiveBoard
 from tests.support.programs import until
 
@@ -33,6 +33,7 @@ async def test_workers_claim_work_and_check_with_the_controller_off(shop):
     await shop.open(lander=False, check="! grep bug code")
     task = await shop.add("if [ -f code ]; then echo fine >code; else echo bug >code; fi")
     await shop.reaches(task, state="landing", rounds=1)
+    assert "no lander is running" in (await shop.tasks.list())[0].reason
     shop.start_lander()
     await shop.lands(task)
 
@@ -297,3 +298,38 @@ async def test_a_log_whose_end_was_deleted_takes_entries_again(shop):
     await shop.rig.members.apply()
     await shop.add(title="Afterwards")
     assert [one["title"] for one in (await shop.rig.run("task", "--json")).json] == ["Afterwards"]
+
+
+async def test_work_goes_on_while_the_repository_is_out_of_reach(shop):
+    await shop.open()
+    await shop.lands(await shop.add("touch a"))
+    shutil.move(shop.repo.path, away := shop.rig.root / "away")
+    task = await shop.add("touch b")
+    assert "cannot be read" in (await shop.reaches(task, state="landing")).reason
+    shutil.move(away, shop.repo.path)
+    await shop.lands(task)
+
+
+async def test_after_a_crash_the_task_is_put_down_even_by_an_agent_that_is_paused(shop):
+    await shop.open()
+    task = await shop.add("hold task")
+    await shop.held("task")
+    await shop.rig.controller.pause("w1")
+    await shop.rig.shows("w1", turn_state="paused")
+    await shop.agents["w1"].kill()
+    await shop.start("w1")
+    await shop.reaches(task, state="ready")
+
+
+async def test_a_task_that_keeps_ending_its_workers_goes_last_and_is_then_blocked(shop):
+    await shop.enrol("w1")
+    await shop.add_project()
+    poison, other = await shop.add("true"), await shop.add("touch a")
+    for number in range(11):
+        await shop.rig.forge(f"task.w1.{poison}", task_log.Claimed(claim=f"{number:x}"))
+    await shop.start("w1")
+
+    status = await shop.reaches(poison, state="blocked")
+
+    assert status.reason.startswith("11 holders in a row could not go on")
+    assert (await shop.status(other)).state == "landing"

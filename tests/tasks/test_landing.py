@@ -129,10 +129,59 @@ async def test_a_check_has_a_time_limit(shop):
     assert first.text == "the check took more than 3 s"
 
 
-async def test_what_setup_makes_is_there_for_the_turn_and_the_check_and_is_not_committed(shop):
-    await shop.open(setup="mkdir -p 'deps [1]'; touch 'deps [1]/lib'", check="ls deps*/lib")
-    await shop.lands(await shop.add("ls deps*/lib >found"))
-    assert shop.repo.files() == [".gitignore", "README", "found"]
+async def test_what_setup_makes_or_changes_is_committed_only_if_the_worker_changes_it(shop):
+    setup = "mkdir -p deps; touch deps/lib deps/edited; echo by setup >>README"
+    await shop.open(setup=setup, check="ls deps/lib")
+    await shop.lands(await shop.add("ls deps/lib >deps/mine; echo more >>deps/edited"))
+    assert shop.repo.files() == [".gitignore", "README", "deps/edited", "deps/mine"]
+    assert shop.repo.read("README") == "A shop."
+
+
+async def test_a_file_that_a_later_round_has_git_ignore_does_not_land(shop):
+    shop.repo.commit({"tracked.log": "old"})
+    await shop.open(check="grep env .gitignore || test ! -f .env")
+    again = "echo .env >>.gitignore; echo new >tracked.log"
+    await shop.lands(await shop.add(f"if [ -f .env ]; then {again}; else touch .env; fi"))
+    assert shop.repo.files() == [".gitignore", "README", "tracked.log"]
+    assert shop.repo.read("tracked.log") == "new"
+
+
+async def test_files_folders_and_links_can_take_each_others_places(shop):
+    shop.repo.commit(dict.fromkeys(("file", "folder/a", "moved/a", "gone/a", "run", "é -x"), "x"))
+    await shop.open()
+    task = await shop.add(
+        "rm file; mkdir file; touch file/a; rm -r folder gone; touch folder",
+        "mv moved there; ln -s there moved; chmod +x run; echo y >'é -x'; touch -- --all",
+    )
+    await shop.lands(task)
+    listed = shop.repo.git("ls-tree", "-rz", "--format=%(objectmode) %(path)", "swarm")
+    assert [one for one in listed.split("\0") if one and "README" not in one][2:-1] == [
+        *("100644 file/a", "100644 folder", "120000 moved", "100755 run", "100644 there/a"),
+    ]
+    assert (shop.repo.read("é -x"), shop.repo.read("--all")) == ("y", "")
+
+
+async def test_a_base_that_fails_for_a_passing_cause_is_tried_again(shop, monkeypatch):
+    monkeypatch.setattr("swarm_controller.landing.merge_queue._BASE_IS_TRIED_AGAIN_SECONDS", 1)
+    down = shop.shared / "down"
+    await shop.open(check=f"test ! -f {down} && sleep 1.5 && test ! -f bad")
+    await shop.lands(await shop.add("touch first"))
+    down.touch()
+    bad, good = await shop.add("touch bad"), await shop.add("touch good")
+    for task in (bad, good):
+        await until(lambda task=task: shop.history(task, "delayed"))
+    down.unlink()
+
+    assert (await shop.lands(good))[0].rounds == 0
+    await until(lambda: shop.history(bad, "returned"))
+
+
+async def test_the_branch_may_be_the_base_or_be_checked_out_when_the_project_is_added(rig):
+    repo = Repo(rig.root / "shop")
+    repo.commit({"README": ""})
+    assert (await rig.members.add_project("a", repo.path, branch="main")).base == "main"
+    repo.git("switch", "--create", "swarm")
+    assert (await rig.members.add_project("b", repo.path)).base == "main"
 
 
 async def test_the_users_commits_to_base_and_to_the_branch_are_kept_and_built_on(shop):
@@ -273,7 +322,6 @@ def _shallow(repo):
         (lambda repo: repo.commit({"art/.gitattributes": "*.psd filter=lfs -text\n"}), "Git LFS"),
         (_shallow, "shallow clone"),
         (lambda repo: repo.git("switch", "--detach"), "no branch checked out"),
-        (lambda repo: repo.git("switch", "--create", "swarm"), "has swarm checked out"),
         (lambda repo: repo.git("update-ref", "-d", "refs/heads/main"), "has no commit"),
         (lambda repo: subprocess.run(["rm", "-rf", repo.path], check=True), "cannot be read"),
     ],

@@ -157,6 +157,7 @@ async def test_a_worker_says_what_it_needs_and_the_next_gets_the_operators_note(
 
     await shop.lands(task)
     assert "The operator says: Euros." in steps.requests[3].conversation
+    assert "Which currency?). The operator says: Euros." in steps.requests[4].conversation
     await shop.has_no_alerts()
 
 
@@ -208,3 +209,38 @@ async def test_a_crash_keeps_a_tasks_cost_and_ends_its_subagents(shop):
     (status,) = await shop.lands(task)
 
     assert (status.usd >= 0.3, len(helper.requests), len(iris.requests)) == (True, 1, 4)
+
+
+@pytest.mark.parametrize("cut", ["interrupt", "budget"])
+async def test_work_whose_subagent_is_cut_short_is_not_handed_in(shop, cut):
+    rig, gate = shop.rig, Gate(costing(2, run("sleep 60")))
+    iris = Steps(run("touch half"), call("spawn_subagent", task="help"), "Waiting for my helper.")
+    rig.model.script = cast(iris=iris, iris_1=Steps(gate))
+    await with_agents(shop, "iris", harness="api")
+    task = await shop.add(budget_usd=1)
+    await gate.reached()
+    await rig.at_least(1, "turn_ended", "iris")
+
+    await rig.controller.interrupt("iris") if cut == "interrupt" else gate.open()
+
+    status = await shop.reaches(task, state="blocked")
+    assert (cut in status.reason, bool(status.work), shop.repo.landed()) == (True, True, [])
+
+
+async def test_a_goal_that_was_cancelled_is_retried_with_its_parts(shop):
+    gate = Gate()
+    shop.rig.model.script = Steps(
+        *(call("task", action="add", title=title) for title in ("First", "Second")),
+        *("Split.", run("touch first"), "Done.", gate, run("touch second"), "Done."),
+    )
+    await with_agents(shop, "iris", harness="api")
+    goal = await shop.add()
+    await gate.reached()
+    await shop.lands("shop-2")
+    assert [one.id for one in await shop.tasks.cancel(goal)] == [goal, "shop-3"]
+    await shop.rig.shows("iris", task=None)
+
+    assert (await shop.tasks.retry(goal)).state == "waiting"
+
+    await shop.lands(goal)
+    assert shop.repo.landed() == ["shop-2", "shop-3"]
