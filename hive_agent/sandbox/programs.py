@@ -1,5 +1,7 @@
 """Runs one program to its end, in the agent's sandbox."""
 
+import os
+import signal
 import subprocess
 import time
 from contextlib import suppress
@@ -63,7 +65,7 @@ async def run_program(
             stderr=subprocess.PIPE if stderr else subprocess.STDOUT,
             start_new_session=True,
         )
-        code = await _attend(process, stdin, stdout, stderr)
+        code = await _attend(process, stdin, stdout, stderr, is_guarded=bool(guard))
     finally:
         await launch.close()
     complaint = (stderr or stdout).text().strip() if code else ""
@@ -72,7 +74,9 @@ async def run_program(
     return code
 
 
-async def _attend(process: Process, stdin: str, stdout: Output, stderr: Output | None) -> int:
+async def _attend(
+    process: Process, stdin: str, stdout: Output, stderr: Output | None, *, is_guarded: bool
+) -> int:
     try:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(_feed, process, stdin)
@@ -83,7 +87,11 @@ async def _attend(process: Process, stdin: str, stdout: Output, stderr: Output |
     finally:
         with anyio.CancelScope(shield=True):
             with suppress(ProcessLookupError):
-                process.terminate()  # Never SIGKILL: its guard must live to end the rest.
+                if is_guarded:
+                    process.terminate()  # Never SIGKILL: its guard must live to end the rest.
+                elif process.returncode is None:
+                    # While bubblewrap starts, its child does not yet die with it.
+                    os.killpg(process.pid, signal.SIGKILL)
             await process.aclose()
 
 

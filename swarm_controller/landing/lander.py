@@ -50,6 +50,9 @@ class Lander:
         self._reconciled: Heads | None = None
         self._looked_at, self._seen, self._published_seen = 0.0, 0, 0
         self._looked_for: set[Work | None] = set()
+        self._pinned: Heads | None = None
+        """A new commit on `base` makes every check begin again. So it waits until some task has
+        got further, or a busy `base` would keep all from landing."""
         self._refusal: Trouble | None = None
         self._refusals, self._next_push = 0, 0.0
 
@@ -65,12 +68,15 @@ class Lander:
             await self._record_what_has_landed(heads)
             self._reconciled, landing = heads, self._in_state(TaskState.LANDING)
 
+        self._pinned = heads if landing and not any(task.delay for task in landing) else None
         if footing.merged:
             await self._push(footing.merged, heads, footing.tip)
         elif not footing.is_checking:
             decision = await self._queue.decide(landing, footing.tip)
             for task, work, entry in decision.entries:
                 await self._say(task, work, entry)
+            if decision.landable or decision.entries:
+                self._pinned = None
             if decision.landable:
                 await self._land(decision.landable, heads, footing.tip)
             else:
@@ -88,7 +94,8 @@ class Lander:
             self._heads = await self.mirror.look()
             self._looked_at, self._looked_for = time.monotonic(), landing
             self._seen = position if has_new or not self._seen else self._seen
-        return self._heads
+        pinned = None if has_new or self._refusal or not landing else self._pinned
+        return pinned if pinned and pinned.branch == self._heads.branch else self._heads
 
     async def _land(self, candidates: list[Candidate], heads: Heads, tip: str) -> None:
         for one in candidates:
@@ -120,6 +127,7 @@ class Lander:
             self._next_push = time.monotonic() + backoff(self._refusals, 0.5, self._interval)
             return False
         self._heads, self._refusal, self._refusals = Heads(heads.base, commit), None, 0
+        self._pinned = self._pinned and self._heads
         self._following.moved_to(heads.base, commit)
         # First, so that a task which has waited for this one starts on top of it.
         await self._history.publish(commit, self._published_seen, follows=tip)

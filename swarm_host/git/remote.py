@@ -13,7 +13,7 @@ _OF_ANOTHER_REPOSITORY = re.compile(
     r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|.*OBJECT.*)"
 )
 # With `updateInstead` in its config, a push would write the user's working tree.
-_RECEIVER = "git -c receive.denyCurrentBranch=refuse receive-pack"
+_RECEIVER = "git -c receive.denyCurrentBranch=refuse -c receive.autogc=false receive-pack"
 
 
 class PushRefused(SwarmError):

@@ -1,5 +1,7 @@
 """What is on the branch has passed the check, and the user's own work is never touched."""
 
+import asyncio
+import itertools
 import subprocess
 
 import pytest
@@ -282,6 +284,18 @@ async def test_several_tasks_are_checked_at_once_and_one_that_fails_takes_no_oth
     ended = await shop.tasks.wait(timeout=60)
     assert [one.state for one in ended] == ["landed", "failed", "landed", "landed"]
     assert shop.repo.landed() == [tasks[0], *tasks[2:]]
+
+
+async def test_a_base_that_moves_faster_than_the_check_keeps_nothing_from_landing(shop):
+    await shop.open(check='[ "$(git branch --show-current)" != check ] || sleep 3')
+    task, commits = await shop.add("touch a"), itertools.count()
+
+    async def has_landed():
+        shop.repo.commit({"busy": str(next(commits))})
+        await asyncio.sleep(0.5)
+        return (await shop.status(task)).state == "landed"
+
+    await until(has_landed)
 
 
 async def test_a_task_waits_for_those_it_comes_after_and_starts_on_top_of_them(shop):
