@@ -26,6 +26,7 @@ class Measure(StrEnum):
     TURNS = "turns"
     SANDBOX = "sandbox"
     CONVERSATION = "conversation"
+    TASKS = "tasks"
     IDLE = "idle"
     SCALE = "scale"
     SOAK = "soak"

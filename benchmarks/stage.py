@@ -49,6 +49,8 @@ class Stage:
     """Use `staged`."""
 
     broker: Process
+    server: Process
+    """The latest `serve`."""
     controller: Controller
 
     def __init__(self, root: Path, model: OfflineModel, stack: AsyncExitStack, fsync: bool) -> None:
@@ -63,6 +65,9 @@ class Stage:
         """Writes `swarm.toml` with these agents' tables."""
         broker = {"sync_interval": "always" if self._fsync else "2m"}
         write_text(self.swarm.config, tomlkit.dumps({"broker": broker, "agents": agents}))
+
+    async def add_project(self, name: str, repo: Path, **settings: object) -> None:
+        await Membership(self.swarm.root).add_project(name, repo, **settings)
 
     async def spawn(self, *command: object, quiet: bool = False) -> Process:
         """It ends with the stage, or with this process."""
@@ -100,7 +105,8 @@ class Stage:
 
     async def serve(self) -> str:
         """Returns the link that logs in to the dashboard."""
-        await self.spawn(_BIN / "swarm-controller", "serve", "--http-port", 0, quiet=True)
+        command = (_BIN / "swarm-controller", "serve", "--http-port", 0)
+        self.server = await self.spawn(*command, quiet=True)
         async with asyncio.timeout(_PATIENCE_SECONDS):
             while not (url := login_url(self.swarm, TokenRole.OPERATOR)):
                 await asyncio.sleep(0.05)
@@ -110,15 +116,23 @@ class Stage:
         """The seconds that `swarm-controller` takes as a whole process."""
         return await self.timed(_BIN / "swarm-controller", *arguments)
 
+    async def output(self, *arguments: str) -> bytes:
+        """What `swarm-controller` prints."""
+        return await self._run((_BIN / "swarm-controller", *arguments), PIPE)
+
     async def timed(self, *command: object) -> float:
         started = time.perf_counter()
+        await self._run(command, DEVNULL)
+        return time.perf_counter() - started
+
+    async def _run(self, command: tuple[object, ...], stdout: int) -> bytes:
         process = await asyncio.create_subprocess_exec(
-            *map(str, command), stdin=DEVNULL, stdout=DEVNULL, stderr=PIPE, env=self._environment
+            *map(str, command), stdin=DEVNULL, stdout=stdout, stderr=PIPE, env=self._environment
         )
-        _, complaint = await process.communicate()
+        printed, complaint = await process.communicate()
         if process.returncode:
             raise SwarmError(f"{' '.join(map(str, command))} failed: {complaint.decode()[-500:]}")
-        return time.perf_counter() - started
+        return printed
 
     def as_controller(self) -> dict[str, object]:
         """The arguments with which a bare contender reaches JetStream."""
