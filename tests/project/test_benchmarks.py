@@ -25,6 +25,21 @@ async def test_it_reports_rounds_and_ratios_whatever_swarm_the_shell_points_at(r
     assert not rig.dir.root.exists()
 
 
+@pytest.mark.timeout(420)
+async def test_tasks_are_measured_and_a_second_one_copies_little_of_the_history(rig):
+    command = (sys.executable, "-m", "benchmarks", "tasks", "--quick", "--json")
+    ran = rig.spawn(*command, "--nats-server", rig.nats_server, PYTHONPATH=str(ROOT))
+    assert await ran.ended(timeout=400) == 0, ran.err
+    figures = json.loads(ran.out)["figures"]
+    assert len(figures) == 7
+    for figure in figures:
+        assert len(figure["rounds"]) == len(figure["their_rounds"]) > 0
+        assert figure["ratio"] > 0
+        assert figure["met"] is not None
+    on_the_hive, from_the_broker = (one for one in figures if one["against"] == "the history")
+    assert max(on_the_hive["ratio"], from_the_broker["ratio"]) < 0.5
+
+
 async def test_a_repeated_message_does_not_make_up_for_a_lost_one(monkeypatch):
     monkeypatch.setattr(mail_ends, "_SILENCE_SECONDS", 0.01)
     receiving, bodies = mail_ends.Receiving(), []

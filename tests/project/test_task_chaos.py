@@ -16,8 +16,8 @@ SECONDS = float(os.environ.get("CHAOS_SECONDS", 8))
 SEED = int(os.environ.get("CHAOS_SEED", 1))
 AGENTS = ("w1", "w2", "w3", "rev")
 MOST_OPEN = 6
-# Only a long run keeps an agent away until another takes its task.
-LONGEST_ABSENCE_SECONDS = min(SECONDS / 4, 45)
+# Until another takes a worker's task, or the lander's lease has run out. Only a long run has time.
+LONG_ABSENCE_SECONDS = {"w1": 45, "w2": 45, "lander": 17}
 
 CHECK = "test ! -e bug && ! cat *.seat 2>/dev/null | sort | uniq -d | grep ."
 OWN_FILE = "echo $HIVE_TASK >$HIVE_TASK.txt"
@@ -52,8 +52,9 @@ class Victims:
         while time.monotonic() + (pause := dice.uniform(0.5, calm)) < end:
             await asyncio.sleep(pause)
             program, kills = self._programs[name], dice.random() < 0.6
-            is_long = dice.random() < 0.1 and name != "broker"
-            absence = LONGEST_ABSENCE_SECONDS if is_long else dice.uniform(0, 0.5 if kills else 2)
+            absence = dice.uniform(0, 0.5 if kills else 2)
+            if dice.random() < 0.08:
+                absence = min(LONG_ABSENCE_SECONDS.get(name, absence), SECONDS / 4)
             self.blows["kills" if kills else "freezes"] += 1
             try:
                 await program.kill() if kills else program.signal(SIGSTOP)

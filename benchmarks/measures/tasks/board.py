@@ -92,8 +92,8 @@ async def _of(plan: Plan, size: int) -> AsyncIterator[_Board]:
 def _history(number: int) -> Iterator[tuple[str, Entry]]:
     """Each is reviewed and lands, and one in five has first failed its check."""
     yield OPERATOR, task_log.Added(_PROJECT, f"Mend what was reported as {number}", _TEXT)
-    failed = [task_log.Returned("the check exited with 1", _TEXT)] * (number % 5 == 0)
-    for end in (*failed, task_log.Passed(_TEXT)):
+    ends: list[Entry] = [task_log.Returned("the check failed", _TEXT), task_log.Passed(_TEXT)]
+    for end in ends if number % 5 == 0 else ends[1:]:
         work = Work(_commit(), _commit(), _WORKER, secrets.token_hex(8), 1)
         yield from _claimed(_WORKER, task_log.Saved(work), task_log.Committed(work, _TEXT), end)
     yield from _claimed(_REVIEWER, task_log.Approved(_TEXT))
