@@ -15,8 +15,9 @@ async def add_token(
     scope: Annotated[
         str,
         typer.Option(
-            metavar="view|read|send",
-            help="See states and figures; see texts too; or send mail and get its answers.",
+            metavar="view|read|send|tasks",
+            help="See states and figures; see texts too; send mail and get its answers; or add "
+            "tasks and follow them.",
         ),
     ],
     agents: Annotated[

@@ -1,5 +1,6 @@
 """Puts the routes and the page together."""
 
+import asyncio
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,19 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from swarm_controller import Controller
-from swarm_controller.dashboard import actions, metrics, readings, responses, sending, stream
+from swarm_controller.dashboard import (
+    actions,
+    metrics,
+    readings,
+    responses,
+    sending,
+    stream,
+    task_actions,
+    task_readings,
+)
 from swarm_controller.dashboard.gate import Gate
 from swarm_controller.dashboard.site import Site
+from swarm_controller.dashboard.waits import Waits
 from swarm_wire import __version__
 from swarm_wire.errors import SwarmError
 
@@ -40,10 +51,11 @@ def application(controller: Controller, viewers: stream.LiveViewers, site: Site)
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.controller, app.state.viewers = controller, viewers
-    app.state.waits = sending.Waits()
+    app.state.waits = Waits()
+    app.state.slow_readings = asyncio.Semaphore(task_readings.SLOW_READINGS_AT_ONCE)
     for error in (SwarmError, RequestValidationError, HTTPException):
         app.add_exception_handler(error, responses.refusal)
-    for module in (readings, actions, sending, stream, metrics):
+    for module in (readings, actions, sending, task_readings, task_actions, stream, metrics):
         app.include_router(module.router)
     app.get("/healthz", openapi_extra={"security": []})(health)
     app.head("/healthz", include_in_schema=False)(health)

@@ -16,7 +16,14 @@ from swarm_controller.members import tokens
 
 _READING = ("GET", "HEAD")
 _FOR_ANY_TOKEN = ("/api/session", "/openapi.json")
-_WITHOUT_TEXTS = re.compile(r"/metrics|/api/(agents(/[^/]+(/history)?)?|spend|stream)")
+_WITHOUT_TEXTS = re.compile(
+    r"/metrics|/api/(agents(/[^/]+(/history)?)?|spend|stream|projects|board|tasks(/[^/]+)?)"
+)
+# Not `approve`: whoever asks for work must not be the person whom a project waits for.
+_FOR_TASKS = re.compile(
+    r"GET /api/(projects|board|tasks(/[^/]+(/diff)?)?)"
+    r"|POST /api/tasks(/import|/wait|/[^/]+/(retry|cancel))?"
+)
 _NEEDS_TOKEN = "a token of this swarm is needed; `swarm-controller info` gives one"
 _COOKIE_SECONDS = 400 * 24 * 3600
 _HEADERS = {
@@ -123,11 +130,14 @@ def _log_out(cookies: dict[str, str]) -> Response:
 
 
 def _why_not(scope: tokens.Scope, method: str, path: str) -> str | None:
-    """A route that is not named here is closed to `view` and `send`."""
+    """A route that is not named here is closed to `view`, `send` and `tasks`."""
     if scope is tokens.Scope.OPERATOR or (method in _READING and path in _FOR_ANY_TOKEN):
         return None
     if scope is tokens.Scope.SEND:
         return None if (method, path) == ("POST", "/api/send") else "this token can only send"
+    if scope is tokens.Scope.TASKS:
+        is_allowed = _FOR_TASKS.fullmatch(f"{method} {path}")
+        return None if is_allowed else "this token can only add, follow, retry and cancel tasks"
     if method not in _READING:
         return "this token can only read"
     if scope is tokens.Scope.VIEW and not _WITHOUT_TEXTS.fullmatch(path):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -9,6 +10,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from swarm_controller import AgentStatus
+from swarm_controller.dashboard.board import ProjectTally, tallies
+from swarm_controller.dashboard.task_access import access_of
 from swarm_controller.dashboard.wiring import Swarm, Who
 from swarm_wire.agent_state import TurnState
 from swarm_wire.errors import SwarmError
@@ -35,8 +38,9 @@ _GAUGES: dict[str, tuple[str, Callable[[AgentStatus], float | None]]] = {
 
 
 class _Scrape(Collector):
-    def __init__(self, statuses: list[AgentStatus] | None) -> None:
+    def __init__(self, statuses: list[AgentStatus] | None, projects: list[ProjectTally]) -> None:
         self._statuses = statuses
+        self._projects = projects
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         up, statuses = self._statuses is not None, self._statuses or []
@@ -59,16 +63,35 @@ class _Scrape(Collector):
                 if (value := value_of(one)) is not None:
                     family.add_metric([one.header.agent], value)
             yield family
+        if self._projects:
+            yield from _of_projects(self._projects)
 
 
 @router.get("/metrics", response_class=Response)
 async def metrics(swarm: Swarm, who: Who) -> Response:
     """In Prometheus's text format."""
-    try:
+    statuses, projects = None, []
+    with suppress(SwarmError):
         statuses = await swarm.status(await who.narrow(swarm, None))
-    except SwarmError:
-        statuses = None
-    return Response(generate_latest(_Scrape(statuses)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        access = await access_of(swarm, who)
+        projects = tallies(access.board, access.projects())
+    scrape = _Scrape(statuses, projects)
+    return Response(generate_latest(scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def _of_projects(projects: list[ProjectTally]) -> tuple[GaugeMetricFamily, ...]:
+    def family(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+        return GaugeMetricFamily(f"hive_swarm_project_{name}", meaning, labels=["project", *labels])
+
+    tasks = family("tasks", "How many it has in that state.", "state")
+    needy = family("tasks_needing_a_person", "Tasks that cannot go on without one.")
+    cost = family("cost_usd", "What its tasks have cost.")
+    for project in projects:
+        for state, count in project.tasks.items():
+            tasks.add_metric([project.name, state], count)
+        needy.add_metric([project.name], project.need_a_person)
+        cost.add_metric([project.name], project.usd)
+    return tasks, needy, cost
 
 
 def _family(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:

@@ -1,5 +1,6 @@
 """The library's results and errors as HTTP responses, and their place in the OpenAPI document."""
 
+from dataclasses import is_dataclass
 from datetime import datetime
 from typing import Any, get_type_hints
 
@@ -9,6 +10,8 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from swarm_controller import AgentStatus, OpenQuestion, ScheduleEntry
+from swarm_controller.views.task_history import TaskDetail
+from swarm_controller.views.tasks import UnknownTask
 from swarm_wire.agent_mail import Mail
 from swarm_wire.codec import Payload, encodable, encode
 from swarm_wire.errors import BrokerAway, InvalidInput, MailCode, MailRefused, UnknownAgent
@@ -39,12 +42,15 @@ def _flattened(name: str, outer: type, field: str) -> Any:
     """The shape of what `to_json` gives: the fields of one part, with the others beside them."""
     fields = get_type_hints(outer)
     inner = fields.pop(field)
+    if is_dataclass(inner):
+        return msgspec.defstruct(name, list((get_type_hints(inner) | fields).items()), frozen=True)
     return msgspec.defstruct(name, list(fields.items()), bases=(inner,), kw_only=True, frozen=True)
 
 
 Status = _flattened("Status", AgentStatus, "header")
 Question = _flattened("OpenQuestion", OpenQuestion, "question")
 Schedule = _flattened("ScheduleEntry", ScheduleEntry, "schedule")
+TaskInFull = _flattened("TaskDetail", TaskDetail, "status")
 
 
 def json(value: object, status: int = 200) -> Response:
@@ -73,7 +79,7 @@ async def refusal(_: Request, error: Exception) -> Response:
             status, text = error.status_code, error.detail
         case InvalidInput():
             status = 400
-        case UnknownAgent():
+        case UnknownAgent() | UnknownTask():
             status = 404
         case BrokerAway():
             status = 503

@@ -1,11 +1,7 @@
 """`POST /api/send`, which can wait for the answers."""
 
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated
 
-import anyio
 from fastapi import APIRouter, HTTPException, Request, Response
 from msgspec.structs import replace
 from pydantic import Field
@@ -14,18 +10,15 @@ from swarm_controller import Controller, NoAnswer
 from swarm_controller.dashboard.bodies import Selection
 from swarm_controller.dashboard.callers import Caller
 from swarm_controller.dashboard.responses import json, returning
+from swarm_controller.dashboard.waits import MAX_WAIT_SECONDS, while_wanted
 from swarm_controller.dashboard.wiring import Swarm, Who
 from swarm_controller.members.tokens import Scope
-from swarm_host.lifetime import task_group
 from swarm_wire.agent_mail import Mode
 from swarm_wire.client.fan_out import AT_ONCE, fan_out
 from swarm_wire.codec import Payload
 from swarm_wire.errors import InvalidInput, MailRefused, SwarmError
 
 router = APIRouter(prefix="/api")
-
-MAX_WAITS = 64
-"""Requests that wait, for each token."""
 
 
 class Send(Selection):
@@ -35,7 +28,8 @@ class Send(Selection):
     guest: bool = False
     wait: Annotated[bool, Field(description="Return the answer too.")] = False
     timeout: Annotated[
-        float | None, Field(ge=0, le=86_400, description="Wait, but only so many seconds.")
+        float | None,
+        Field(ge=0, le=MAX_WAIT_SECONDS, description="Wait, but only so many seconds."),
     ] = None
 
     @property
@@ -58,18 +52,6 @@ class Sent(Payload, frozen=True):
     code: str | None = None
 
 
-class Waits(Counter[str]):
-    @contextmanager
-    def one_more(self, token: str) -> Iterator[None]:
-        if self[token] >= MAX_WAITS:
-            raise HTTPException(503, f"this token has {MAX_WAITS} requests waiting")
-        self[token] += 1
-        try:
-            yield
-        finally:
-            self[token] -= 1
-
-
 @router.post("/send", responses=returning(Sent, many=True))
 async def send(request: Request, swarm: Swarm, who: Who, body: Send) -> Response:
     """One refusal does not stop the rest: the status is then 207. If all refuse, it is an error."""
@@ -79,17 +61,7 @@ async def send(request: Request, swarm: Swarm, who: Who, body: Send) -> Response
     names = await swarm.agents(await who.narrow(swarm, body.agents))
     if not body.waits:
         return await _send_all(swarm, who, body, names)
-
-    async def end_when_nobody_waits(scope: anyio.CancelScope) -> None:
-        while who.is_still_valid() and not await request.is_disconnected():
-            await anyio.sleep(1)
-        scope.cancel()
-
-    with request.app.state.waits.one_more(who.token.name):
-        async with task_group() as tasks:
-            tasks.start_soon(end_when_nobody_waits, tasks.cancel_scope)
-            return await _send_all(swarm, who, body, names)
-    raise HTTPException(401, "this token has been removed")
+    return await while_wanted(request, who, lambda: _send_all(swarm, who, body, names))
 
 
 async def _send_all(swarm: Controller, who: Caller, body: Send, names: list[str]) -> Response:

@@ -18,6 +18,7 @@ from fastapi.responses import StreamingResponse
 
 from swarm_controller.dashboard import without_texts
 from swarm_controller.dashboard.callers import Caller
+from swarm_controller.dashboard.task_news import TaskNews
 from swarm_controller.dashboard.wiring import Who
 from swarm_controller.views.activity import KEPT
 from swarm_controller.views.fleet import Fleet, Row
@@ -43,6 +44,7 @@ class LiveViewers:
 
     def __init__(self, link: Link) -> None:
         self.link = link
+        self.task_news = TaskNews(link)
         self._fleet = Fleet(link)
         self._streams = Counter[str]()
         self._arrived = asyncio.Event()
@@ -63,6 +65,7 @@ class LiveViewers:
             await self._arrived.wait()
             async with task_group() as tasks:
                 tasks.start_soon(self._fleet.follow)
+                tasks.start_soon(self.task_news.follow)
                 while self._arrived.is_set() or self._streams.total():
                     self._arrived.clear()
                     await anyio.sleep(_LINGER_SECONDS)
@@ -85,16 +88,18 @@ async def stream(
     request: Request, who: Who, fleet: Annotated[Fleet, Depends(_fleet)]
 ) -> _EventStream:
     """The events `pulse`, `agents` and `activity`. The first `agents` holds them all."""
-    steps = _steps(fleet, request.app.state.viewers.link, who)
+    steps = _steps(fleet, request.app.state.viewers, who)
     return _EventStream(steps, headers={"X-Accel-Buffering": "no"})
 
 
-async def _steps(fleet: Fleet, link: Link, who: Caller) -> AsyncIterator[bytes]:
+async def _steps(fleet: Fleet, viewers: LiveViewers, who: Caller) -> AsyncIterator[bytes]:
+    link, task_news = viewers.link, viewers.task_news
     version, names = 0, None
     summed, summed_at = None, 0.0
     while who.is_still_valid():
         problem = fleet.problem or (None if fleet.loaded else "the swarm is still being read")
-        step = _event("pulse", {"now": link.now(), "problem": problem})
+        tasks = task_news.version
+        step = _event("pulse", {"now": link.now(), "problem": problem, "tasks": tasks})
         if fleet.loaded:
             its = {name for name, row in fleet.rows.items() if who.may_reach(name, row.member)}
             changed = fleet.newer_than(0 if names is None else version)
@@ -113,6 +118,16 @@ async def _steps(fleet: Fleet, link: Link, who: Caller) -> AsyncIterator[bytes]:
         version = fleet.version
         yield step
         await anyio.sleep(_STEP_SECONDS)
+        await _change_after(fleet, version, task_news, tasks)
+
+
+async def _change_after(fleet: Fleet, version: int, task_news: TaskNews, tasks: int) -> None:
+    async def end_on_news(scope: anyio.CancelScope) -> None:
+        await task_news.change_after(tasks)
+        scope.cancel()
+
+    async with task_group() as waits:
+        waits.start_soon(end_on_news, waits.cancel_scope)
         await fleet.change_after(version, _PULSE_SECONDS)
 
 

@@ -24,9 +24,11 @@ class Scope(StrEnum):
     """It sees states and figures, and no text that an agent or a person wrote."""
     SEND = "send"
     """It sends mail, and gets the answers to that."""
+    TASKS = "tasks"
+    """It adds, follows, retries and cancels tasks. It approves none."""
 
 
-GRANTABLE = (Scope.VIEW, Scope.READ, Scope.SEND)
+GRANTABLE = (Scope.VIEW, Scope.READ, Scope.SEND, Scope.TASKS)
 
 
 class Token(Payload, frozen=True):

@@ -4,7 +4,7 @@ import { call } from "./api.js";
 import { ask, field } from "./dialog.js";
 import { h } from "./dom.js";
 import { folded } from "./folding.js";
-import { count, dollars, listed } from "./format.js";
+import { count, dollars, listed, parseDollars } from "./format.js";
 import { ALIASES, likelyMeant } from "./models.js";
 import { button } from "./widgets.js";
 import { redraw, state } from "./state.js";
@@ -167,11 +167,11 @@ export function setBudget(agents) {
     "Set",
     field("US dollars a day", input, hint),
     async (form) => {
-      // No comma: 1,000 is a thousand in one country and one in another.
-      const typed = form.usd.trim().match(/^(?:none|\$? ?(\d{1,9}\.?\d*|\.\d+))$/i);
-      if (!typed) throw new Error("give dollars, like 20 or 2.50, or none");
-      await call("set-budget", { agents, usd: typed[1] ? Number(typed[1]) : null });
-      return `${listed(agents)}: ${typed[1] ? `$${typed[1]} a day` : "no budget"}`;
+      const usd = parseDollars(form.usd);
+      if (usd === null && form.usd.trim().toLowerCase() !== "none")
+        throw new Error("give dollars, like 20 or 2.50, or none");
+      await call("set-budget", { agents, usd });
+      return `${listed(agents)}: ${usd === null ? "no budget" : `${dollars(usd)} a day`}`;
     },
   );
 }

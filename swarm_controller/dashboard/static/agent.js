@@ -11,9 +11,20 @@ import { composer } from "./sending.js";
 import { Settling } from "./settling.js";
 import { mayAct, redraw, seesTexts } from "./state.js";
 import { subagents } from "./subagents.js";
+import { taskLink } from "./task_widgets.js";
 import { subagentOf, transcript } from "./transcript.js";
 import { waitingMail } from "./waiting_mail.js";
-import { button, empty, mainAlert, panel, setting, spendOf, stateOf, tagsOf } from "./widgets.js";
+import {
+  button,
+  empty,
+  factList,
+  mainAlert,
+  panel,
+  setting,
+  spendOf,
+  stateOf,
+  tagsOf,
+} from "./widgets.js";
 
 const history = new Fetched();
 const schedules = new Fetched();
@@ -66,7 +77,14 @@ function heading(agent) {
     h(
       "div",
       {},
-      h("div.title", {}, h("h1", { tabindex: -1 }, agent.agent), stateOf(agent), tagsOf(agent)),
+      h(
+        "div.title",
+        {},
+        h("h1", { tabindex: -1 }, agent.agent),
+        stateOf(agent),
+        agent.task && taskLink(agent.task),
+        tagsOf(agent),
+      ),
       agent.description && h("p.quiet.text", {}, agent.description),
       hasNoCard && agent.reason && h("p.remark.text", {}, agent.reason),
     ),
@@ -132,17 +150,7 @@ function facts(agent) {
     Sandbox: agent.sandbox,
     Hive: machine,
   };
-  return panel(
-    "Now",
-    null,
-    h(
-      "dl.facts",
-      {},
-      Object.entries(rows).map(
-        ([label, value]) => value && [h("dt.quiet", {}, label), h("dd", {}, value)],
-      ),
-    ),
-  );
+  return panel("Now", null, factList(Object.entries(rows)));
 }
 
 function scheduleList(agent) {

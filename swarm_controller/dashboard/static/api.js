@@ -40,10 +40,17 @@ export class Fetched {
   #value = null;
   #busy = false;
   isCurrent = false;
+  /** Why the last try failed, if it did. */
+  error = null;
+
+  get value() {
+    return this.#value;
+  }
 
   /** What it has, or null. It fetches again, in the background, whenever `version` changes. */
   get(path, version) {
-    if (path !== this.#path) [this.#path, this.#version, this.#value] = [path, null, null];
+    if (path !== this.#path)
+      [this.#path, this.#version, this.#value, this.error] = [path, null, null, null];
     const wanted = `${state.connection} ${version}`;
     this.isCurrent = wanted === this.#version;
     if (!this.isCurrent && !this.#busy && !state.stale) this.#fetch(path, wanted);
@@ -54,8 +61,10 @@ export class Fetched {
     this.#busy = true;
     try {
       const value = await call(path);
-      if (path === this.#path) [this.#value, this.#version] = [value, version];
-    } catch {
+      if (path === this.#path) [this.#value, this.#version, this.error] = [value, version, null];
+    } catch (error) {
+      if (path === this.#path) this.error = error.message;
+      redraw();
       await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
     }
     this.#busy = false;

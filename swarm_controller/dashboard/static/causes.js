@@ -11,7 +11,8 @@ import {
 } from "./actions.js";
 import { h } from "./dom.js";
 import { count, moment, sum } from "./format.js";
-import { agentLink, button, card, mainAlert, otherAlerts } from "./widgets.js";
+import { taskAlertCard, taskCauseOf } from "./task_alerts.js";
+import { agentLink, button, card, mainAlert, mend, otherAlerts } from "./widgets.js";
 
 const MAX_WORDINGS = 4;
 const MAX_NAMES = 12;
@@ -50,9 +51,9 @@ export function causesOf(agents) {
   const add = (stuck, agent, alert) => {
     // One code stands for a rate limit and for a wrong key, so there the words count too.
     const words = { parked: alert.text, offline: agent.reason }[stuck] ?? "";
-    const mend = stuck === "offline" ? "" : alert.mend;
-    const gist = unnamed(`${mend} ${words}`, agent).replace(/[\w.]+/g, withoutFigures);
-    const key = `${stuck} ${alert.code} ${gist}`;
+    const remedy = stuck === "offline" ? "" : alert.mend;
+    const gist = unnamed(`${remedy} ${words}`, agent).replace(/[\w.]+/g, withoutFigures);
+    const key = taskCauseOf(alert) ?? `${stuck} ${alert.code} ${gist}`;
     if (!causes.has(key)) causes.set(key, { key, stuck, code: alert.code, cases: [] });
     causes.get(key).cases.push({ agent, alert });
   };
@@ -64,14 +65,16 @@ export function causesOf(agents) {
 }
 
 export function causeCard({ key, stuck, code, cases }, settling) {
+  const unavailable = settling.hasJustMoved(key);
+  const alerts = cases.map(({ alert }) => alert);
+  if (taskCauseOf(alerts[0])) return taskAlertCard(key, alerts);
   const agents = [...new Set(cases.map(({ agent }) => agent))];
   const names = agents.map((agent) => agent.agent);
   const [only] = agents.length === 1 ? agents : [];
-  const unavailable = settling.hasJustMoved(key);
   const mends =
     stuck === "parked" ? (MENDS_OF_PARKED.get(code) ?? [TRY_NOW, SET_ASIDE]) : MENDS.get(code);
   const waiting = stuck ? sum(agents, (agent) => agent.pending) : 0;
-  const offered = mends?.filter((mend) => mend !== DROP_MAIL || waiting > 0 || !stuck);
+  const offered = mends?.filter((one) => one !== DROP_MAIL || waiting > 0 || !stuck);
   return card(
     key,
     stuck === "offline" ? "is-offline" : "is-parked",
@@ -122,9 +125,7 @@ function mendOf(cases) {
   if (!found.length) return null;
   const [{ agent, alert }] = found;
   const isShared = found.every((other) => other.alert.mend === alert.mend);
-  const parts = (isShared ? alert.mend : unnamed(alert.mend, agent)).split("`");
-  const text = parts.map((part, index) => (index % 2 ? h("code", {}, part) : part));
-  return h("p.quiet.text", {}, "Mend: ", text);
+  return mend(isShared ? alert.mend : unnamed(alert.mend, agent));
 }
 
 function inWords(code) {

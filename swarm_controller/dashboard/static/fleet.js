@@ -5,6 +5,7 @@ import { h } from "./dom.js";
 import { count } from "./format.js";
 import { sendTo } from "./sending.js";
 import { mayAct, place, redraw, setPlace } from "./state.js";
+import { taskLink } from "./task_widgets.js";
 import {
   agentLink,
   button,
@@ -205,7 +206,7 @@ function row(agent) {
     { key: name, "data-agent": name, class: selected.has(name) && "selected" },
     mayAct() && h("td.pick", {}, checkbox(`Select ${name}`, [name])),
     h("th.agent", { scope: "row" }, agentLink(name), tagsOf(agent)),
-    h("td.status", {}, stateOf(agent)),
+    h("td.status", {}, stateOf(agent), agent.task && h("span.on-task", {}, taskLink(agent.task))),
     cell("Model", setting(agent, "model")),
     cell("Effort", setting(agent, "effort")),
     cell(

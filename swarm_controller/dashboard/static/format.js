@@ -11,6 +11,12 @@ export function dollars(usd) {
   return usd >= 0.0001 ? `$${usd.toFixed(4)}` : "<$0.0001";
 }
 
+/** Null unless it is an amount. No comma: 1,000 is a thousand in one country and one in another. */
+export function parseDollars(typed) {
+  const [, figure] = typed.trim().match(/^\$? ?(\d{1,9}\.?\d*|\.\d+)$/) ?? [];
+  return figure ? Number(figure) : null;
+}
+
 export function span(milliseconds) {
   const seconds = Math.max(Math.floor(milliseconds / 1000), 0);
   const [unit, size] = UNITS.find(([, size]) => seconds >= size) ?? ["s", 1];

@@ -67,11 +67,11 @@ async function askScope() {
   redraw();
 }
 
-function pulse({ now, problem }) {
+function pulse({ now, problem, tasks }) {
   clearTimeout(timer);
   timer = setTimeout(lose, SILENCE_MS);
   if (state.stale && !problem) state.connection += 1;
-  state.stale = problem;
+  [state.stale, state.taskNews] = [problem, tasks];
   if (!problem) [state.freshAt, state.clockOffset] = [Date.now(), Date.parse(now) - Date.now()];
 }
 

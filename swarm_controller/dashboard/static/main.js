@@ -1,7 +1,8 @@
-// The frame around both pages.
+// The frame around every page.
 
 import { agentPage } from "./agent.js";
 import { needsAPerson } from "./attention.js";
+import { board } from "./board.js";
 import { dialog } from "./dialog.js";
 import { h, render } from "./dom.js";
 import { ignoreSecondClicks } from "./double_clicks.js";
@@ -9,51 +10,65 @@ import { moment } from "./format.js";
 import { stayLive } from "./live.js";
 import { login, logOut } from "./login.js";
 import { overview } from "./overview.js";
+import { projects } from "./projects.js";
 import { keepingComposerInPlace } from "./sending.js";
 import { button, empty } from "./widgets.js";
-import { drawWith, place, redraw, state } from "./state.js";
+import { drawWith, linkToBoard, place, redraw, state } from "./state.js";
+import { leaveTask, taskPage } from "./task.js";
 import { toasts } from "./toasts.js";
 
 const THEMES = ["auto", "light", "dark"];
 const SCOPES = { view: "View only", read: "Read only" };
 
 const root = document.documentElement;
-let shownAgent = place().get("agent");
+let shownPage = JSON.stringify(wanted());
+
+/** Which page the address asks for, and of what. */
+function wanted() {
+  const page = ["agent", "task"].find((key) => place().get(key));
+  if (page) return { page, name: place().get(page) };
+  return { page: place().has("board") ? "board" : "overview" };
+}
 
 function draw() {
   const agents = [...(state.agents?.values() ?? [])];
-  const name = place().get("agent");
+  const { page, name } = wanted();
+  const subject = page === "board" ? "Tasks" : name;
+  if (page !== "task") leaveTask();
   const needed = needsAPerson(agents);
   const mark = state.stale ? "(stale) " : needed ? `(${needed}) ` : "";
-  document.title = `${mark}${name ? `${name} · ` : ""}Hive Swarm`;
+  document.title = `${mark}${subject ? `${subject} · ` : ""}Hive Swarm`;
   const loggedOut = state.scope === "nobody";
   render(document.getElementById("app"), [
-    topBar(name, loggedOut),
+    topBar(page, name, loggedOut),
     state.stale && state.agents && !loggedOut && staleBanner(),
     h(
       "main",
       { class: state.stale && !loggedOut && "stale" },
-      loggedOut ? login() : content(name, agents),
+      loggedOut ? login() : content(page, name, agents),
     ),
     dialog(),
     toasts(),
   ]);
-  if (name !== shownAgent) {
-    shownAgent = name;
+  if (JSON.stringify(wanted()) !== shownPage) {
+    shownPage = JSON.stringify(wanted());
     scrollTo(0, 0);
     document.querySelector("h1")?.focus({ preventScroll: true });
   }
 }
 
-function content(name, agents) {
+function content(page, name, agents) {
   if (!state.agents || !state.scope) return empty(`Connecting… ${state.stale ?? ""}`);
-  if (!name) return overview(agents);
+  if (page === "overview") return overview(agents);
+  if (page === "board") return board();
+  if (page === "task") return taskPage(name);
   return state.agents.has(name)
     ? agentPage(state.agents.get(name))
     : empty(`No agent is named ${name}.`);
 }
 
-function topBar(name, loggedOut) {
+function topBar(page, name, loggedOut) {
+  const hasProjects = state.scope && state.agents && !loggedOut && projects()?.length > 0;
   const theme = root.dataset.theme;
   const nextTheme = () => {
     root.dataset.theme = localStorage.theme = THEMES[(THEMES.indexOf(theme) + 1) % THEMES.length];
@@ -71,6 +86,12 @@ function topBar(name, loggedOut) {
         h("img", { src: "/static/icon.svg", alt: "" }),
         h("span", {}, "Hive Swarm"),
       ),
+      hasProjects &&
+        h(
+          "a.to-board",
+          { href: linkToBoard(), "aria-current": page === "board" ? "page" : null },
+          "Tasks",
+        ),
       name && h("span.crumb", {}, name),
     ),
     SCOPES[state.scope] && h("span.badge", {}, SCOPES[state.scope]),

@@ -4,6 +4,7 @@ import { attention } from "./attention.js";
 import { h } from "./dom.js";
 import { fleet } from "./fleet.js";
 import { count, dollars, sum } from "./format.js";
+import { projectList } from "./projects.js";
 import { STATES, tone } from "./widgets.js";
 import { spend } from "./spend.js";
 import { state } from "./state.js";
@@ -14,6 +15,7 @@ export function overview(agents) {
     h("h1.unseen", { tabindex: -1 }, "The swarm"),
     totals(agents),
     attention(agents),
+    projectList(),
     h("div.columns", {}, fleet(agents), state.activity && h("div.side", {}, traffic(), spend())),
   ];
 }

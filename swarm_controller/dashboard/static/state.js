@@ -5,6 +5,8 @@ export const state = {
   agents: null, // A Map by name, once the first have come.
   activity: null, // A token that reaches only some agents never gets it.
   mailChanges: 0, // Goes up when this page has sent or dropped mail.
+  taskNews: null, // Changes when the controller has heard of a change to a task.
+  taskChanges: 0, // Goes up when this page has changed one.
   connection: 0, // Goes up with each new one, after which whatever was fetched may have changed.
   stale: null, // Why what is shown may be old.
   freshAt: null,
@@ -48,7 +50,7 @@ export function seesTexts() {
   return state.scope !== "view";
 }
 
-/** The address bar holds which agent is shown, and the filters, so both can be bookmarked. */
+/** The address bar holds what is shown, and the filters, so both can be bookmarked. */
 export function place() {
   return new URLSearchParams(location.hash.slice(1));
 }
@@ -63,4 +65,12 @@ export function setPlace(name, value) {
 
 export function linkTo(agent) {
   return `#${new URLSearchParams({ agent })}`;
+}
+
+export function linkToTask(task) {
+  return `#${new URLSearchParams({ task })}`;
+}
+
+export function linkToBoard(project) {
+  return project ? `#board&${new URLSearchParams({ project })}` : "#board";
 }

@@ -70,9 +70,12 @@ export function spendOf(agent) {
 }
 
 export function remarks(agent) {
+  const alerts = otherAlerts(agent);
+  const ofTasks = alerts.filter((alert) => alert.code.startsWith("task_"));
   return [
     agent.turn_state !== "waiting" && agent.reason,
-    ...otherAlerts(agent).map((alert) => alert.text),
+    ...alerts.filter((alert) => !ofTasks.includes(alert)).map((alert) => alert.text),
+    ofTasks.length > 0 && (ofTasks.length > 1 ? "tasks need you" : "a task needs you"),
   ].filter(Boolean);
 }
 
@@ -127,6 +130,20 @@ export function panel(title, aside, ...content) {
     h("header", {}, h("h2", {}, title), aside),
     content,
   );
+}
+
+/** Each row is a label and a value. One with no value is left out. */
+export function factList(rows) {
+  return h(
+    "dl.facts",
+    {},
+    rows.map(([label, value]) => value && [h("dt.quiet", {}, label), h("dd", {}, value)]),
+  );
+}
+
+export function mend(text) {
+  const parts = text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
+  return text && h("p.quiet.text", {}, "Mend: ", parts);
 }
 
 export function card(key, tone, title, aside, body, controls) {
