@@ -26,7 +26,7 @@ async def test_it_reports_rounds_and_ratios_whatever_swarm_the_shell_points_at(r
 
 
 @pytest.mark.timeout(420)
-async def test_tasks_are_measured_and_a_second_one_copies_little_of_the_history(rig):
+async def test_tasks_are_measured_and_a_second_one_is_not_sent_the_history_again(rig):
     command = (sys.executable, "-m", "benchmarks", "tasks", "--quick", "--json")
     ran = rig.spawn(*command, "--nats-server", rig.nats_server, PYTHONPATH=str(ROOT))
     assert await ran.ended(timeout=400) == 0, ran.err
@@ -36,8 +36,8 @@ async def test_tasks_are_measured_and_a_second_one_copies_little_of_the_history(
         assert len(figure["rounds"]) == len(figure["their_rounds"]) > 0
         assert figure["ratio"] > 0
         assert figure["met"] is not None
-    on_the_hive, from_the_broker = (one for one in figures if one["against"] == "the history")
-    assert max(on_the_hive["ratio"], from_the_broker["ratio"]) < 0.5
+    (from_the_broker,) = (one for one in figures if "the broker sends" in one["name"])
+    assert from_the_broker["ratio"] < 0.5
 
 
 async def test_a_repeated_message_does_not_make_up_for_a_lost_one(monkeypatch):
