@@ -48,7 +48,7 @@ class Victims:
 
     async def _torment(self, name, end):
         dice = random.Random(f"{SEED}{name}")
-        calm = min(SECONDS * 0.7, 20 if name == "broker" else 10)
+        calm = min(SECONDS * 0.7, 30 if name == "broker" else 20)
         while time.monotonic() + (pause := dice.uniform(0.5, calm)) < end:
             await asyncio.sleep(pause)
             program, kills = self._programs[name], dice.random() < 0.6

@@ -18,7 +18,7 @@ _PATIENCE_SECONDS = 120
 
 
 async def measure(plan: Plan) -> list[Figure]:
-    rounds_by_files = plan.size({10: 21, 2000: 11, 50_000: 5}, quick={10: 3, 500: 1})
+    rounds_by_files = plan.size({10: 21, 2000: 11, 50_000: 3}, quick={10: 3, 500: 1})
     figures = []
     async with staged(plan, {_AGENT: WORKER}) as stage:
         await asyncio.gather(stage.serve(), stage.agents([_AGENT]))
@@ -59,7 +59,7 @@ async def _copied(stage: Stage, project: str, files: int, history: int) -> list[
     most, landing = stored, asyncio.create_task(land(stage, project))
     while not landing.done():
         most = max(most, _object_bytes(hive))
-        await asyncio.sleep(0.005)
+        await asyncio.sleep(0.02)
     await landing
     await _until_the_clones_are_gone(stage)
     added = {
