@@ -115,7 +115,7 @@ function column({ name, count: number, usd, tasks }) {
   };
   return h(
     "section.lane",
-    { key: name, class: name.replace("_", "-"), "aria-label": TITLES[name] },
+    { key: name, class: name === "needs_you" && "needs-you", "aria-label": TITLES[name] },
     h(
       "header",
       {},
