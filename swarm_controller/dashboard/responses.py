@@ -38,16 +38,16 @@ class DeadLetter(Payload, frozen=True):
     payload: bytes | None = None
 
 
-def _flattened(name: str, outer: type, field: str) -> Any:
+def _flattened(name: str, outer: type, field: str, *left_out: str) -> Any:
     """The shape of what `to_json` gives: the fields of one part, with the others beside them."""
-    fields = get_type_hints(outer)
+    fields = {key: one for key, one in get_type_hints(outer).items() if key not in left_out}
     inner = fields.pop(field)
     if is_dataclass(inner):
         return msgspec.defstruct(name, list((get_type_hints(inner) | fields).items()), frozen=True)
     return msgspec.defstruct(name, list(fields.items()), bases=(inner,), kw_only=True, frozen=True)
 
 
-Status = _flattened("Status", AgentStatus, "header")
+Status = _flattened("Status", AgentStatus, "header", "task_alerts")
 Question = _flattened("OpenQuestion", OpenQuestion, "question")
 Schedule = _flattened("ScheduleEntry", ScheduleEntry, "schedule")
 TaskInFull = _flattened("TaskDetail", TaskDetail, "status")
