@@ -1,6 +1,7 @@
 """Everything that an operator does with tasks."""
 
 import os
+import re
 from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
@@ -44,6 +45,8 @@ from swarm_wire.task_log import MAX_DETAIL_CHARS, Entry
 from swarm_wire.task_states import TaskState
 
 _LOOK_SECONDS = 1
+_REST_SECONDS_A_TASK = 5e-5
+"""Each look goes over the whole board."""
 _LANDER_LOOKS_WITHIN_SECONDS = 5
 """The cause of its trouble may just have been mended."""
 _OF_THE_LANDER = (AlertCode.LANDING_WAITS, AlertCode.PROJECT_TROUBLE)
@@ -178,13 +181,13 @@ class Tasks:
         entry = task_log.Retried(checked_text(note, "note", MAX_DETAIL_CHARS).strip())
         if why := self._live.board.refusal(OPERATOR, task.id, entry, self._link.now()):
             raise EntryRefused(f"{why}, and cannot be retried")
-        if usd is not None:
-            await self.set_budget((task.over_budget() or task).id, usd)
-        if over := task.over_budget():
-            spent = (
-                f"{over.id} has spent {dollars(over.usd_with_parts)}, which is all of its budget"
-            )
-            raise SwarmError(spent, "give it more with --budget")
+        limited = task.over_budget() or task
+        if (budget := limited.budget_usd if usd is None else usd) is not None:
+            if limited.usd_with_parts >= budget:
+                spent = f"{limited.id} has spent {dollars(limited.usd_with_parts)} already"
+                raise SwarmError(spent, "give it a larger budget than that")
+            if usd is not None:
+                await self.set_budget(limited.id, usd)
         if task.state is TaskState.CANCELLED:
             await self._retry_the_parts_of(task)
         return await self._say(task.id, entry, "retried")
@@ -232,6 +235,7 @@ class Tasks:
                     is_patient = anyio.current_time() < patience and _lander_has_trouble(board)
                     if not (going_on(board, tasks) or is_patient):
                         break
+                    await anyio.sleep(len(board.tasks) * _REST_SECONDS_A_TASK)
                     await news.wait_for_news(_LOOK_SECONDS)
         with suppress(SwarmError):  # So that `status` agrees with what this returns.
             await task_alerts.publish(self._link, board)
@@ -264,6 +268,8 @@ class Tasks:
     async def _say(
         self, task_id: str, entry: Entry, done: str, work: str | None = None
     ) -> TaskStatus:
+        if work is not None and not re.fullmatch("[0-9a-f]{7,40}", work):
+            raise InvalidInput(f"{work[:80]!r} is no commit", "give 7 to 40 digits of its id")
         task = await self._find(task_id)
 
         def choose(_: Board) -> tuple[str, Entry]:

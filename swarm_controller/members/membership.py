@@ -226,7 +226,7 @@ class Membership:
             return Enrolment(name, None if public_key else key, applied, None)
 
     async def add_token(self, name: str, scope: str, agents: selection.Agents | None = None) -> str:
-        """For the HTTP API, with the scope `view`, `read` or `send`. Returns its secret, once."""
+        """For HTTP, with the scope `view`, `read`, `send` or `tasks`. Returns its secret."""
         terms = None if agents is None else selection.parse(agents)
         token = Token(parse_name(name, "token"), tokens.parse_scope(scope), terms)
         async with self._lock():

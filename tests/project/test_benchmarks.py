@@ -37,7 +37,8 @@ async def test_tasks_are_measured_and_a_second_one_is_not_sent_the_history_again
         assert figure["ratio"] > 0
         assert figure["met"] is not None
     (from_the_broker,) = (one for one in figures if "the broker sends" in one["name"])
-    assert from_the_broker["ratio"] < 0.5
+    (on_the_hive,) = (one for one in figures if "to its hive" in one["name"])
+    assert max(from_the_broker["ratio"], on_the_hive["ratio"]) < 0.5
 
 
 async def test_a_repeated_message_does_not_make_up_for_a_lost_one(monkeypatch):

@@ -130,8 +130,10 @@ async def test_a_lead_splits_a_goal_whose_parts_spend_from_its_budget(shop):
     assert ended[2].reason == "the budget of shop-1, $1.00, is spent"
     assert "only after other parts of shop-1" in steps.results[3]
     assert len(steps.requests) == 8
-    with pytest.raises(SwarmError, match="give it more with --budget"):
-        await shop.tasks.retry("shop-3")
+    for too_little in (None, 0.5):
+        with pytest.raises(SwarmError, match="give it a larger budget"):
+            await shop.tasks.retry("shop-3", budget_usd=too_little)
+    assert (await shop.status(goal)).budget_usd == 1
 
     await shop.tasks.retry("shop-3", budget_usd=2)
 
