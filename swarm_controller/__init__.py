@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from swarm_controller.views.inference import Change, NotInEffect, Revision, Settings
     from swarm_controller.views.logs import LogEntry
     from swarm_controller.views.questions import OpenQuestion
+    from swarm_controller.views.report import AgentSummary, HowToMerge, Report
+    from swarm_controller.views.report_needs import Need
     from swarm_controller.views.schedules import ScheduleEntry
     from swarm_controller.views.spend import Spend
     from swarm_controller.views.status import AgentStatus
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AgentStatus",
+    "AgentSummary",
     "Applied",
     "Backup",
     "Change",
@@ -47,16 +50,19 @@ __all__ = [
     "Diff",
     "Enrolment",
     "Grant",
+    "HowToMerge",
     "Imported",
     "Interruption",
     "KeptAnswer",
     "LimitsChange",
     "LogEntry",
     "Membership",
+    "Need",
     "NewProject",
     "NoAnswer",
     "NotInEffect",
     "OpenQuestion",
+    "Report",
     "Revision",
     "ScheduleEntry",
     "Settings",
@@ -100,6 +106,8 @@ _MODULES = {
     "views.inference": ("Change", "NotInEffect", "Revision", "Settings"),
     "views.logs": ("LogEntry",),
     "views.questions": ("OpenQuestion",),
+    "views.report": ("AgentSummary", "HowToMerge", "Report"),
+    "views.report_needs": ("Need",),
     "views.schedules": ("ScheduleEntry",),
     "views.spend": ("Spend",),
     "views.status": ("AgentStatus",),

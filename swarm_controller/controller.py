@@ -68,6 +68,7 @@ from swarm_wire.swarm_directory import Directory
 
 if TYPE_CHECKING:
     from swarm_controller.tasks import Tasks
+    from swarm_controller.views.report import Report
 
 
 class Controller:
@@ -102,6 +103,13 @@ class Controller:
         from swarm_controller.tasks import Tasks
 
         return Tasks(self._link, self._swarm)
+
+    async def report(self, *, since: timedelta = timedelta(days=1)) -> "Report":
+        """What has landed, failed and been spent, and all that needs you, however old."""
+        from swarm_controller.views import report
+
+        board = await self.tasks.board()
+        return await report.read(self._link, self._reader, self._swarm, board, since)
 
     async def agents(self, agents: Agents | None = None) -> list[str]:
         """The names that `agents` stands for; with none, all there are."""

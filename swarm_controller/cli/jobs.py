@@ -7,7 +7,7 @@ from typer.core import TyperGroup
 JOBS = {
     "Run a swarm": ("running",),
     "Change who is in it": ("members", "tokens"),
-    "Land a backlog": ("projects", "tasks"),
+    "Land a backlog": ("projects", "tasks", "report"),
     "Give it work": ("mail", "waiting_mail", "schedules", "questions"),
     "See what it does": ("status", "logs", "notify"),
     "Read and talk": ("conversations",),
