@@ -5,10 +5,13 @@ import json
 import os
 import re
 import signal
+import sys
 
 import anyio
 import psutil
+import pytest
 
+from swarm_controller import Controller
 from swarm_controller.broker.supervisor import Child
 from swarm_controller.run.local_agents import LocalAgents
 from swarm_host.lifetime import task_group
@@ -231,18 +234,32 @@ async def test_a_second_up_is_refused(rig):
     assert (await rig.run("info")).code == 0
 
 
-async def test_the_demo_shows_the_switch_and_the_hand_over_and_spends_nothing(rig):
-    demo = rig.background("demo", "--json", "--nats-server", rig.nats_server)
-    await until(lambda: '"ready"' in demo.out or not demo.running, timeout=120)
+@pytest.mark.timeout(400)
+async def test_the_demo_lands_a_goal_whatever_the_users_git_config_and_spends_nothing(rig):
+    (rig.root / "home/.gitconfig").write_text("[protocol]\nallow = never\n")
+    arguments = ("demo", "--json", "--nats-server", rig.nats_server)
+    demo = rig.background(*arguments, GIT_ALLOW_PROTOCOL="https")
+    await until(lambda: '"ready"' in demo.out or not demo.running, timeout=280)
+    assert demo.running, demo.out + demo.err
     lines = [json.loads(line) for line in demo.out.splitlines()]
-    before, after = [x["output"] for x in lines if "summarise" in x.get("command", "")]
+
+    def outputs(word):
+        return [line["output"] for line in lines if word in line.get("command", "")]
+
+    before, after = outputs("summarise")
     assert before.startswith("[scripted] claude-sonnet")
     assert after.startswith("[scripted] claude-opus")
-    assert "iris answers: [scripted] atlas reports: README.md has 15 words." in demo.out
-    tested, refused = [x["output"] for x in lines if "'run " in x.get("command", "")]
-    assert ("Ran 1 test" in tested, tested.split()[-1]) == (True, "OK")
+    (refused,) = outputs("'run ")
     assert ("The sandbox hides" in refused, "decoy" in refused) == (True, False)
-    assert len((await rig.run("--dir", lines[-1]["dir"], "status", "--json")).json) == 2
+    (report,) = outputs("controller report")
+    assert "2 landed. Nothing needs you." in report
+    assert "I split it into tides-1 and tides-2." in report
+    async with Controller.connect(lines[-1]["dir"]) as controller:
+        stories = [(await controller.tasks.show(f"tides-{n}")).history for n in (1, 2)]
+    causes = [[one.text for one in story if one.what == "returned"] for story in stories]
+    assert causes == [["the check exited with 1"], ["it conflicts with swarm in tides.py"]]
+    assert {story[1].by for story in stories} == {"iris", "atlas"}
+    assert all("rev" in {one.by for one in story} for story in stories)
     # It was started with this endpoint and key in its environment, and used neither.
     assert rig.model.requests == []
 
@@ -250,3 +267,24 @@ async def test_the_demo_shows_the_switch_and_the_hand_over_and_spends_nothing(ri
     assert await demo.stop(signal.SIGINT) == 0
     assert not any(map(alive, family))
     assert not os.path.lexists(lines[-1]["dir"])
+
+
+@pytest.mark.parametrize(
+    ("lack", "said"),
+    [
+        ("tour.find_git = lambda: None", "With git, agents also land tasks"),
+        ("c.available = lambda: c.Available(c.Confinement.NONE)", "This machine gives none"),
+    ],
+    ids=["git", "sandbox"],
+)
+async def test_the_demo_says_what_the_machine_lacks_and_does_the_rest(rig, lack, said):
+    program = (
+        "from swarm_controller.cli.demo import tour; from swarm_host import confinement as c; "
+        f"{lack}; import runpy; runpy.run_module('swarm_controller', run_name='__main__')"
+    )
+    arguments = ("demo", "--json", "--nats-server", rig.nats_server)
+    demo = rig.spawn(sys.executable, "-c", program, *arguments)
+    await until(lambda: '"ready"' in demo.out or not demo.running, timeout=120)
+    assert (said in demo.out, "add-project" in demo.out) == (True, False)
+    assert "Agents with no tasks (1)" in demo.out
+    assert await demo.stop(signal.SIGINT) == 0
