@@ -201,6 +201,31 @@ async def test_a_backup_has_the_tasks_and_the_work_that_has_not_landed(shop, tmp
     assert "+precious" in (await shop.tasks.diff(later)).text
 
 
+async def test_a_restored_task_is_not_mixed_up_with_a_new_one_that_has_taken_its_id(shop, tmp_path):
+    rig = shop.rig
+    await shop.add_project()
+    old = await shop.add(title="Old")
+    await shop.add(title="After the old", after=[old])
+    await shop.tasks.cancel(old)
+    await rig.members.backup(file := tmp_path / "backup.gz")
+    await rig.broker.kill()
+    shutil.rmtree(rig.dir.broker / "data")
+    await rig.start_broker()
+    await rig.members.apply()
+    await until(lambda: rig.controller._link.connected)
+    assert await shop.add(title="New") == old
+
+    for _ in range(2):
+        await rig.members.restore(file, overwrite=True)
+
+    new, restored, later = await shop.tasks.list()
+    assert [(one.title, one.state) for one in (new, restored)] == [
+        ("New", "ready"),
+        ("Old", "cancelled"),
+    ]
+    assert (later.id, later.after) == ("shop-2", [restored.id])
+
+
 async def _without_times(shop):
     return [replace(one, added_at=None, changed_at=None) for one in await shop.tasks.list()]
 
@@ -248,3 +273,27 @@ async def test_tasks_that_have_long_ended_are_forgotten(shop, monkeypatch):
 
     assert [one.id for one in await shop.tasks.list()] == [kept]
     await shop.lands(await shop.add("touch b"))
+
+
+async def test_a_worker_that_leaves_the_project_gives_its_task_up_and_takes_mail_again(shop):
+    rig = shop.rig
+    await shop.enrol("w2")
+    await shop.open("w1", workers="w1")
+    task = await shop.add("[ $HIVE_AGENT = w2 ] || hold a; touch a")
+    await shop.held("a")
+    rig.dir.config.write_text(rig.dir.config.read_text().replace('["w1"]', '["w2"]'))
+    await rig.members.apply()
+    await shop.start("w2")
+
+    assert (await shop.lands(task))[0].agent == "w2"
+    assert await rig.ask("w1", "$ echo here") == "here"
+
+
+async def test_a_log_whose_end_was_deleted_takes_entries_again(shop):
+    await shop.add_project()
+    await shop.add()
+    connection = await shop.rig.raw_controller()
+    await connection.request("$JS.API.STREAM.PURGE.TASKS", b"", 10)
+    await shop.rig.members.apply()
+    await shop.add(title="Afterwards")
+    assert [one["title"] for one in (await shop.rig.run("task", "--json")).json] == ["Afterwards"]
