@@ -18,11 +18,11 @@ from swarm_controller.views.tasks import TaskStatus, status_of
 from swarm_host.config.loading import load_config
 from swarm_host.config.projects import ProjectConfig, is_url
 from swarm_host.git.remote import without_logins
-from swarm_host.git.transfer import read_tip
 from swarm_host.layout import SwarmDir
 from swarm_wire import agent_answer
 from swarm_wire.agent_progress import KEPT_DAYS, day_of
 from swarm_wire.client.link import Link
+from swarm_wire.client.projects import read_tip
 from swarm_wire.errors import SwarmError
 from swarm_wire.task_board import Board
 from swarm_wire.task_states import OPEN, TaskState

@@ -7,23 +7,17 @@ which an agent may have written.
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from swarm_controller.store import jetstream
 from swarm_controller.views.questions import OpenQuestion, find_questions
 from swarm_controller.views.status import AgentStatus
 from swarm_controller.views.tasks import alert_of
-from swarm_host.git.transfer import read_tip
-from swarm_wire import project_state
 from swarm_wire.agent_progress import QuestionKind
 from swarm_wire.agent_state import TurnState
 from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.client.link import Link
-from swarm_wire.codec import decode
-from swarm_wire.errors import Undecodable
+from swarm_wire.client.projects import has_a_lander, read_tip
 from swarm_wire.names import listed
-from swarm_wire.project_state import LEASE_SECONDS, Lease
 from swarm_wire.task import Task
 from swarm_wire.task_board import Board
 from swarm_wire.task_states import HELD, OPEN, TaskState
@@ -63,7 +57,7 @@ async def find_needs(link: Link, board: Board, statuses: list[AgentStatus]) -> l
     """Questions come first, since they expire, and then what holds up the most."""
     states = {one.header.agent: one.header.turn_state for one in statuses}
     questions = await find_questions(link, list(states))
-    landers = {name: await _has_a_lander(link, name) for name in board.projects}
+    landers = {name: await has_a_lander(link, name) for name in board.projects}
     tips = {name: bool(await read_tip(link, name)) for name in board.projects}
 
     of_tasks, unhindered = _of_tasks(board)
@@ -148,15 +142,6 @@ def _of_the_absent_lander(name: str, tasks: list[Task], *, has_a_tip: bool) -> I
     if ids := [one.id for one in tasks if one.state is state]:
         text = f"{name}: {len(ids)} task(s) wait to {verb}, and no `up` or `serve` has the project"
         yield Need(NO_LANDER, text, "run one where its swarm.toml is", _typed("serve"), name, ids)
-
-
-async def _has_a_lander(link: Link, project: str) -> bool:
-    subject = project_state.subject(project, project_state.LEASE)
-    stored = await jetstream.last(link, project_state.STREAM, subject)
-    with suppress(Undecodable):
-        if stored and decode(stored.data, Lease).holder:
-            return (link.now() - stored.at).total_seconds() < LEASE_SECONDS
-    return False
 
 
 def _by_weight(board: Board, needs: list[Need]) -> list[Need]:
