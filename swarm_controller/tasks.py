@@ -15,7 +15,7 @@ from swarm_controller.actions.backlog import Backlog, read_backlog
 from swarm_controller.actions.draft import Draft
 from swarm_controller.store import jetstream
 from swarm_controller.views import task_history, task_work, transcripts
-from swarm_controller.views.task_history import TaskDetail
+from swarm_controller.views.task_history import REJECTED, TaskDetail
 from swarm_controller.views.task_work import MAX_DIFF_BYTES, Diff
 from swarm_controller.views.tasks import (
     TaskStatus,
@@ -36,7 +36,7 @@ from swarm_wire.client.directory import NotSetUp
 from swarm_wire.client.link import Link, NoResponders
 from swarm_wire.client.live_board import EntryRefused, LiveBoard
 from swarm_wire.client.projects import has_a_lander
-from swarm_wire.errors import BrokerAway, SwarmError
+from swarm_wire.errors import BrokerAway, InvalidInput, SwarmError
 from swarm_wire.money import dollars
 from swarm_wire.names import OPERATOR
 from swarm_wire.task import Task
@@ -166,7 +166,7 @@ class Tasks:
         """Sends it back to a worker, which is a round."""
         notes = checked_text(reason, "reason", MAX_DETAIL_CHARS).strip()
         gist = notes.partition("\n")[0][:200]
-        said = f"the operator rejected it: {gist}" if gist else "the operator rejected it"
+        said = f"{REJECTED}: {gist}" if gist else REJECTED
         entry = task_log.Returned(said, notes * (gist != notes))
         return await self._say(task_id, entry, "rejected", work)
 

@@ -8,6 +8,7 @@ from swarm_wire.task_log import Project
 
 CLONE = "tasks/clone"
 """Where in its folder the checker finds the files."""
+_MAX_GIST_CHARS = 120
 
 
 class Request(Payload, frozen=True):
@@ -19,6 +20,12 @@ class Verdict(Payload, frozen=True):
     failure: str = ""
     """Empty if it has passed."""
     output: str = ""
+
+    @property
+    def last_words(self) -> str:
+        """To follow `failure`. Test runners sum up in their last line."""
+        line = self.output.strip().rpartition("\n")[2].strip(" =")
+        return f": {line[:_MAX_GIST_CHARS]}" if line else ""
 
 
 class Reply(Payload, frozen=True):

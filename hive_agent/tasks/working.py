@@ -96,7 +96,7 @@ class Working:
         await self.clone.check_out(start)
         if (await self.clone.check()).failure:  # The lander waits until it can tell.
             return task_log.Passed(verdict.output, excused=True)
-        return task_log.Returned(verdict.failure, verdict.output)
+        return task_log.Returned(verdict.failure + verdict.last_words, verdict.output)
 
 
 def _gave_up(outcome: Outcome) -> Entry | None:

@@ -16,7 +16,7 @@ from swarm_host.terminal import keep_pace, note, one_line, say, say_json, say_te
 from swarm_wire.errors import InvalidInput, SwarmError
 from swarm_wire.money import dollars
 from swarm_wire.names import listed
-from swarm_wire.task_states import TaskState
+from swarm_wire.task_states import HELD, TaskState
 
 if TYPE_CHECKING:
     from swarm_controller.views.task_history import TaskDetail
@@ -28,6 +28,11 @@ Budget = Annotated[
 ]
 
 _MOST_SHOWN = 20
+_PHRASES = {
+    TaskState.REVIEW: "is in review",
+    TaskState.LANDED: "has landed",
+    TaskState.FAILED: "has failed",
+}
 
 task = typer.Typer(rich_markup_mode=None)
 app.add_typer(task, name="task")
@@ -235,8 +240,10 @@ def _budget(text: str | None) -> float | None:
 
 
 def _line(one: "TaskStatus") -> str:
-    about = one.commit[:10] if one.commit else one.reason or one.agent
-    return f"{one.id} is {one.state}{f' ({cut(about)})' if about else ''}: {one.title}"
+    is_held = one.state in HELD or (one.state is TaskState.REVIEW and not one.reason)
+    about = one.commit[:10] if one.commit else one.agent if is_held else one.reason
+    state = _PHRASES.get(one.state, f"is {one.state}")
+    return f"{one.id} {state}{f' ({cut(about)})' if about else ''}: {one.title}"
 
 
 def _in_full(detail: "TaskDetail") -> list[str]:

@@ -87,7 +87,8 @@ class MergeQueue:
             return task_log.Delayed()
         if not without.failure:
             branch = self.mirror.config.branch
-            return task_log.Returned(f"{failed.failure} on top of {branch}", failed.output)
+            reason = f"{failed.failure} on top of {branch}{failed.last_words}"
+            return task_log.Returned(reason, failed.output)
         trouble = Trouble(
             f"its check fails on the base, {tip[:10]}, without any task's work ({without.failure})",
             f"mend that on {self.mirror.base_name}, or mend `check`; "

@@ -12,15 +12,19 @@ from swarm_wire import task_log as log
 from swarm_wire.client.link import Link
 from swarm_wire.client.live_board import LiveBoard
 from swarm_wire.money import dollars
+from swarm_wire.names import OPERATOR
 from swarm_wire.task import Task
 from swarm_wire.task_log import Entry
+
+REJECTED = "the operator rejected it"
+_LANDER = "the lander"
 
 
 @dataclass(frozen=True)
 class TaskEvent:
     at: datetime
     by: str
-    """An agent, or `operator`. The lander has the operator's key."""
+    """An agent, `operator` or `the lander`."""
     what: str
     """Such as `claimed`, `committed`, `passed`, `returned` or `landed`."""
     text: str
@@ -50,6 +54,7 @@ async def read(link: Link, live: LiveBoard, task: Task) -> TaskDetail:
     async for stored in jetstream.walk(link, log.STREAM, log.subject("*", task.id)):
         if stored.seq <= live.position and stored.seq not in live.ignored:
             entry, by = log.decode_entry(stored.data), stored.subject.split(".")[1]
+            by = _LANDER if by == OPERATOR and _is_the_landers(entry) else by
             if told := _told(entry):
                 history.append(TaskEvent(stored.when, by, type(entry).__name__.lower(), *told))
     costs: dict[str, float] = {}
@@ -57,6 +62,13 @@ async def read(link: Link, live: LiveBoard, task: Task) -> TaskDetail:
         costs[claim.agent] = round(costs.get(claim.agent, 0) + usd, 9)
     status, parts = status_of(live.board, task), [part.id for part in task.parts]
     return TaskDetail(status, task.body, task.added_by, parts, task.usd_with_parts, costs, history)
+
+
+def _is_the_landers(entry: Entry) -> bool:
+    """It has the operator's key."""
+    if isinstance(entry, log.Returned):
+        return not entry.reason.startswith(REJECTED)
+    return isinstance(entry, log.Blocked | log.Delayed | log.Landed)
 
 
 def _told(entry: Entry) -> tuple[str, str] | None:

@@ -41,9 +41,9 @@ async def test_the_whole_job_under_up(rig):
         "id": "shop-1", "project": "shop", "title": "Add a cart", "state": "landed", "agent": "w1",
         "usd": 0, "commit": shop.repo.git("rev-parse", "swarm"), "reason": None,
     }  # fmt: skip
-    assert (failed["reason"], failed["commit"]) == ("the check exited with 1", None)
+    assert (failed["reason"], failed["commit"]) == ("the check exited with 1: bad", None)
     assert (
-        "w1  returned  the check exited with 1\n    bad\n"
+        "w1  returned  the check exited with 1: bad\n    bad\n"
         in (await rig.run("task", "show", "shop-2")).out
     )
     assert "new file mode" in (await rig.run("task", "diff", "shop-2")).out

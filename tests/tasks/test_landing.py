@@ -39,7 +39,7 @@ async def test_a_task_lands_as_one_checked_commit_and_the_users_checkout_is_unto
     assert history[2:] == [
         ("w1", "committed", "I made a cart."),
         ("w1", "passed", "fine"),
-        ("operator", "landed", "fine"),
+        ("the lander", "landed", "fine"),
     ]
     assert "+++ b/till" in (await shop.tasks.diff(task)).text
     await until(lambda: not list(shop.rig.dir.root.glob("**/clone")))
@@ -58,7 +58,7 @@ async def test_two_tasks_that_pass_alone_and_fail_together_never_both_land(shop)
     assert len({"a", "b"} & set(shop.repo.files())) == 1
     (failed,) = [one for one in ended if one.state == "failed"]
     first, *_ = await shop.history(failed.id, "returned")
-    assert (first.by, first.text) == ("operator", "the check exited with 1 on top of swarm")
+    assert (first.by, first.text) == ("the lander", "the check exited with 1 on top of swarm")
     assert failed.id in (await shop.alerts("task_failed"))[0].text
 
 
@@ -77,7 +77,7 @@ async def test_a_failed_check_goes_back_with_its_output_and_its_work(shop):
     assert (await shop.lands(task))[0].rounds == 1
 
     assert shop.repo.read("code") == "a mended"
-    assert "the check exited with 1\n\na bug" in shop.turns()[1][1]
+    assert "the check exited with 1: a bug\n\na bug" in shop.turns()[1][1]
 
 
 async def test_a_conflict_goes_back_and_its_markers_never_land(shop):
