@@ -14,7 +14,12 @@ _LOST_THE_RACE = (10071, 10164)
 _OUT_OF_SERVICE = (10008, 10009, 10118, 10119)
 _CAP_MET = 10077
 _NO_PLACE = 10005
-_CANNOT_MAKE_FILES = ("error creating store", "is not writable", "too many open files")
+_CANNOT_MAKE_FILES = (
+    "error creating store",
+    "is not writable",
+    "too many open files",
+    "consumer closed",
+)
 _PLAIN_WORDS = {
     10002: "the broker's storage is full; raise max_storage_mb, and run `apply`",
     10158: f"the broker has yet to store the first try; {NO_QUORUM}",

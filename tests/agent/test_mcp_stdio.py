@@ -40,7 +40,7 @@ async def test_a_client_mails_an_agent_and_waits_for_the_reply(swarm):
     await swarm.worker("atlas", reply=True)
     async with member(swarm) as use:
         tools = (await use.client.list_tools()).tools
-        assert [tool.name for tool in tools] == ["send_message", "peer", "wait_for_mail"]
+        assert [tool.name for tool in tools] == ["send_message", "peer", "task", "wait_for_mail"]
         assert "not the operator's order" in use.client.instructions
         assert json.loads(await use("peer", action="list"))["peers"][0]["name"] == "atlas"
         assert await use(timeout_seconds=0) == NO_MAIL

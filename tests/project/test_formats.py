@@ -80,3 +80,18 @@ async def test_a_backup_is_restored(rig, stored):
     await is_all_there(rig)
     has_memories = next(archive.records(stored / "swarm.backup")).version > 1
     assert ("remember the tide" in rig.model.requests[-1].conversation) == has_memories
+
+
+async def test_a_backups_tasks_are_restored_with_their_work(rig):
+    file = ROOT / "tests/fixtures/v2/tasks.backup"
+    restored = await rig.members.restore(file, nats_server=rig.nats_server)
+    await rig.open_swarm()
+    kept, later = await rig.controller.tasks.list()
+    assert (kept.title, kept.state, kept.agent, kept.budget_usd) == (
+        "Keep the work",
+        "review",
+        "w1",
+        5,
+    )
+    assert (later.state, later.after) == ("waiting", [kept.id])
+    assert (bool(kept.work), restored.messages["task_work"]) == (True, 1)

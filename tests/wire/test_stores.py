@@ -25,5 +25,5 @@ async def test_the_table_has_exactly_the_streams_that_a_used_swarm_has(swarm):
 
 
 def test_a_stream_that_a_backup_could_not_restore_cannot_be_declared():
-    with pytest.raises(ValueError, match="whose each message is"):
+    with pytest.raises(ValueError, match="which message is the latest"):
         replace(CONTROL, subject=lambda agent: f"agent-tasks.{agent}.*")

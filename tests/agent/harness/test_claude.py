@@ -107,6 +107,7 @@ async def test_by_default_claude_reads_and_edits_only_in_its_workdir(swarm, sand
         *("Read", "Edit", "Write", "Glob", "Grep", *["Bash"] * sandbox),
         *("mcp__swarm__send_message", "mcp__swarm__peer", "mcp__swarm__ask_operator"),
         *("mcp__swarm__spawn_subagent", "mcp__swarm__list_subagents", "mcp__swarm__stop_subagent"),
+        "mcp__swarm__task",
     }
 
 

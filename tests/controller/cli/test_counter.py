@@ -63,7 +63,7 @@ async def test_apply_counts_the_mailboxes_that_it_has_set_up(swarm, monkeypatch)
 
     async def watched(*arguments):
         (step,) = counting.under_way
-        seen.append((step.doing, step.agents, step.done))
+        seen.append((step.doing, step.total, step.done))
         return await shape(*arguments)
 
     monkeypatch.setattr(mailboxes, "shape", watched)

@@ -257,7 +257,8 @@ async def test_the_demo_lands_a_goal_whatever_the_users_git_config_and_spends_no
     async with Controller.connect(lines[-1]["dir"]) as controller:
         stories = [(await controller.tasks.show(f"tides-{n}")).history for n in (1, 2)]
     causes = [[one.text for one in story if one.what == "returned"] for story in stories]
-    assert causes == [["the check exited with 1"], ["it conflicts with swarm in tides.py"]]
+    failed = "the check exited with 1: FAILED (failures=1)"
+    assert causes == [[failed], ["it conflicts with swarm in tides.py"]]
     assert {story[1].by for story in stories} == {"iris", "atlas"}
     assert all("rev" in {one.by for one in story} for story in stories)
     # It was started with this endpoint and key in its environment, and used neither.
