@@ -35,6 +35,8 @@ _AGENTS_A_ROUND = 10
 _MAX_AGENTS_A_READ = 200
 _PAUSE_SECONDS = 0.15
 _NEWS = timedelta(minutes=1)
+_CATCH_UP_SECONDS, _REST_SECONDS = 0.02, 0.05
+"""A busy day's events take seconds to read, and each request of a page would wait behind them."""
 
 
 @dataclass(frozen=True)
@@ -97,11 +99,16 @@ class Fleet:
 
     async def _follow_events(self) -> None:
         while True:
-            self.activity = Activity()
+            self.activity, rested_at = Activity(), time.monotonic()
+            began = self._link.now()
             with suppress(SwarmError):
                 async with aclosing(logs.read(self._link, None, KEPT, follow=True)) as entries:
                     async for entry in entries:
                         self._on_event(entry)
+                        is_old = entry.event.at.tzinfo and entry.event.at < began
+                        if is_old and time.monotonic() - rested_at > _CATCH_UP_SECONDS:
+                            await anyio.sleep(_REST_SECONDS)
+                            rested_at = time.monotonic()
             await anyio.sleep(_ROUND_SECONDS)
 
     def _on_event(self, entry: logs.LogEntry) -> None:
