@@ -6,6 +6,7 @@ nothing of the agent's runtime.
 
 from dataclasses import dataclass
 
+from swarm_host.config.providers import ANTHROPIC, Provider
 from swarm_host.config.run_keys import Price, RunKeys
 from swarm_host.config.table import Table
 from swarm_host.layout import SwarmDir
@@ -25,6 +26,8 @@ class Credentials:
     """It can log in if one of these variables is set. With none named, it always can."""
     as_claude_code: bool = False
     """Whether it has Claude Code's ways to log in: a key, a cloud, or a stored login."""
+    providers: tuple[Provider, ...] = (ANTHROPIC,)
+    """Whose APIs its program may call through the gateway."""
 
 
 class HarnessKind:
