@@ -1,6 +1,6 @@
-"""The offline model: a scripted Messages API endpoint on loopback.
+"""The offline model: a scripted endpoint on loopback, with Anthropic's, OpenAI's and Google's APIs.
 
-Claude Code runs against it with no key and no network. Every text that it returns begins with
+Each harness runs against it with no key and no network. Every text that it returns begins with
 `[scripted]`, so that its words are never taken for a model's.
 """
 

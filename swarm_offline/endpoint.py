@@ -1,4 +1,4 @@
-"""The HTTP server, and the environment that points Claude Code at it and nowhere else."""
+"""The HTTP server, and the environment that points a harness at it and nowhere else."""
 
 import json
 import logging
@@ -11,13 +11,19 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, Self
 
-from swarm_offline import messages_api
+from swarm_offline.api import Api, as_json
+from swarm_offline.chat_api import ChatCompletions
+from swarm_offline.gemini_api import Gemini
+from swarm_offline.messages_api import Messages
+from swarm_offline.responses_api import Responses
 from swarm_offline.script import ApiError, Reply, Request, Response, Script, echo
 
 _log = logging.getLogger(__name__)
 
 _MAX_REQUEST_BYTES = 32 * 2**20
 _KEPT_REQUESTS = 1000
+_APIS = (Messages(), Responses(), ChatCompletions(), Gemini())
+_NO_KEY = "offline-model-needs-no-key"
 
 
 class OfflineModel:
@@ -55,7 +61,11 @@ class OfflineModel:
             "CLAUDE_CONFIG_DIR": str(home / ".claude"),
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "ANTHROPIC_BASE_URL": self.url,
-            "ANTHROPIC_API_KEY": "offline-model-needs-no-key",
+            "ANTHROPIC_API_KEY": _NO_KEY,
+            "OPENAI_BASE_URL": f"{self.url}/v1",
+            "OPENAI_API_KEY": _NO_KEY,
+            "GOOGLE_GEMINI_BASE_URL": self.url,
+            "GEMINI_API_KEY": _NO_KEY,
         }
 
     def _answer(self, request: Request) -> Reply:
@@ -78,39 +88,40 @@ class _Handler(BaseHTTPRequestHandler):
             super().__init__(*args)
 
     def do_POST(self) -> None:
-        request = self._read()
+        api = next((one for one in _APIS if one.path.fullmatch(self.path.partition("?")[0])), None)
+        request = self._read(api)
         if isinstance(request, ApiError):
             self.close_connection = True
-            return self._fail(request)
+            return self._fail(api or _APIS[0], request)
+        assert api is not None
         reply = self._answer(request)
         if isinstance(reply, ApiError):
-            return self._fail(reply)
+            return self._fail(api, reply)
         response = reply if isinstance(reply, Response) else Response(reply)
-        message = messages_api.message(request.model, response)
-        if request.body.get("stream"):
-            return self._send(200, "text/event-stream", messages_api.event_stream(message))
-        return self._send(200, "application/json", json.dumps(message).encode())
+        if api.streams(request, self.path):
+            return self._send(200, "text/event-stream", api.stream(request, response))
+        return self._send(200, "application/json", as_json(api.whole(request, response)))
 
     def log_message(self, format: str, *args: Any) -> None:
         _log.debug(format, *args)
 
-    def _read(self) -> Request | ApiError:
+    def _read(self, api: Api | None) -> Request | ApiError:
         length = self.headers.get("Content-Length", "")
         if not length.isdecimal() or int(length) > _MAX_REQUEST_BYTES:
             return ApiError(413, "Give a Content-Length of 32 MiB or less.", "request_too_large")
         raw = self.rfile.read(int(length))
-        if self.path.partition("?")[0] != "/v1/messages":
-            return ApiError(404, "Only /v1/messages is served.", "not_found_error")
+        if api is None:
+            return ApiError(404, "Only the calls of a model are served.", "not_found_error")
         with suppress(ValueError):
             body = json.loads(raw)
-            if isinstance(body, dict) and isinstance(body.get("messages"), list):
-                return Request(body, {name.lower(): one for name, one in self.headers.items()})
-        return ApiError(400, "The body must be JSON with `messages`.", "invalid_request_error")
+            if isinstance(body, dict) and isinstance(body.get(api.history), api.history_types):
+                headers = {name.lower(): one for name, one in self.headers.items()}
+                return Request(body, headers, api.name, api.translated(body, self.path))
+        problem = f"The body must be JSON with `{api.history}`."
+        return ApiError(400, problem, "invalid_request_error")
 
-    def _fail(self, error: ApiError) -> None:
-        self._send(
-            error.status, "application/json", messages_api.error_body(error), **error.headers
-        )
+    def _fail(self, api: Api, error: ApiError) -> None:
+        self._send(error.status, "application/json", as_json(api.error(error)), **error.headers)
 
     def _send(self, status: int, content_type: str, body: bytes, /, **headers: str) -> None:
         self.send_response(status)

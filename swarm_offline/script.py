@@ -1,5 +1,6 @@
 """What a script is given, and what it may answer."""
 
+import json
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,33 +11,42 @@ MARK = "[scripted]"
 
 @dataclass(frozen=True)
 class Request:
-    """One call of `POST /v1/messages`."""
+    """One call of a model. Its properties mean the same in every API."""
 
     body: dict[str, Any]
+    """As it was sent."""
     headers: Mapping[str, str] = field(default_factory=dict)
     """By their names in lower case."""
+    api: str = "messages"
+    """Or `responses`, `chat_completions` or `gemini`."""
+    translated: dict[str, Any] | None = None
+    """The body of another API, as the Messages API would have it."""
+
+    @property
+    def _call(self) -> dict[str, Any]:
+        return self.translated or self.body
 
     @property
     def model(self) -> str:
-        return str(self.body.get("model", ""))
+        return str(self._call.get("model", ""))
 
     @property
     def effort(self) -> str | None:
-        effort: str | None = (self.body.get("output_config") or {}).get("effort")
+        effort: str | None = (self._call.get("output_config") or {}).get("effort")
         return effort
 
     @property
     def system(self) -> str:
-        return _text(self.body.get("system", ""))
+        return _text(self._call.get("system", ""))
 
     @property
     def tools(self) -> list[str]:
-        return [tool["name"] for tool in self.body.get("tools", [])]
+        return [tool["name"] for tool in self._call.get("tools", [])]
 
     @property
     def conversation(self) -> str:
         """The text of every message, tool results included."""
-        return "\n".join(_text(message["content"]) for message in self.body["messages"])
+        return "\n".join(_text(message["content"]) for message in self._call["messages"])
 
     @property
     def latest(self) -> str:
@@ -46,7 +56,7 @@ class Request:
     @property
     def prompt(self) -> str:
         """What the user last wrote, without tool results or Claude Code's own reminders."""
-        for message in reversed(self.body["messages"]):
+        for message in reversed(self._call["messages"]):
             if message["role"] == "user":
                 for block in reversed(_blocks(message["content"])):
                     text: str = block.get("text", "")
@@ -61,7 +71,7 @@ class Request:
 
     def _unanswered(self) -> list[dict[str, Any]]:
         blocks: list[dict[str, Any]] = []
-        for message in reversed(self.body["messages"]):
+        for message in reversed(self._call["messages"]):
             if message["role"] == "assistant":
                 break
             blocks[:0] = _blocks(message["content"])
@@ -74,8 +84,12 @@ class ToolCall:
 
     name: str
     arguments: dict[str, Any] | str
-    """A text is streamed as it is, and so can be JSON that breaks off."""
+    """A text is streamed as it is, and so can be JSON that breaks off, or a custom tool's input."""
     id: str = field(default_factory=lambda: f"toolu_{uuid.uuid4().hex}")
+
+    @property
+    def text(self) -> str:
+        return self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
 
 
 @dataclass(frozen=True)
@@ -87,7 +101,7 @@ class ApiError:
     type: str = "api_error"
     headers: Mapping[str, str] = field(default_factory=dict)
     code: str | None = None
-    """Its `error.details.error_code`."""
+    """The API's own code for it, such as `context_length_exceeded`."""
 
 
 Content: TypeAlias = str | ToolCall | Sequence[str | ToolCall]
@@ -103,6 +117,20 @@ class Response:
     stop_reason: str | None = None
     """By default `tool_use` or `end_turn`, whichever fits."""
     stop_details: Mapping[str, Any] | None = None
+    cached_tokens: int = 0
+    """Beside `input_tokens`. Each API reports the four counts in its own way."""
+    reasoning_tokens: int = 0
+    """Beside `output_tokens`."""
+
+    @property
+    def parts(self) -> list[str | ToolCall]:
+        """Each text has the mark."""
+        given = [self.content] if isinstance(self.content, str | ToolCall) else self.content
+        return [f"{MARK} {part}" if isinstance(part, str) else part for part in given]
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]
 
 
 Reply: TypeAlias = Content | Response | ApiError
