@@ -19,6 +19,22 @@ class CallRefused(Exception):
     """The agent is paused, or over its budget."""
 
 
+@dataclass(frozen=True)
+class CallReport:
+    """How one call went, for a harness whose program does not say."""
+
+    status: int
+    """200, or the HTTP status that stands for its error."""
+    error: str | None
+    """None if it succeeded."""
+    retry_after: float | None
+    """In seconds."""
+    model: str | None
+    """As the response names it, or else the request."""
+    code: str
+    """The provider's own for the error, if it gave one."""
+
+
 @dataclass
 class Call:
     meter: Metered
@@ -48,7 +64,8 @@ class ModelCalls:
             try:
                 yield
             except anyio.get_cancelled_exc_class():
-                call.usage.has_begun |= call.request_bytes > 0  # The provider is at work on it.
+                # The provider is at work on it.
+                call.usage.has_begun |= call.request_bytes > 0 and not call.usage.failure
                 raise
             finally:
                 self.charge(call)
@@ -61,7 +78,8 @@ class ModelCalls:
         usage = call.usage
         if not usage.has_begun:
             return
-        usage.estimate(call.request_bytes, self._last_prompt if not usage.model else 0)
+        # An endpoint that ends a response with no count may well have no cache.
+        usage.estimate(call.request_bytes, 0 if usage.has_ended else self._last_prompt)
         self._last_prompt = usage.prompt
         names = list(filter(None, (call.model, usage.model, call.likely_model))) or ["unknown"]
         model, usd = self._price(names, usage)
@@ -71,6 +89,8 @@ class ModelCalls:
         if usage.has_ended and not usage.is_reported:
             why = f"the cost of {model} is estimated, since the endpoint counts no tokens"
             call.meter.warn_of_budget(why)
+        if usage.uncounted:
+            call.meter.warn_of_budget(f"the cost of {usage.uncounted} was not counted")
         if usd > call.charged:
             call.meter.charge(model, usd - call.charged)
             call.charged = usd

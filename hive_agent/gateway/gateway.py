@@ -2,18 +2,21 @@
 
 import os
 import secrets
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 from hive_agent.core.metered import Metered
-from hive_agent.gateway.calls import ModelCalls
+from hive_agent.gateway.calls import CallReport, ModelCalls
 from swarm_host.config import credentials
+from swarm_host.config.providers import ANTHROPIC, Provider
 from swarm_host.config.schema import RunConfig
 from swarm_wire.agent_mail import Origin
 
 if TYPE_CHECKING:
+    from hive_agent.gateway.network import Network
     from hive_agent.gateway.upstream import Upstream
 
 
@@ -31,18 +34,34 @@ class Gateway:
         self._config = config
         self.permits = permits
         self.calls = ModelCalls(config)
+        self.providers = config.kind.credentials.providers
+        self._upstreams: dict[Provider, Upstream] = {}
 
-    @cached_property
-    def upstream(self) -> "Upstream":
+    def upstream_of(self, provider: Provider) -> "Upstream":
+        from hive_agent.gateway.apis.fronts import FRONTS
         from hive_agent.gateway.upstream import Upstream
 
-        config = self._config
-        variables = credentials.usable(config, os.environ)
-        return Upstream(variables | credentials.placeholders(config, os.environ))
+        if provider not in self._upstreams:
+            variables = credentials.usable(self._config, os.environ)
+            keys = credentials.keys(self._config, os.environ, provider)
+            self._upstreams[provider] = Upstream(FRONTS[provider], variables, keys)
+        return self._upstreams[provider]
+
+    @cached_property
+    def network(self) -> "Network":
+        """For the proxy. A corporate one may ask for the certificate that Claude Code has."""
+        from hive_agent.gateway.network import Network
+
+        return Network(
+            credentials.usable(self._config, os.environ),
+            with_client_certificate=credentials.has_claudes_ways(self._config),
+        )
 
     async def close(self) -> None:
-        if "upstream" in vars(self):
-            await self.upstream.close()
+        for upstream in list(self._upstreams.values()):
+            await upstream.close()
+        if "network" in vars(self):
+            await self.network.close()
 
 
 @dataclass
@@ -61,6 +80,12 @@ class Session:
     """None between turns."""
     origin: Origin = Origin.OWNER
     on_refusal: Callable[[str], None] = lambda _: None
+    on_call: Callable[[CallReport], None] = lambda _: None
+    """Told once of each call that costs, before the program can know how it went. It is not told
+    of one that the program hangs up on."""
+    heard_at: float = field(default_factory=time.monotonic)
+    """When such a call last began, or brought anything."""
+    calls_in_flight: int = 0
     token: str = field(default_factory=lambda: secrets.token_hex(12))
 
     @property
@@ -69,7 +94,11 @@ class Session:
 
     @property
     def model_url(self) -> str:
-        return f"http://127.0.0.1:{self.port}/{self.token}"
+        return self.url_of(ANTHROPIC)
+
+    def url_of(self, provider: Provider) -> str:
+        """What stands in for its base URL."""
+        return f"http://127.0.0.1:{self.port}/{self.token}{provider.gateway_path}"
 
     @property
     def proxy_url(self) -> str:

@@ -33,7 +33,7 @@ async def serve(session: Session, client: Client, request: h11.Request) -> None:
     tunnels, target = request.method == b"CONNECT", request.target.decode()
     try:
         host, port = _host_and_port(f"//{target}" if tunnels else target, tunnels)
-        proxy = session.gateway.upstream.proxy_for("https" if tunnels else "http", host)
+        proxy = session.gateway.network.proxy_for("https" if tunnels else "http", host)
         addresses = await _admit(session, host, port, resolves_elsewhere=bool(proxy))
         if not tunnels:
             await _relay(session, client, request, proxy, addresses)
@@ -129,7 +129,7 @@ async def _relay(
         url = url.copy_with(host=min(addresses, key=lambda one: ":" in one))
     outgoing = httpx2.Request(request.method.decode(), url, headers=headers, content=content)
     async with client.until_it_leaves():
-        response = await session.gateway.upstream.send(outgoing, proxy)
+        response = await session.gateway.network.send(outgoing, proxy)
         try:
             await client.begin(response.status_code, end_to_end(response.headers.raw))
             async for chunk in response.aiter_raw():
@@ -150,7 +150,7 @@ async def _tunnel_through(session: Session, client: Client, target: str, proxy: 
     request = httpx2.Request(
         "CONNECT", theirs.url, headers=headers, extensions={"target": target.encode()}
     )
-    response = await session.gateway.upstream.send(request, None)
+    response = await session.gateway.network.send(request, None)
     try:
         if not response.is_success:
             raise OSError(f"the next proxy answered {response.status_code}")

@@ -1,102 +1,55 @@
-"""The way from the gateway to the world: the provider, its key, and any corporate proxy and CA."""
+"""One provider's endpoint, and the keys that go to it and to no other."""
 
-import ssl
 from collections.abc import Mapping
-from contextlib import suppress
-from functools import cached_property
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
-import anyio
-import httpx2
-
+from hive_agent.gateway.apis.api import Front
 from hive_agent.gateway.http_server import Headers
+from hive_agent.gateway.network import Network
 from swarm_host.config import credentials
 
-TIMEOUT = httpx2.Timeout(None, connect=15).as_dict()
-"""Whoever calls decides how long to wait for a response."""
 
-_CARRY_A_KEY = (b"x-api-key", b"authorization")
-_CA_FILES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "NIX_SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
-
-
-class Upstream(httpx2.AsyncBaseTransport):
-    def __init__(self, variables: Mapping[str, str]) -> None:
-        self._variables = variables
-        self._transports: dict[tuple[str, str | None], httpx2.AsyncHTTPTransport] = {}
-        self.base_url = self._get("ANTHROPIC_BASE_URL").rstrip("/") or credentials.DEFAULT_URL
+class Upstream(Network):
+    def __init__(self, front: Front, variables: Mapping[str, str], keys: Mapping[str, str]) -> None:
+        """`keys` are by their variables, with the preferred one first."""
+        super().__init__(variables, with_client_certificate=front.takes_client_certificate)
+        self._front = front
+        self._keys = keys
+        self.base_url = front.provider.url_in(variables)
         self.host = self.base_url.partition("//")[2].rpartition("@")[2]
-        lines = (line.partition(":") for line in self._get("ANTHROPIC_CUSTOM_HEADERS").split("\n"))
+        custom = self._get(front.headers_variable) if front.headers_variable else ""
+        lines = (line.partition(":") for line in custom.split("\n"))
         self.custom_headers = {name.strip(): one.strip() for name, colon, one in lines if colon}
 
     def with_the_key(self, headers: Headers, *, own_keys_too: bool) -> Headers:
         """Each stand-in becomes its key, so the client's choice among them holds."""
-        real = {
-            credentials.stand_in(name).encode(): self._get(name).encode()
-            for name in credentials.fronted_keys(self._variables)
-        }
         custom = [
             (name.lower().encode(), one.encode()) for name, one in self.custom_headers.items()
         ]
         sent = []
         for name, value in (pair for pair in headers if pair[0] not in dict(custom)):
-            scheme, space, given = value.rpartition(b" ")
-            if name in _CARRY_A_KEY and given in real:
-                sent.append((name, scheme + space + real[given]))
-            elif name not in _CARRY_A_KEY or own_keys_too:
+            if name not in self._front.key_headers:
+                sent.append((name, value))
+            elif real := self._in_place_of(name, value):
+                sent.append(real)
+            elif own_keys_too:
                 sent.append((name, value))
         return [*sent, *custom]
 
-    def proxy_for(self, scheme: str, host: str) -> str | None:
-        names = (f"{scheme}_proxy", f"{scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY")
-        proxy = next(filter(None, map(self._get, names)), None)
-        exempt = {"no": self._get("no_proxy") or self._get("NO_PROXY")}
-        if (
-            not proxy
-            or host in ("localhost", "127.0.0.1")
-            or proxy_bypass_environment(host, exempt)
-        ):
+    def without_the_key(self, text: bytes) -> bytes:
+        """An error may quote it, as Google's does for a key that is suspended."""
+        for variable, key in self._keys.items():
+            if credentials.is_secret(key):
+                text = text.replace(key.encode(), credentials.stand_in(variable).encode())
+        return text
+
+    def _in_place_of(self, name: bytes, value: bytes) -> tuple[bytes, bytes] | None:
+        provider, (scheme, space, given) = self._front.provider, value.rpartition(b" ")
+        for variable, key in self._keys.items():
+            if given == credentials.stand_in(variable).encode():
+                return name, scheme + space + key.encode()
+        if not self._keys or given != credentials.stand_in(provider.key_variable).encode():
             return None
-        return proxy if "://" in proxy else f"http://{proxy}"
-
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        return await self.send(request, self.proxy_for(request.url.scheme, request.url.host))
-
-    async def send(self, request: httpx2.Request, proxy: str | None) -> httpx2.Response:
-        key = request.url.scheme, proxy
-        if key not in self._transports:
-            # Loading the CAs takes 30 ms, and a local server needs none.
-            verify = (
-                self._tls
-                if request.url.scheme == "https"
-                else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            )
-            secure = proxy is not None and proxy.startswith("https:")
-            through = proxy and httpx2.Proxy(proxy, ssl_context=self._tls if secure else None)
-            limits = httpx2.Limits(max_connections=None, max_keepalive_connections=16)
-            self._transports[key] = httpx2.AsyncHTTPTransport(verify, proxy=through, limits=limits)
-        request.extensions.setdefault("timeout", TIMEOUT)
-        return await self._transports[key].handle_async_request(request)
-
-    async def aclose(self) -> None:
-        """A client that borrows it does not close it."""
-
-    async def close(self) -> None:
-        with anyio.move_on_after(1, shield=True):
-            for transport in self._transports.values():
-                await transport.aclose()
-
-    @cached_property
-    def _tls(self) -> ssl.SSLContext:
-        context = httpx2.create_ssl_context()
-        for file in dict.fromkeys(filter(None, map(self._get, _CA_FILES))):
-            with suppress(OSError):  # The handshake will fail, if it needed that one.
-                context.load_verify_locations(file)
-        if certificate := self._get("CLAUDE_CODE_CLIENT_CERT"):
-            key, passphrase = (
-                self._get(f"CLAUDE_CODE_CLIENT_{one}") for one in ("KEY", "KEY_PASSPHRASE")
-            )
-            context.load_cert_chain(certificate, key or None, passphrase)
-        return context
-
-    def _get(self, name: str) -> str:
-        return self._variables.get(name, "").strip()
+        variable, key = next(iter(self._keys.items()))  # It is set under another of its names.
+        if variable in provider.key_variables:
+            return name, scheme + space + key.encode()
+        return b"authorization", b"Bearer " + key.encode()

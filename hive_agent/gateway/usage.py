@@ -1,52 +1,24 @@
-"""What one call of the Messages API has used, by the events of its response."""
+"""What one call of a model has used, and how it went, whichever API it was of."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 
 _CHARS_IN_A_TOKEN = 3
 """On the low side, so that an estimate of the cost is on the high one."""
 _MOST_INPUT_TOKENS = 1_000_000
-_MAX_EVENT_BYTES = 32 * 2**20
 
-_Count = Annotated[int, msgspec.Meta(ge=0, le=10**10)] | None
-
-
-class _CacheCreation(msgspec.Struct):
-    ephemeral_1h_input_tokens: _Count = None
+Count = Annotated[int, msgspec.Meta(ge=0, le=10**10)] | None
 
 
-class _ServerTools(msgspec.Struct):
-    web_search_requests: _Count = None
-
-
-class _Reported(msgspec.Struct):
-    input_tokens: _Count = None
-    output_tokens: _Count = None
-    cache_read_input_tokens: _Count = None
-    cache_creation_input_tokens: _Count = None
-    cache_creation: _CacheCreation | None = None
-    server_tool_use: _ServerTools | None = None
-    speed: str | None = None
-    inference_geo: str | None = None
-
-
-class _Delta(msgspec.Struct):
-    text: str | None = None
-    thinking: str | None = None
-    partial_json: str | None = None
-
-
-class _Event(msgspec.Struct):
-    """A whole response that is not streamed is one too."""
-
-    type: str = ""
-    model: str | None = None
-    usage: _Reported | None = None
-    message: "_Event | None" = None
-    delta: _Delta | None = None
+@dataclass(frozen=True)
+class Failure:
+    status: int
+    """The HTTP status that stands for it, even if it came within a response of 200."""
+    message: str
+    code: str = ""
+    retry_after: float | None = None
 
 
 @dataclass
@@ -54,84 +26,48 @@ class Usage:
     model: str | None = None
     """As the response names it."""
     input: int = 0
+    """Of the prompt, what was neither read from the cache nor written to it."""
     output: int = 0
+    """Reasoning included."""
     cache_read: int = 0
     cache_write: int = 0
     cache_write_1h: int = 0
-    """Of `cache_write`."""
+    """Of `cache_write`, as is the next."""
+    cache_write_12h: int = 0
     web_searches: int = 0
     variant: dict[str, str] = field(default_factory=dict)
     """What else its price depends on."""
+    uncounted: str | None = None
+    """Something in it that costs, and that no count covers."""
+    chars: int = 0
+    """Of the output so far."""
     has_begun: bool = False
+    has_stopped: bool = False
+    """The model has said its last, though the count may be yet to come."""
     has_ended: bool = False
     is_reported: bool = False
     """Whether the endpoint has counted all of it."""
-    _chars: int = 0
-    _unread: bytearray = field(default_factory=bytearray)
+    failure: Failure | None = None
 
     @property
     def prompt(self) -> int:
         return self.input + self.cache_read + self.cache_write
 
-    def hear(self, event: dict[str, Any]) -> None:
-        with suppress(msgspec.ValidationError):
-            self._take(msgspec.convert(event, _Event))
+    def count_prompt(self, whole: int, cache_read: int | None, cache_write: int | None) -> None:
+        """For an API whose count of the prompt includes what the cache gave and took."""
+        self.cache_read = min(cache_read or 0, whole)
+        self.cache_write = min(cache_write or 0, whole - self.cache_read)
+        self.input = whole - self.cache_read - self.cache_write
 
-    def hear_stream(self, chunk: bytes) -> None:
-        """Of server-sent events, cut anywhere."""
-        self._keep(chunk)
-        if b"\n" in chunk:
-            *lines, self._unread = self._unread.split(b"\n")
-            for line in (line for line in lines if line.startswith(b"data:")):
-                self._decode(line[5:])
-
-    def hear_body(self, chunk: bytes) -> None:
-        """Of one JSON object. An empty chunk ends it."""
-        self._keep(chunk)
-        if not chunk:
-            self._decode(self._unread)
+    def fail(self, failure: Failure) -> None:
+        """A call that fails before anything was counted or said costs nothing."""
+        self.failure = self.failure or failure
+        self.has_begun &= bool(self.prompt or self.chars)
 
     def estimate(self, request_bytes: int, cached: int) -> None:
         """Fills in what the endpoint has not said. Up to `cached` tokens were sent before."""
         if not self.prompt and not self.is_reported:
             whole = min(request_bytes // _CHARS_IN_A_TOKEN, _MOST_INPUT_TOKENS)
-            self.cache_read = min(whole, cached)
-            self.input = whole - self.cache_read
+            self.count_prompt(whole, cached, 0)
         if not self.is_reported:
-            self.output = max(self.output, self._chars // _CHARS_IN_A_TOKEN)
-
-    def _keep(self, chunk: bytes) -> None:
-        if len(self._unread) < _MAX_EVENT_BYTES:
-            self._unread += chunk
-
-    def _decode(self, json: bytearray) -> None:
-        try:
-            self._take(msgspec.json.decode(json, type=_Event))
-        except (ValueError, RecursionError):  # Half a surrogate pair, say.
-            self._chars += len(json)
-
-    def _take(self, event: _Event) -> None:
-        self.has_begun |= event.type not in ("ping", "error")
-        message, delta = event.message or event, event.delta or _Delta()
-        self.model = self.model or message.model
-        self._chars += len(delta.text or delta.thinking or delta.partial_json or "")
-        if usage := message.usage:
-            self._count(usage)
-        if event.type in ("message_delta", "message"):
-            self.has_ended = True
-            self.is_reported |= bool(usage and usage.output_tokens)
-
-    def _count(self, usage: _Reported) -> None:
-        """Each report has the totals so far."""
-        counts = {
-            "input": usage.input_tokens,
-            "output": usage.output_tokens,
-            "cache_read": usage.cache_read_input_tokens,
-            "cache_write": usage.cache_creation_input_tokens,
-            "cache_write_1h": (usage.cache_creation or _CacheCreation()).ephemeral_1h_input_tokens,
-            "web_searches": (usage.server_tool_use or _ServerTools()).web_search_requests,
-        }
-        for name, count in counts.items():
-            setattr(self, name, max(getattr(self, name), count or 0))
-        variant = {"speed": usage.speed, "inference_geo": usage.inference_geo}
-        self.variant |= {name: value for name, value in variant.items() if value}
+            self.output = max(self.output, self.chars // _CHARS_IN_A_TOKEN)

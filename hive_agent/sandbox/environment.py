@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from hive_agent.core.spec import Spec
@@ -10,6 +10,8 @@ from hive_agent.sandbox import toolchains
 from hive_agent.sandbox.policy import user_home
 from swarm_host.config import credentials
 from swarm_host.config.credentials import matches
+from swarm_host.config.logins import LOGINS
+from swarm_host.config.providers import ANTHROPIC, Provider
 from swarm_host.config.schema import RunConfig
 
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
@@ -32,15 +34,25 @@ def without_a_model(config: RunConfig) -> dict[str, str]:
     everything = os.environ | config.env
     chosen = _pick(everything, (*_ALLOWED, *config.env))
     chosen = _drop(chosen, credentials.cloud_secrets(config, os.environ))
-    return _drop(chosen | _pick(everything, config.pass_env), credentials.FOR_THE_MODEL)
+    chosen = _drop(chosen | _pick(everything, config.pass_env), credentials.for_its_model(config))
+    return chosen if credentials.has_claudes_ways(config) else _with_no_copy(config, chosen)
 
 
-def with_a_model(config: RunConfig, gateway_url: str, *, isolated: bool) -> dict[str, str]:
+def with_a_model(
+    config: RunConfig, url_of: Callable[[Provider], str], *, isolated: bool
+) -> dict[str, str]:
+    """`url_of` gives each provider's place in the gateway."""
+    providers = config.kind.credentials.providers
     cloud = credentials.cloud_variables(config, os.environ)
     patterns = (*_ALLOWED, *config.kind.credentials.passed_on, *cloud, *config.env)
     chosen = _pick(credentials.usable(config, os.environ), (*patterns, *config.pass_env))
-    chosen |= credentials.placeholders(config, os.environ)
-    stand_ins = {name: credentials.stand_in(name) for name in credentials.fronted_keys(chosen)}
+    if credentials.has_claudes_ways(config):
+        chosen |= credentials.placeholders(config, os.environ)
+        keyed = [name for name in credentials.keys(config, os.environ, ANTHROPIC) if name in chosen]
+    else:
+        secrets = [name for provider in providers for name in LOGINS[provider].secrets]
+        chosen = _with_no_copy(config, _drop(chosen, secrets))
+        keyed = [one.key_variable for one in providers if credentials.keys(config, os.environ, one)]
     if not cloud:
         chosen = _drop(chosen, credentials.SENT_TO_ANY_ENDPOINT)
     if isolated:
@@ -55,7 +67,8 @@ def with_a_model(config: RunConfig, gateway_url: str, *, isolated: bool) -> dict
         chosen |= dict.fromkeys(
             ("NO_PROXY", "no_proxy"), ",".join(filter(None, (theirs, "127.0.0.1")))
         )
-    return chosen | stand_ins | {"ANTHROPIC_BASE_URL": gateway_url}
+    stand_ins = {name: credentials.stand_in(name) for name in keyed}
+    return chosen | stand_ins | {one.url_variable: url_of(one) for one in providers}
 
 
 def in_the_sandbox(spec: Spec, proxy_url: str, tmp: Path, excludes: Path) -> dict[str, str]:
@@ -91,6 +104,17 @@ def in_the_sandbox(spec: Spec, proxy_url: str, tmp: Path, excludes: Path) -> dic
 
 def certificate_files(variables: Mapping[str, str]) -> list[Path]:
     return [Path(variables[name]) for name in _NAME_FILES if variables.get(name, "")[:1] == "/"]
+
+
+def _with_no_copy(config: RunConfig, variables: dict[str, str]) -> dict[str, str]:
+    """A key that is also in a variable of another name becomes its stand-in there."""
+    for provider in config.kind.credentials.providers:
+        stand_in = credentials.stand_in(provider.key_variable)
+        names = (*provider.key_variables, *provider.token_variables)
+        keys = (one.get(name, "").strip() for one in (os.environ, config.env) for name in names)
+        for key in filter(credentials.is_secret, keys):
+            variables = {name: value.replace(key, stand_in) for name, value in variables.items()}
+    return variables
 
 
 def _pick(variables: Mapping[str, str], patterns: Iterable[str]) -> dict[str, str]:

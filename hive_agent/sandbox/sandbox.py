@@ -134,7 +134,7 @@ class Sandbox:
                 session.port = launch.listen_here()
             launch.command = list(program)
             launch.environment = (
-                environment.with_a_model(config, session.model_url, isolated=self.kind.isolates)
+                environment.with_a_model(config, session.url_of, isolated=self.kind.isolates)
                 if model
                 else environment.without_a_model(config)
             )

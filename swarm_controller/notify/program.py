@@ -21,7 +21,7 @@ async def run(command: list[str], given: bytes, folder: Path) -> tuple[int, str]
     environment = {
         name: value
         for name, value in os.environ.items()
-        if not credentials.matches(name, credentials.FOR_THE_MODEL)
+        if not credentials.matches(name, credentials.FOR_ANY_MODEL)
     }
     with ExitStack() as stack:
         stdin = stack.enter_context(tempfile.TemporaryFile())

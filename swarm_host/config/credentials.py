@@ -12,11 +12,15 @@ from pathlib import Path
 from string import Template
 from urllib.parse import urlsplit
 
+from swarm_host.config.logins import CLOUDS, LOGINS, TO_ANTHROPIC, Login
+from swarm_host.config.providers import ANTHROPIC, PROVIDERS, Provider
 from swarm_host.config.schema import RunConfig
 
-DEFAULT_URL = "https://api.anthropic.com"
-NO_KEY = "none"
-"""Stands in for a key at an endpoint that needs none."""
+SENT_TO_ANY_ENDPOINT = ("ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_CLIENT_*")
+_FOR_CLAUDE = ("ANTHROPIC_*", "CLAUDE_*", "AWS_BEARER_TOKEN_BEDROCK")
+FOR_ANY_MODEL = (*_FOR_CLAUDE, *(name for one in PROVIDERS for name in one.key_variables))
+"""The variables that serve only to reach a model."""
+
 NO_KEY_MEND = (
     "set ANTHROPIC_API_KEY where the agent runs, or in its `env`, and start it again; "
     "docs/guides/logging-in.md has the other ways to log in"
@@ -25,7 +29,8 @@ _STORED_LOGIN_MEND = (
     "a stored login stays out of the sandbox, so run `claude setup-token`, set "
     "CLAUDE_CODE_OAUTH_TOKEN to its token where the agent runs, and start it again"
 )
-_FRONTED = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+_SUBSCRIPTION = "CLAUDE_CODE_OAUTH_TOKEN"
+_SHORTEST_SECRET = 8
 
 
 @dataclass(frozen=True)
@@ -37,103 +42,23 @@ class CloudAccess:
     """By the variable that names each."""
 
 
-@dataclass(frozen=True)
-class _Provider:
-    """`urls`, `secrets` and `settings` are patterns of variables."""
-
-    switches: tuple[str, ...]
-    urls: tuple[str, ...]
-    secrets: tuple[str, ...]
-    settings: tuple[str, ...]
-    keyless: Mapping[str, str]
-    """What keeps Claude Code from looking for a login in the machine's files."""
-    hosts: tuple[str, ...] = ()
-    files: Mapping[str, str] = field(default_factory=dict)
-    """The variables that name its files, and where in the user's home each is by default."""
-
-
-_ANTHROPIC = _Provider(
-    switches=(),
-    urls=("ANTHROPIC_BASE_URL",),
-    secrets=(
-        *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-        *("CLAUDE_CODE_OAUTH_*TOKEN*", "CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR"),
-        *("ANTHROPIC_PROFILE", "ANTHROPIC_IDENTITY_TOKEN*"),
-    ),
-    settings=(),
-    keyless={"ANTHROPIC_API_KEY": NO_KEY},
-)
-_CLOUDS = (
-    _Provider(
-        switches=tuple(f"CLAUDE_CODE_USE_{one}" for one in ("BEDROCK", "MANTLE", "ANTHROPIC_AWS")),
-        urls=("ANTHROPIC_BEDROCK_*BASE_URL", "ANTHROPIC_AWS_BASE_URL"),
-        secrets=(
-            *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE"),
-            *("AWS_BEARER_TOKEN_BEDROCK", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_*"),
-            *("AWS_SHARED_CREDENTIALS_FILE", "ANTHROPIC_AWS_API_KEY"),
-        ),
-        settings=("AWS_*",),
-        keyless={
-            f"CLAUDE_CODE_SKIP_{one}_AUTH": "1" for one in ("BEDROCK", "MANTLE", "ANTHROPIC_AWS")
-        },
-        hosts=(
-            *("bedrock.$AWS_REGION.amazonaws.com", "bedrock-runtime.$AWS_REGION.amazonaws.com"),
-            *("sts.$AWS_REGION.amazonaws.com", "sts.amazonaws.com"),
-            *("bedrock-mantle.$AWS_REGION.api.aws", "aws-external-anthropic.$AWS_REGION.api.aws"),
-        ),
-        files={
-            "AWS_SHARED_CREDENTIALS_FILE": ".aws/credentials",
-            "AWS_CONFIG_FILE": ".aws/config",
-            "AWS_WEB_IDENTITY_TOKEN_FILE": "",
-            "AWS_CA_BUNDLE": "",
-        },
-    ),
-    _Provider(
-        switches=("CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD"),
-        urls=("ANTHROPIC_VERTEX_BASE_URL", "ANTHROPIC_GOOGLE_CLOUD_BASE_URL"),
-        secrets=("GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_AUTH_*", "CLOUDSDK_CONFIG"),
-        settings=(
-            *("CLOUD_ML_REGION", "VERTEX_REGION_*"),
-            *("GOOGLE_CLOUD_*", "GCLOUD_PROJECT", "CLOUDSDK_*"),
-        ),
-        keyless={
-            f"CLAUDE_CODE_SKIP_{one}_AUTH": "1" for one in ("VERTEX", "ANTHROPIC_GOOGLE_CLOUD")
-        },
-        hosts=tuple(f"{name}.googleapis.com" for name in ("*aiplatform", "oauth2", "sts")),
-        files={
-            "GOOGLE_APPLICATION_CREDENTIALS": ".config/gcloud/application_default_credentials.json"
-        },
-    ),
-    _Provider(
-        switches=("CLAUDE_CODE_USE_FOUNDRY",),
-        urls=("ANTHROPIC_FOUNDRY_BASE_URL",),
-        secrets=(
-            *("ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_AUTH_TOKEN"),
-            *("AZURE_CLIENT_SECRET", "AZURE_CLIENT_CERTIFICATE_*", "AZURE_FEDERATED_TOKEN_FILE"),
-            *("AZURE_PASSWORD", "IDENTITY_HEADER", "MSI_SECRET"),
-        ),
-        settings=("AZURE_*", "IDENTITY_ENDPOINT", "MSI_ENDPOINT"),
-        keyless={"CLAUDE_CODE_SKIP_FOUNDRY_AUTH": "1"},
-        hosts=("$ANTHROPIC_FOUNDRY_RESOURCE.services.ai.azure.com", "login.microsoftonline.com"),
-        files={"AZURE_CLIENT_CERTIFICATE_PATH": "", "AZURE_FEDERATED_TOKEN_FILE": ""},
-    ),
-)
-_PROVIDERS = (_ANTHROPIC, *_CLOUDS)
-SENT_TO_ANY_ENDPOINT = ("ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_CLIENT_*")
-
-FOR_THE_MODEL = ("ANTHROPIC_*", "CLAUDE_*", "AWS_BEARER_TOKEN_BEDROCK")
-"""The variables that serve only to reach a model."""
+def has_claudes_ways(config: RunConfig) -> bool:
+    """Whether its program takes Claude Code's variables: its tokens, and its clouds' switches."""
+    return config.kind.credentials.providers == (ANTHROPIC,)
 
 
 def withheld(config: RunConfig, machine: Mapping[str, str]) -> list[str]:
     """The machine's variables that would go to the wrong endpoint, or beat the agent's own key."""
     elsewhere = _with_own_url(config, machine)
-    with_own_key = [one for one in _PROVIDERS if _has(config.env, _keys(one, config))]
-    patterns = [name for one in (_PROVIDERS if elsewhere else with_own_key) for name in one.secrets]
-    if elsewhere:
+    with_own_key = [one for one in _logins(config) if _has(config.env, _keys(one, config))]
+    # Claude Code may send one cloud's secret to another's endpoint. The gateway keeps them apart.
+    all_of_them = elsewhere and has_claudes_ways(config)
+    unwanted = _logins(config) if all_of_them else (*elsewhere, *with_own_key)
+    patterns = [name for one in unwanted for name in one.secrets]
+    if all_of_them or TO_ANTHROPIC in elsewhere:
         patterns += SENT_TO_ANY_ENDPOINT
-    if _ANTHROPIC in elsewhere or _ANTHROPIC in with_own_key:
-        patterns += [switch for cloud in _CLOUDS for switch in cloud.switches]
+    if TO_ANTHROPIC in (*elsewhere, *with_own_key) or not has_claudes_ways(config):
+        patterns += [switch for cloud in CLOUDS for switch in cloud.switches]
     chosen = (*config.env, *config.pass_env)
     return [name for name in machine if matches(name, patterns) and not matches(name, chosen)]
 
@@ -147,25 +72,55 @@ def usable(config: RunConfig, machine: Mapping[str, str]) -> dict[str, str]:
 def placeholders(config: RunConfig, machine: Mapping[str, str]) -> dict[str, str]:
     """With these, Claude Code works at a keyless endpoint and sends no stored login to it."""
     environment, found = usable(config, machine), dict[str, str]()
-    for provider in _with_own_url(config, machine):
-        if not _has(environment, provider.secrets):
-            found |= provider.keyless
+    for login in _with_own_url(config, machine):
+        if not _has(environment, login.secrets):
+            found |= login.keyless
     return found
+
+
+def keys(config: RunConfig, machine: Mapping[str, str], provider: Provider) -> dict[str, str]:
+    """Those that the gateway may send to that provider, by their variables, the best first."""
+    if provider not in config.kind.credentials.providers:
+        return {}
+    environment = usable(config, machine)
+    names = (*provider.key_variables, *provider.token_variables)
+    if has_claudes_ways(config):
+        environment |= placeholders(config, machine)
+        return _those_set(environment, (*names, _SUBSCRIPTION))
+    keyless = {} if is_the_makers_own(config, machine, provider) else LOGINS[provider].keyless
+    return _those_set(environment, names) or dict(keyless)
+
+
+def has_a_key(config: RunConfig, machine: Mapping[str, str], provider: Provider) -> bool:
+    """Or an endpoint that is not the maker's, and so may need none."""
+    elsewhere = not is_the_makers_own(config, machine, provider)
+    is_declared = provider in config.kind.credentials.providers
+    return is_declared and (elsewhere or bool(keys(config, machine, provider)))
+
+
+def is_the_makers_own(config: RunConfig, machine: Mapping[str, str], provider: Provider) -> bool:
+    return provider.url_in({**machine, **config.env}) == provider.default_url
+
+
+def for_its_model(config: RunConfig) -> list[str]:
+    """Patterns of the variables that serve only to reach the agent's model."""
+    logins = [LOGINS[provider] for provider in config.kind.credentials.providers]
+    return [*_FOR_CLAUDE, *(name for login in logins for name in (*login.secrets, *login.urls))]
 
 
 def cloud_variables(config: RunConfig, machine: Mapping[str, str]) -> list[str]:
     """Patterns of what the clouds that are switched on need."""
-    clouds = _switched_on(usable(config, machine))
+    clouds = _switched_on(config, machine)
     return [name for cloud in clouds for name in (*cloud.secrets, *cloud.settings)]
 
 
 def cloud_secrets(config: RunConfig, machine: Mapping[str, str]) -> list[str]:
-    return [name for cloud in _switched_on(usable(config, machine)) for name in cloud.secrets]
+    return [name for cloud in _switched_on(config, machine) for name in cloud.secrets]
 
 
 def cloud_access(config: RunConfig, machine: Mapping[str, str]) -> CloudAccess:
     environment, hosts, files = usable(config, machine), list[str](), dict[str, Path]()
-    for cloud in _switched_on(environment):
+    for cloud in _switched_on(config, machine):
         known = {"AWS_REGION": environment.get("AWS_DEFAULT_REGION", "us-east-1")} | environment
         hosts += (Template(host).safe_substitute(known).lower() for host in cloud.hosts)
         urls = (urlsplit(url) for name, url in environment.items() if matches(name, cloud.urls))
@@ -179,12 +134,12 @@ def cloud_access(config: RunConfig, machine: Mapping[str, str]) -> CloudAccess:
 
 
 def uses_a_cloud(config: RunConfig, machine: Mapping[str, str]) -> bool:
-    return config.kind.credentials.as_claude_code and bool(_switched_on(usable(config, machine)))
+    return config.kind.credentials.as_claude_code and bool(_switched_on(config, machine))
 
 
-def fronted_keys(environment: Mapping[str, str]) -> list[str]:
-    """Those of its variables that the gateway keeps to itself."""
-    return [name for name in _FRONTED if environment.get(name, "").strip()]
+def is_secret(key: str) -> bool:
+    """A shorter one is a word for a local server, which any text may hold by chance."""
+    return len(key) >= _SHORTEST_SECRET
 
 
 def stand_in(variable: str) -> str:
@@ -196,13 +151,15 @@ def can_log_in(
     config: RunConfig, machine: Mapping[str, str], *, stored_login: bool = False
 ) -> bool:
     """Whether the agent has anything to log in with, or needs nothing. It may still be refused."""
-    environment = usable(config, machine)
-    if not (declared := config.kind.credentials).as_claude_code:
+    environment, declared = usable(config, machine), config.kind.credentials
+    if not has_claudes_ways(config):
+        return any(has_a_key(config, machine, provider) for provider in declared.providers)
+    if not declared.as_claude_code:
         return not declared.any_of or _has(environment, declared.any_of)
     environment |= placeholders(config, machine)
     # A cloud may know the machine by its role, and a settings file may name a key helper.
-    unseen = stored_login or bool(_switched_on(environment) or config.setting_sources)
-    return unseen or _has(environment, _ANTHROPIC.secrets)
+    unseen = stored_login or bool(_switched_on(config, machine) or config.setting_sources)
+    return unseen or _has(environment, TO_ANTHROPIC.secrets)
 
 
 def mend_for_no_key(config: RunConfig, machine: Mapping[str, str], *, isolated: bool) -> str | None:
@@ -210,11 +167,19 @@ def mend_for_no_key(config: RunConfig, machine: Mapping[str, str], *, isolated: 
     is_claude = config.kind.credentials.as_claude_code
     stored = is_claude and may_have_stored_login(config, machine)
     if is_claude and isolated:
-        environment = usable(config, machine) | placeholders(config, machine)
-        if fronted_keys(environment) or _switched_on(environment):
+        if keys(config, machine, ANTHROPIC) or _switched_on(config, machine):
             return None
         return _STORED_LOGIN_MEND if stored else NO_KEY_MEND
-    return None if can_log_in(config, machine, stored_login=stored) else NO_KEY_MEND
+    if can_log_in(config, machine, stored_login=stored):
+        return None
+    if has_claudes_ways(config):
+        return NO_KEY_MEND
+    first, *others = (provider.key_variable for provider in config.kind.credentials.providers)
+    instead = f" (or {' or '.join(others)})" if others else ""
+    return (
+        f"run `export {first}=...`{instead} where the agent runs, or put it in its `env`, and "
+        "start it again"
+    )
 
 
 def may_have_stored_login(config: RunConfig, machine: Mapping[str, str]) -> bool:
@@ -231,29 +196,43 @@ def may_have_stored_login(config: RunConfig, machine: Mapping[str, str]) -> bool
         return False
 
 
-def _with_own_url(config: RunConfig, machine: Mapping[str, str]) -> list[_Provider]:
-    """The providers that the agent reaches at another address than the machine does."""
-
-    def url(name: str, environment: Mapping[str, str]) -> str:
-        default = DEFAULT_URL if name in _ANTHROPIC.urls else ""
-        return environment.get(name, "").strip().rstrip("/") or default
-
-    own = [name for name in config.env if url(name, config.env) != url(name, machine)]
-    return [one for one in _PROVIDERS if any(matches(name, one.urls) for name in own)]
+def _logins(config: RunConfig) -> tuple[Login, ...]:
+    declared = tuple(LOGINS[provider] for provider in config.kind.credentials.providers)
+    return (*declared, *CLOUDS) if has_claudes_ways(config) else declared
 
 
-def _keys(provider: _Provider, config: RunConfig) -> tuple[str, ...]:
+def _with_own_url(config: RunConfig, machine: Mapping[str, str]) -> list[Login]:
+    """Those that the agent uses at another address than the machine does."""
+
+    def differs(name: str, login: Login) -> bool:
+        own, usual = (one.get(name, "").strip().rstrip("/") for one in (config.env, machine))
+        return (own or login.default_url) != (usual or login.default_url)
+
+    return [
+        login
+        for login in _logins(config)
+        if any(matches(name, login.urls) and differs(name, login) for name in config.env)
+    ]
+
+
+def _keys(login: Login, config: RunConfig) -> tuple[str, ...]:
     """Those that the agent's harness can use."""
-    if provider is _ANTHROPIC and (declared := config.kind.credentials.any_of):
-        return tuple(key for key in declared if matches(key, provider.secrets))
-    return provider.secrets
+    if login is TO_ANTHROPIC and (declared := config.kind.credentials.any_of):
+        return tuple(key for key in declared if matches(key, login.secrets))
+    return login.secrets
 
 
-def _switched_on(environment: Mapping[str, str]) -> list[_Provider]:
+def _switched_on(config: RunConfig, machine: Mapping[str, str]) -> list[Login]:
+    environment = usable(config, machine)
+
     def is_on(switch: str) -> bool:
         return environment.get(switch, "").strip().lower() in ("1", "true", "yes", "on")
 
-    return [cloud for cloud in _CLOUDS if any(map(is_on, cloud.switches))]
+    return [login for login in _logins(config) if any(map(is_on, login.switches))]
+
+
+def _those_set(environment: Mapping[str, str], names: Iterable[str]) -> dict[str, str]:
+    return {name: value for name in names if (value := environment.get(name, "").strip())}
 
 
 def _has(environment: Mapping[str, str], patterns: Iterable[str]) -> bool:

@@ -35,7 +35,7 @@ def seen(machine, model_key=True, **table):
     with patch.dict(os.environ, machine, clear=True):
         if not model_key:
             return environment.without_a_model(config)
-        found = environment.with_a_model(config, "the gateway", isolated=True)
+        found = environment.with_a_model(config, lambda _: "the gateway", isolated=True)
         real = credentials.usable(config, machine) | credentials.placeholders(config, machine)
     assert found.pop(URL) == "the gateway"
     for name in found.keys() & LOGINS:

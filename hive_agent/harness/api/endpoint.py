@@ -13,6 +13,7 @@ import anyio
 import httpx2
 
 from hive_agent.core.metered import Metered
+from hive_agent.gateway.apis import messages as messages_api
 from hive_agent.gateway.calls import Call, CallRefused
 from hive_agent.gateway.gateway import Gateway
 from hive_agent.harness.api import models
@@ -22,6 +23,8 @@ from hive_agent.harness.api.response import Response
 from hive_agent.harness.failures import PLAIN_STOPS, failure, refusal, silent_for
 from hive_agent.harness.protocol import Ending, Outcome
 from swarm_host.config import credentials
+from swarm_host.config.logins import NO_KEY
+from swarm_host.config.providers import ANTHROPIC
 from swarm_host.config.schema import RunConfig
 from swarm_wire.agent_inference import Effective
 from swarm_wire.codec import encode
@@ -131,7 +134,7 @@ class Endpoint:
                         if sent.event == "error" or "error" in event:
                             return _error_in_mid_stream(event.get("error") or sent.data)
                         if "type" in event:
-                            call.usage.hear(event)
+                            messages_api.hear(call.usage, event)
                             response.hear(event)
         except CallRefused:
             return Outcome(Ending.HALTED)
@@ -156,12 +159,12 @@ class Endpoint:
         key, token = (
             environment.get(f"ANTHROPIC_{one}", "").strip() for one in ("API_KEY", "AUTH_TOKEN")
         )
-        upstream = self._gateway.upstream
+        upstream = self._gateway.upstream_of(ANTHROPIC)
         self._client = anthropic.AsyncAnthropic(
             base_url=upstream.base_url,
             http_client=httpx2.AsyncClient(transport=upstream, trust_env=False),
             # With no key given, the package would look for a login on this machine.
-            api_key=None if token else key or credentials.NO_KEY,
+            api_key=None if token else key or NO_KEY,
             auth_token=token or None,
             # Parking is our way to retry, and the header shows it.
             max_retries=0,

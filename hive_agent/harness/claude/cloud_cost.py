@@ -3,6 +3,7 @@
 from typing import Any
 
 from hive_agent.core.metered import Metered
+from hive_agent.gateway.apis import messages
 from hive_agent.gateway.calls import Call, ModelCalls
 
 
@@ -17,7 +18,7 @@ class CloudCost:
             self.settle()
             self._call = Call(meter)
         if self._call:
-            self._call.usage.hear(event)
+            messages.hear(self._call.usage, event)
             if self._call.usage.has_ended:
                 self.settle()
 

@@ -28,6 +28,7 @@ from hive_agent.harness.failures import PLAIN_STOPS, silent_for
 from hive_agent.harness.mcp_server import mcp_server
 from hive_agent.harness.protocol import Ending, Outcome, Persona
 from hive_agent.sandbox.launch import Launch
+from swarm_host.config.providers import ANTHROPIC
 from swarm_host.config.run_keys import OWN_MCP_SERVER
 from swarm_wire.alerts import Alert, AlertCode
 
@@ -118,7 +119,7 @@ class ClaudeProcess:
             await self._say(prompt, exchange)
             outcome = await self._listen(exchange)
             if outcome.ending is Ending.OUTAGE:  # The operator knows the endpoint, and not this.
-                endpoint = session.gateway.upstream.host
+                endpoint = session.gateway.upstream_of(ANTHROPIC).host
                 outcome.text = outcome.text.replace(f"127.0.0.1:{session.port}", endpoint)
             outcome.fell_back_to = exchange.fell_back_to
             if outcome.ending is Ending.ANSWERED:
