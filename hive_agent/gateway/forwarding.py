@@ -146,6 +146,7 @@ class Forwarding:
                 await self._client.write(self.upstream.without_the_key(chunk) if failed else chunk)
         finally:
             reader.end()
+        call.usage.has_ended |= call.usage.has_stopped  # No count is coming now.
         self._settle(call)
         problem = f"the reply of {self.upstream.host} broke off, or was not the API's"
         self.report(Failure(502, problem))

@@ -25,7 +25,6 @@ class BodyReader:
     def end(self) -> None:
         """Also for a response that broke off."""
         self._read(self._unread)
-        self._usage.has_ended |= self._usage.has_stopped
 
     def _keep(self, piece: bytes) -> None:
         room = _MAX_EVENT_BYTES - len(self._unread)
@@ -58,7 +57,6 @@ class StreamReader(BodyReader):
 
     def end(self) -> None:
         self._end_line()
-        self._usage.has_ended |= self._usage.has_stopped
 
     def _end_line(self) -> None:
         line, self._unread = self._unread, bytearray()
@@ -71,4 +69,6 @@ class StreamReader(BodyReader):
     def _read_bare(self) -> None:
         if len(self._bare) + len(self._unread) < _MAX_BARE_BYTES:
             with suppress(*_UNREADABLE):  # The rest of it may be yet to come.
-                self._api.read(self._usage, bytes(self._bare + self._unread))
+                self._api.read(trial := Usage(), bytes(self._bare + self._unread))
+                if trial.failure:
+                    self._usage.fail(trial.failure)

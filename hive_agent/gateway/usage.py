@@ -62,7 +62,7 @@ class Usage:
     def fail(self, failure: Failure) -> None:
         """A call that fails before anything was counted or said costs nothing."""
         self.failure = self.failure or failure
-        self.has_begun &= bool(self.prompt or self.chars)
+        self.has_begun = bool(self.prompt or self.chars)
 
     def estimate(self, request_bytes: int, cached: int) -> None:
         """Fills in what the endpoint has not said. Up to `cached` tokens were sent before."""

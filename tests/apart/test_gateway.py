@@ -9,7 +9,8 @@ from contextlib import suppress
 
 import pytest
 
-from swarm_offline import Response, messages_api
+from swarm_offline import Request, Response
+from swarm_offline.messages_api import Messages
 from tests.apart.decoys import REAL_KEY, Page, Site, execs, key_in, shell
 from tests.support.claude_rig import alerted, put
 from tests.support.programs import until
@@ -22,6 +23,10 @@ def calling(stream=False, model=SONNET, path="/v1/messages"):
     body = {"model": model, "stream": stream, "messages": [{"role": "user", "content": "SCRIPT"}]}
     key = '-H "x-api-key: $ANTHROPIC_API_KEY"'
     return f"curl -sS --path-as-is {key} -d '{json.dumps(body)}' \"$ANTHROPIC_BASE_URL\"{path}"
+
+
+def streamed(response):
+    return Messages().stream(Request({"model": SONNET}), response)
 
 
 def from_scripts(swarm):
@@ -84,15 +89,11 @@ class BreaksOff(Page):
 
     def do_POST(self):
         self.rfile.read(int(self.headers["content-length"]))
-        whole = messages_api.message(
-            SONNET, Response("x" * 2989, input_tokens=1000, output_tokens=1)
-        )
+        whole = streamed(Response("x" * 2989, input_tokens=1000, output_tokens=1))
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.end_headers()
-        self.wfile.write(
-            messages_api.event_stream(whole).partition(b"event: content_block_stop")[0]
-        )
+        self.wfile.write(whole.partition(b"event: content_block_stop")[0])
         self.server.left = self.rfile.read(1) == b""
 
 
@@ -173,9 +174,7 @@ class Provider(Page):
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.end_headers()
-        self.wfile.write(
-            messages_api.event_stream(messages_api.message(SONNET, self.server.replies.pop(0)))
-        )
+        self.wfile.write(streamed(self.server.replies.pop(0)))
 
 
 class CorporateProxy(Page):

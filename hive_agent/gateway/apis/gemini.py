@@ -127,7 +127,7 @@ def _count(usage: Usage, reported: _Reported) -> None:
     usage.count_prompt(prompt or usage.prompt, cached, 0)
     usage.output = max(usage.output, output)
     if reported.service_tier:
-        usage.variant["service_tier"] = reported.service_tier.lower()
+        usage.variant["service_tier"] = reported.service_tier.lower().rpartition("_")[2]
     if usage.has_stopped and (prompt or output):
         usage.has_ended = usage.is_reported = True
 

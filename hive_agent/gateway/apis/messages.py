@@ -46,9 +46,17 @@ class _Delta(msgspec.Struct):
     partial_json: str | None = None
 
 
+class _Details(msgspec.Struct):
+    error_code: str | None = None
+
+
 class _Error(msgspec.Struct):
     message: str = ""
     type: str = ""
+    details: _Details | None = None
+
+    def as_failure(self, status: int) -> Failure:
+        return Failure(status, self.message, (self.details or _Details()).error_code or self.type)
 
 
 class _ErrorBody(msgspec.Struct):
@@ -73,8 +81,7 @@ def hear(usage: Usage, event: dict[str, Any]) -> None:
 
 
 def read_error(status: int, body: bytes) -> Failure:
-    found = msgspec.json.decode(body, type=_ErrorBody).error
-    return Failure(status, found.message, found.type)
+    return msgspec.json.decode(body, type=_ErrorBody).error.as_failure(status)
 
 
 def error(status: int, message: str) -> object:
@@ -97,7 +104,7 @@ def _take(usage: Usage, event: _Event) -> None:
         usage.has_ended = True
         usage.is_reported |= bool(reported and reported.output_tokens)
     if found := event.error:
-        usage.fail(Failure(_STATUSES.get(found.type, 500), found.message, found.type))
+        usage.fail(found.as_failure(_STATUSES.get(found.type, 500)))
 
 
 def _count(usage: Usage, reported: _Reported) -> None:

@@ -9,8 +9,8 @@ from hive_agent.gateway.usage import Failure
 _STATUSES = {
     r"invalid_api_key|authentication_error": 401,
     r"model_not_found": 404,
-    r"rate_limit\w*|insufficient_quota|slow_down": 429,
-    r"server_is_overloaded": 503,
+    r"rate_limit\w*|\w+_limit_exceeded|insufficient_quota|credit_balance_exhausted|slow_down": 429,
+    r"\w*(overloaded|unavailable)\w*": 503,
     r"context_length_exceeded|data_residency_mismatch|invalid_\w+|\w*(image|policy)\w*": 400,
 }
 """By patterns of a code or a type, for an error that came with no status of its own."""

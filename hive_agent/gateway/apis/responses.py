@@ -82,11 +82,11 @@ def _read(usage: Usage, json: bytes) -> None:
     if event.type == "response.output_item.done" and event.item:
         usage.web_searches += event.item.is_a_search
         _note_other_costs(usage, [event.item])
-    if is_whole:
-        usage.chars += 0 if response.usage else len(json)
+    if is_whole and not (response.usage or response.error):
+        usage.chars += len(json)
     if is_whole or event.type in _ENDS:
         _count(usage, response)
-    if response.error or event.type in ("error", "response.failed"):
+    if (response.error and not event.type) or event.type in ("error", "response.failed"):
         flat = openai_errors.Error(event.message, event.code)
         usage.fail(openai_errors.failure(response.error or flat))
     elif is_whole or event.type in _ENDS:

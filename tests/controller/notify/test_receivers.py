@@ -102,7 +102,8 @@ async def test_a_redirect_is_a_failure_and_retry_after_is_heeded(folder, hook, n
 
 
 async def test_a_command_gets_the_json_and_no_model_key(folder, monkeypatch):
-    monkeypatch.setenv("ANTHROPIC_API_KEY", "a-decoy")
+    for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"):
+        monkeypatch.setenv(name, "a-decoy")
     write_text(folder.root / "tell", "#!/bin/sh\ncat >got; env >env\n", 0o700)
     sent = await deliver(folder, MARKUP, command=["./tell"])
     assert (folder.root / "got").read_bytes() == encode(sent) + b"\n"
