@@ -78,12 +78,17 @@ def test_no_bytes_make_the_count_fail_or_go_below_nothing(api, chunks, reader):
     assert min(usage.input, usage.output) == 0
 
 
+def test_no_more_of_a_prompt_is_cached_than_there_is():
+    (usage := Usage()).count_prompt(5, cache_read=9, cache_write=9)
+    assert (usage.input, usage.cache_read, usage.cache_write) == (0, 5, 0)
+
+
 def test_an_event_that_is_too_large_is_counted_by_its_size_and_the_next_is_read(monkeypatch):
     monkeypatch.setattr(reading, "_MAX_EVENT_BYTES", 200)
-    large = events({"type": "response.output_text.delta", "delta": "x" * 3000})
+    large = events({"type": "response.output_text.delta", "delta": "x" * 3000, "model": "m"})
     end = {"type": "response.completed", "response": {"usage": {"output_tokens": 7}}}
     usage = heard(responses.API, large[:1000], large[1000:], events(end))
-    assert (usage.chars > 3000, usage.output) == (True, 7)
+    assert (usage.chars > 3000, usage.model, usage.output) == (True, None, 7)
 
 
 def test_the_responses_api_has_the_cache_in_its_input_and_reasoning_in_its_output():
