@@ -154,6 +154,7 @@ class Agent:
         self.alerts.set("ignored keys", config_alerts.ignored_keys(self.spec))
         self.alerts.set("missing folders", config_alerts.missing_folders(self.spec))
         self.alerts.set("login", config_alerts.no_key(self.spec))
+        self.alerts.set("program", config_alerts.no_program(self.spec))
         self.alerts.set("gateway", config_alerts.bypasses_the_gateway(self.spec))
         self.settings.on_signal = partial(self._on_signal, tasks)
         self.settings.on_drop = self.mailbox.unsettle

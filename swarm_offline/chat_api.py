@@ -53,7 +53,7 @@ class ChatCompletions(Api):
         }
 
     def stream(self, request: Request, response: Response) -> bytes:
-        whole = self.whole(request, response) | {"object": "chat.completion.chunk"}
+        whole: Json = self.whole(request, response) | {"object": "chat.completion.chunk"}
         (choice,), usage = whole.pop("choices"), whole.pop("usage")
         deltas = [
             {"index": 0, "delta": choice["message"], "finish_reason": None},

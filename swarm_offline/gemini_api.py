@@ -9,6 +9,8 @@ from swarm_offline.api import Api, Json, as_messages, event, said, text_in, tool
 from swarm_offline.script import MARK, ApiError, Request, Response, ToolCall
 
 _FINISH_REASONS = {"max_tokens": "MAX_TOKENS", "refusal": "SAFETY"}
+_JSON = "application/json"
+"""A reply of that type is for a program, which could not read it with the mark."""
 _STATUSES = {
     400: "INVALID_ARGUMENT",
     401: "UNAUTHENTICATED",
@@ -42,9 +44,12 @@ class Gemini(Api):
             "candidatesTokenCount": response.output_tokens,
             "thoughtsTokenCount": response.reasoning_tokens,
         }
+        parts = response.parts
+        if (request.body.get("generationConfig") or {}).get("responseMimeType") == _JSON:
+            parts = [one.removeprefix(MARK) if isinstance(one, str) else one for one in parts]
         candidate = {
             "index": 0,
-            "content": {"role": "model", "parts": list(map(_part, response.parts))},
+            "content": {"role": "model", "parts": list(map(_part, parts))},
             "finishReason": _FINISH_REASONS.get(response.stop_reason or "", "STOP"),
         }
         return {

@@ -52,7 +52,7 @@ def _block(part: str | ToolCall) -> Json:
 
 
 def _events(whole: Json, response: Response) -> Iterator[Json]:
-    begun = {**whole, "content": [], "stop_reason": None, "stop_details": None}
+    begun: Json = {**whole, "content": [], "stop_reason": None, "stop_details": None}
     yield {"type": "message_start", "message": begun}
     for index, part in enumerate(response.parts):
         if isinstance(part, str):

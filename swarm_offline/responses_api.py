@@ -68,7 +68,7 @@ def _turn(item: Json) -> Json:
 def _tools(body: Json) -> dict[str, Json]:
     """By name, and those in a namespace as `namespace.name`. An item may bring some too."""
     listed = (tool for holder in (body, *_items(body)) for tool in holder.get("tools") or ())
-    found = {}
+    found: dict[str, Json] = {}
     for tool in listed:
         if tool["type"] == "namespace":
             found |= {f"{tool['name']}.{one['name']}": one for one in tool["tools"]}
@@ -90,7 +90,7 @@ def _item(part: str | ToolCall, tools: dict[str, Json]) -> Json:
 
 
 def _events(whole: Json) -> Iterator[Json]:
-    begun = {**whole, "status": "in_progress", "output": [], "usage": None}
+    begun: Json = {**whole, "status": "in_progress", "output": [], "usage": None}
     yield {"type": "response.created", "response": begun}
     for index, item in enumerate(whole["output"]):
         empty = {**item, "content": []} if item["type"] == "message" else item

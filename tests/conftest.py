@@ -12,12 +12,15 @@ from tests.support import servers
 from tests.support.rig import Rig
 from tests.support.shop import Shop
 
+_OF_MODELS = ("ANTHROPIC_", "CLAUDE", "OPENAI_", "CODEX_", "GEMINI_", "GOOGLE_", "OPENCODE_")
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
     parser.addoption("--oldest", action="store_true", help="run on nats-server 2.10")
+    parser.addoption("--every-harness", action="store_true", help="for tests/apart/members")
 
 
 def pytest_configure(config):
@@ -25,7 +28,7 @@ def pytest_configure(config):
     for name in list(os.environ):
         # An agent that runs in this process would take a proxy even to loopback.
         is_proxy = name.lower() in ("http_proxy", "https_proxy", "all_proxy")
-        if is_proxy or name.startswith(("ANTHROPIC_", "CLAUDE", "SWARM_", "XDG_STATE")):
+        if is_proxy or name.startswith((*_OF_MODELS, "SWARM_", "XDG_STATE")):
             del os.environ[name]
     state = tempfile.TemporaryDirectory()
     config.add_cleanup(state.cleanup)

@@ -73,6 +73,10 @@ NO_RESULT = "This call has given no result. It may have been run in part, or not
 TRIMMED = "Your conversation grew too long or was rejected, so its oldest part was dropped."
 ONLY_READING = "In a side conversation you can only read files. Answer from what you know."
 WITHHELD = "This call is over, but the turn then failed, and its result is withheld."
+NOT_A_COMMAND = "The operator's message follows."
+TRY_AGAIN = "The model could not be reached. It can now, so answer the last message above."
+DENIED = "Permission was denied by a rule of the operator's. Do not work around it."
+NOT_APPROVED = "Permission was denied, since the operator has not approved such calls."
 TASK = "This is your task."
 GIVEN_UP = {
     "interrupted": (
@@ -98,6 +102,10 @@ def subagent_system(handle: str, parent: str, role: str) -> str:
 def mcp_instructions(name: str, role: str) -> str:
     role = role and f"{_MCP_ROLE}\n\n{role}"
     return f"{_MCP_CLIENT.format(name=name)}\n\n{role}".strip()
+
+
+def of_the_project(file: str, text: str) -> str:
+    return f"The project's {file} follows.\n\n{text}"
 
 
 def stray_link(link: str) -> str:

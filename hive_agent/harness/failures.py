@@ -70,6 +70,10 @@ def silent_for(seconds: float) -> Outcome:
     return Outcome(Ending.OUTAGE, f"the model was silent for {seconds:g} s")
 
 
+def harness_failing(text: str, mend: str = "mend that cause") -> Outcome:
+    return Outcome(Ending.OUTAGE, text, alert_code=AlertCode.HARNESS_FAILING, mend=mend)
+
+
 def cannot_launch(error: SwarmError) -> Outcome:
     """For what `Sandbox` raises."""
     code = AlertCode.WORKDIR_MISSING if isinstance(error, WorkdirMissing) else AlertCode.NO_SANDBOX

@@ -128,6 +128,9 @@ class Turn(Protocol):
         They may also grant `rules`, which would allow such calls from now on.
         """
 
+    def runs_on(self, model: str, effort: str) -> None:
+        """What its program has made of those that it was given, for the header."""
+
     def saw_text(self, text: str) -> None:
         """Logs what the model says beside its calls."""
 

@@ -88,7 +88,9 @@ def of_program(program: Path, home: Path, writable: tuple[Path, ...]) -> list[Pa
         return []  # An agent may have laid that link.
     folders = {program.parent, followed.real.parent}
     path = ":".join(sorted(str(one) for one in folders if one.name in _PROGRAM_FOLDERS))
-    return [program, *on_path(path, home, writable)]
+    # A package of npm's loads those beside it.
+    packages = [one for one in followed.real.parents if one.name == "node_modules"][-1:]
+    return [program, *packages, *on_path(path, home, writable)]
 
 
 def is_system(path: Path) -> bool:

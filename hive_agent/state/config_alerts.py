@@ -26,9 +26,17 @@ def missing_folders(spec: Spec) -> Alert | None:
     )
 
 
+def no_program(spec: Spec) -> Alert | None:
+    """Only for one that has a known way to be installed. Any other may yet be built."""
+    for program, mend in spec.kind.missing_programs(spec.config, spec.swarm, spec.workdir):
+        if program in spec.kind.installs:
+            return Alert(AlertCode.HARNESS_FAILING, f"there is no {program} on its PATH", mend)
+    return None
+
+
 def no_key(spec: Spec) -> Alert | None:
     """It still tries, since its harness may know a way to log in that we do not."""
-    if not spec.kind.calls_a_model:
+    if not (spec.kind.calls_a_model and spec.kind.needs_a_key):
         return None
     isolated = confinement.of_agent(spec.config.sandbox, spec.confined_by).isolates
     mend = credentials.mend_for_no_key(spec.config, os.environ, isolated=isolated)

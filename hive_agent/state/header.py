@@ -46,6 +46,7 @@ class HeaderPublisher:
         self._started = time.monotonic()
         self._own = ShownState(TurnState.IDLE)
         self._turn: tuple[str, Effective, int] | None = None
+        self._in_effect: dict[Effective, Effective] = {}
         self._budget_warning = "", ""
         self._waits_for_an_answer = False
         self._facts: dict[str, Any] = {"subagents": 0, "questions": 0}
@@ -57,6 +58,12 @@ class HeaderPublisher:
         self._turn = (turn, self.settings.effective, self.settings.revision)
         self.enter(TurnState.THINKING)
         return self.settings.effective
+
+    def show_in_effect(self, given: Effective, really: Effective) -> None:
+        """Shows what a harness has made of a setting, for as long as that is the setting."""
+        if self._in_effect.get(given, given) != really:
+            self._in_effect = {given: really}
+            self._changed.notify()
 
     def enter(self, state: TurnState | ShownState, reason: str = "") -> None:
         own = state if isinstance(state, ShownState) else ShownState(state, reason)
@@ -112,7 +119,7 @@ class HeaderPublisher:
     def _header(self) -> Header:
         settings, budget = self.settings, self.settings.control.budget_usd
         turn, effective, revision = self._turn or (None, settings.effective, settings.revision)
-        hold = self.holds.hold
+        effective, hold = self._in_effect.get(effective, effective), self.holds.hold
         shown = shown_state(self._own, hold, asking=self._waits_for_an_answer)
         if not self.spec.kind.pausable and shown.state is TurnState.THINKING:
             shown = hold or shown  # Its turn may stay open, but it can do nothing.

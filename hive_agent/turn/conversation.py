@@ -104,7 +104,8 @@ class Conversation:
     ) -> tuple[RunningTurn, Outcome]:
         """If the outcome `is_handled`, the caller stores the answer and lets the mail go."""
         self._park, mendable = None, self._mendable
-        self.alerts.set("login")  # The turn will tell.
+        for topic in ("login", "program"):  # The turn will tell.
+            self.alerts.set(topic)
         turn = self.begin_turn(batch, on)
         runs_on = {"model": turn.on.model, "effort": turn.on.effort}
         turn.log(EventType.TURN_STARTED, **(runs_on if self.harness.kind.chooses_model else {}))

@@ -136,6 +136,10 @@ class RunningTurn:
             return None if answer in (YES, ALWAYS) else refusal
         return "The turn is over."
 
+    def runs_on(self, model: str, effort: str) -> None:
+        if self.handle is None:
+            self.header.show_in_effect(self.on, replace(self.on, model=model, effort=effort))
+
     def saw_text(self, text: str) -> None:
         if text.strip():
             self.log(EventType.SAID, text=text)

@@ -29,7 +29,7 @@ def logins(
     """An agent that runs has its own environment, and raises an alert if that has no key."""
     by_mend: dict[str, list[str]] = {}
     for name, one in _local(config).items():
-        if name not in running and one.kind.calls_a_model:
+        if name not in running and one.kind.calls_a_model and one.kind.needs_a_key:
             isolated = confinement.of_agent(one.sandbox).isolates
             if mend := credentials.mend_for_no_key(one, environment, isolated=isolated):
                 by_mend.setdefault(mend, []).append(name)

@@ -4,7 +4,12 @@ The controller reads a declaration too, to check `swarm.toml` and for `doctor`. 
 nothing of the agent's runtime.
 """
 
+import os
+import shutil
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
 
 from swarm_host.config.providers import ANTHROPIC, Provider
 from swarm_host.config.run_keys import Price, RunKeys
@@ -30,6 +35,25 @@ class Credentials:
     """Whose APIs its program may call through the gateway."""
 
 
+class Promise(Enum):
+    """What a full member of a swarm does. tests/apart/members holds each harness to these."""
+
+    MODEL = "Follows `set-model` and `set-effort`"
+    TOOLS = "Has the swarm's tools, and subagents"
+    STEERING = "Takes mail in mid-turn"
+    ASKS = "Answers a peer's ask from its conversation"
+    TASKS = "Works on tasks, and reviews them"
+    PERMISSIONS = "Puts a call that `tools` does not approve to you"
+    WORKDIR = "No file in the workdir widens what it may do"
+    PAUSE = "A pause or an interrupt ends its commands"
+    TRANSCRIPT = "Has each call and result in its transcript"
+    RESTART = "Keeps its conversation across kill -9"
+    MOVE = "Takes its conversation to another hive"
+    COST = "Has a cost that is counted"
+    OUTAGE = "Parks on a provider's error, and keeps its mail"
+    ATTACH = "Can be taken over with `attach`"
+
+
 class HarnessKind:
     """The defaults suit a harness that runs a model with the swarm's tools."""
 
@@ -51,11 +75,18 @@ class HarnessKind:
     own_tools: tuple[str, ...] = ()
     """The names of any tools that only it offers."""
 
+    installs: Mapping[str, str] = {}
+    """The command that installs a program of its own, by that program's name."""
+    lacks: Mapping[Promise, str] = {}
+    """Why, for each that it does not keep in full."""
+
     has_tools = True
     chooses_model = True
     """Whether the agent's model and effort mean anything to it."""
     calls_a_model = True
-    """If so it needs a key, and can be asked a trivial question to test it."""
+    """If so it can be asked a trivial question to test it."""
+    needs_a_key = True
+    """Whether it is sure to fail without one, if it calls a model."""
     has_a_known_cost = True
     """Whether its calls of a model pass the gateway."""
     pausable = True
@@ -88,6 +119,16 @@ class HarnessKind:
     def programs(self, config: RunKeys, swarm: SwarmDir) -> dict[str, str]:
         """What it will run, by the key that names each."""
         return {}
+
+    def missing_programs(
+        self, config: RunKeys, swarm: SwarmDir, workdir: Path
+    ) -> Iterator[tuple[str, str]]:
+        """Each that cannot be run from this process, and what mends that."""
+        search = config.env.get("PATH", os.environ.get("PATH"))
+        for key, program in self.programs(config, swarm).items():
+            if not shutil.which(workdir / program if "/" in program else program, path=search):
+                install = self.installs.get(program)
+                yield program, f"run `{install}`" if install else f"install it, or mend `{key}`"
 
     def starts_programs(self, config: RunKeys) -> bool:
         """Whether it has any use for a sandbox."""

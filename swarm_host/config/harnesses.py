@@ -6,6 +6,10 @@ from swarm_host.config.harness_kind import HarnessKind
 
 FOLDERS = {
     "claude": "hive_agent.harness.claude",
+    "codex": "hive_agent.harness.codex",
+    "gemini": "hive_agent.harness.gemini",
+    "opencode": "hive_agent.harness.opencode",
+    "acp": "hive_agent.harness.acp",
     "command": "hive_agent.harness.command",
     "api": "hive_agent.harness.api",
     "mcp": "hive_agent.harness.mcp",

@@ -137,3 +137,9 @@ class RunKeys(Table, frozen=True):
     """Variables to set for the harness."""
     pass_env: list[Variables] = []
     """Variables to pass on from the agent's environment, by name or by a pattern like `AWS_*`."""
+
+    @property
+    def mcp_programs(self) -> dict[str, str]:
+        """By the key that names each."""
+        servers = self.mcp_servers.items()
+        return {f"mcp_servers.{name}.command": one.command for name, one in servers if one.command}

@@ -67,9 +67,9 @@ class RunConfig(_WithHarnesses, frozen=True):
         if not self.silence_seconds:
             msgspec.structs.force_setattr(self, "silence_seconds", kind.default_silence_seconds)
         kind.check(self)
-        given = self.given()
+        foreign = self.given().keys() - kind.keys
         for other in HARNESSES.values():
-            if other is not kind and given.keys() & other.exclusive_keys:
+            if other is not kind and foreign.intersection(other.exclusive_keys):
                 raise ValueError(other.if_misplaced)
 
 

@@ -3,7 +3,9 @@ import subprocess
 
 import pytest
 
+from swarm_host.config.providers import PROVIDERS
 from tests.apart.decoys import NAMES, PUBLIC, REAL_KEY, SYSTEM_SECRET, Site
+from tests.support.rig import HARNESS_BIN
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -25,7 +27,8 @@ def _own_network(tmp_path_factory):
 
 @pytest.fixture
 async def rig(rig):
-    rig.environment["ANTHROPIC_API_KEY"] = REAL_KEY
+    rig.environment |= {provider.key_variable: REAL_KEY for provider in PROVIDERS}
+    rig.environment["PATH"] = f"{HARNESS_BIN}:{rig.environment['PATH']}"
     return rig
 
 

@@ -29,6 +29,7 @@ from tests.support.programs import PATIENCE_SECONDS, Program, Ran, known_inside_
 
 BIN = Path(sys.executable).parent
 CLAUDE = Path(find_spec("claude_agent_sdk").origin).with_name("_bundled") / "claude"
+HARNESS_BIN = Path(__file__).with_name("harnesses") / "node_modules" / ".bin"
 TIME_MACHINE = Path(__file__).with_name("time_machine.py")
 WORKER = [sys.executable, "-I", "-S", str(Path(__file__).with_name("worker.py"))]
 

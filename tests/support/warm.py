@@ -24,6 +24,7 @@ _FORKS.set_forkserver_preload(
         "hive_agent.harness.api.harness",
         "hive_agent.harness.claude.process",
         "hive_agent.harness.api.endpoint",
+        "hive_agent.harness.acp.starting",
         "hive_agent.gateway.routes",
         "hive_agent.gateway.prices",
         "swarm_controller.members.membership",

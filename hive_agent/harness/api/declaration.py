@@ -2,7 +2,7 @@
 
 from hive_agent.harness.api.config import ApiConfig, api_config
 from hive_agent.harness.api.models import price_of
-from swarm_host.config.harness_kind import ON_A_HIVE, Credentials, HarnessKind
+from swarm_host.config.harness_kind import ON_A_HIVE, Credentials, HarnessKind, Promise
 from swarm_host.config.run_keys import Price, RunKeys
 from swarm_host.layout import SwarmDir
 
@@ -17,6 +17,10 @@ class Api(HarnessKind):
     )
     own_tools = ("exec", "idle", "report_done")
     reports = True
+    lacks = {
+        Promise.PERMISSIONS: "It has no `tools`. `api.exec` gives it a shell, or none.",
+        Promise.ATTACH: "It has no terminal. Use `chat`.",
+    }
 
     def unused_keys(self, config: RunKeys) -> list[str]:
         of_exec = (f"api.{key}" for key in api_config(config).given() if key.startswith("exec_"))

@@ -19,12 +19,7 @@ class Claude(HarnessKind):
     credentials = Credentials(as_claude_code=True)
 
     def programs(self, config: RunKeys, swarm: SwarmDir) -> dict[str, str]:
-        servers = {
-            f"mcp_servers.{name}.command": server.command
-            for name, server in config.mcp_servers.items()
-            if server.command
-        }
-        return {"claude_path": str(claude_binary(config, swarm)), **servers}
+        return {"claude_path": str(claude_binary(config, swarm)), **config.mcp_programs}
 
     def keep_warm_seconds(self, config: RunKeys) -> float:
         return config.keep_warm_seconds

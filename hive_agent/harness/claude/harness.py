@@ -15,9 +15,9 @@ from hive_agent.harness.claude.bookmark import Bookmark, Bookmarked
 from hive_agent.harness.claude.cloud_cost import CloudCost
 from hive_agent.harness.claude.declaration import KIND
 from hive_agent.harness.claude.project import read_project
-from hive_agent.harness.claude.rules import tools
-from hive_agent.harness.failures import after_overflow, cannot_launch
+from hive_agent.harness.failures import after_overflow, cannot_launch, harness_failing
 from hive_agent.harness.protocol import Ending, Harness, Outcome, Person, Persona, Turn
+from hive_agent.harness.rules import tools
 from hive_agent.sandbox.sandbox import Sandbox, SandboxRefuses
 from swarm_host.config import credentials
 from swarm_wire import envelope
@@ -127,7 +127,7 @@ class ClaudeHarness(Harness):
         except (WorkdirMissing, SandboxRefuses) as error:
             return cannot_launch(error)
         except SwarmError as error:
-            return _cannot_run(error.problem, error.mend or "mend that file")
+            return harness_failing(error.problem, error.mend or "mend that file")
         self._kept.locate()  # It may have got a sandbox only now.
         return Setup(on.model, on.effort, project, self._sandbox.kind, tuple(granted_rules))
 
@@ -182,11 +182,7 @@ class ClaudeHarness(Harness):
             except (CannotStart, OSError, ValueError) as error:
                 problem = str(error)
                 break
-        return _cannot_run(f"Claude Code did not start: {problem}", "mend that cause")
-
-
-def _cannot_run(text: str, mend: str) -> Outcome:
-    return Outcome(Ending.OUTAGE, text, alert_code=AlertCode.HARNESS_FAILING, mend=mend)
+        return harness_failing(f"Claude Code did not start: {problem}")
 
 
 def _ignored(variables: list[str]) -> Alert | None:

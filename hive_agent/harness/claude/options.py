@@ -18,6 +18,7 @@ from hive_agent.harness.claude import rules
 from hive_agent.harness.claude.declaration import claude_binary
 from hive_agent.harness.claude.project import Project
 from hive_agent.harness.protocol import Persona
+from hive_agent.harness.rules import tools
 from hive_agent.sandbox.launch import Launch
 from hive_agent.sandbox.policy import Needs
 from swarm_host import process_tree
@@ -81,7 +82,7 @@ class Setup:
 
 
 def built_in_tools(spec: Spec, sandbox: Confinement) -> list[str]:
-    names = (entry.partition("(")[0] for entry in rules.tools(spec, sandbox))
+    names = (entry.partition("(")[0] for entry in tools(spec, sandbox))
     return [name for name in dict.fromkeys(names) if not name.startswith("mcp__")]
 
 

@@ -19,7 +19,8 @@ import msgspec
 from hive_agent.core.spec import Spec
 from hive_agent.harness.claude import skills
 from hive_agent.harness.claude.conversation_files import config_dir
-from hive_agent.harness.claude.rules import anchored, denied_files
+from hive_agent.harness.claude.rules import anchored
+from hive_agent.harness.rules import denied_files
 from hive_agent.sandbox.sandbox import Sandbox
 from swarm_host.config.run_keys import OWN_MCP_SERVER
 from swarm_host.files import read_text

@@ -2,28 +2,18 @@
 
 import os
 import re
-from itertools import islice
 from pathlib import Path
 
 from hive_agent.core.spec import Spec
 from hive_agent.harness.claude.conversation_files import config_dir
-from swarm_host.config.run_keys import FILE_TOOLS
+from hive_agent.harness.rules import EDIT_TOOLS, READ_TOOLS, exactly, tools
 from swarm_wire.agent_state import Confinement
 
-READ_TOOLS = ("Read", "Glob", "Grep")
-
-EDIT_TOOLS = ("Edit", "Write", "NotebookEdit")
 # In its config dir. `projects` has the transcripts, and the long tool results that it reads back.
 _READABLE = ("projects", "skills", "plugins", "commands", "rules", "plans", "CLAUDE.md")
 _MADE_LATER = (".*", "*.json*", "sessions", "backups", "file-history", "shell-snapshots", "debug")
 _MAX_PROJECT_NAME_CHARS = 200
-_MAX_FILES_A_RULE = 100
 _INSTRUCTIONS = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md")
-
-
-def tools(spec: Spec, sandbox: Confinement) -> list[str]:
-    default = [*FILE_TOOLS, *["Bash"] * sandbox.allows_a_shell]
-    return default if spec.config.tools is None else spec.config.tools
 
 
 def approvals(spec: Spec, sandbox: Confinement) -> list[str]:
@@ -33,14 +23,14 @@ def approvals(spec: Spec, sandbox: Confinement) -> list[str]:
 
 def denials(spec: Spec) -> list[str]:
     """For an agent with no sandbox to hide these."""
-    private = [_exactly(path) for path in spec.private]
-    read_only = [_exactly(path) for path in spec.read_only]
+    private = [exactly(path) for path in spec.private]
+    read_only = [exactly(path) for path in spec.read_only]
     environment = os.environ | spec.config.env
     home = Path(environment.get("HOME") or "/").resolve()
-    private.append(f"{_exactly(home)}/.claude.json*")
+    private.append(f"{exactly(home)}/.claude.json*")
     for folder in {home / ".claude", (spec.workdir / config_dir(spec, isolated=False)).resolve()}:
         private += _secrets_in(folder, spec)
-        read_only += [] if spec.workdir.is_relative_to(folder) else [_exactly(folder)]
+        read_only += [] if spec.workdir.is_relative_to(folder) else [exactly(folder)]
     return [
         f"{tool}(/{pattern}{below})"
         for tool, patterns in (("Read", private), ("Edit", private + read_only))
@@ -49,24 +39,13 @@ def denials(spec: Spec) -> list[str]:
     ]
 
 
-def denied_files(workdir: Path, deny: list[str]) -> list[Path]:
-    """What the rules against reading name in the workdir. `**` stands only for its top."""
-    found: set[Path] = set()
-    for rule in (rule for rule in deny if rule.startswith("Read(")):
-        pattern = rule[5:-1].removeprefix(f"/{_exactly(workdir)}/").removeprefix("./")
-        pattern = pattern.removeprefix("**/").removesuffix("/**").rstrip("/")
-        if not re.search(r"^[/~]|\*\*|(^|/)\.{0,2}(/|$)", pattern):
-            found.update(islice(workdir.glob(pattern), _MAX_FILES_A_RULE))
-    return sorted(path for path in found if path == path.resolve())
-
-
 def anchored(rule: str, workdir: Path) -> str:
     """A rule of the workdir's, where `/path` starts from there, to mean the same in any file."""
     tool, bracket, path = rule.strip().partition("(")
     if not bracket or tool not in READ_TOOLS + EDIT_TOOLS:
         return rule.strip()
     if path.startswith("/") and not path.startswith("//"):
-        path = f"/{_exactly(workdir)}{path}"
+        path = f"/{exactly(workdir)}{path}"
     return f"{'Edit' if tool in EDIT_TOOLS else 'Read'}({path}"
 
 
@@ -102,15 +81,15 @@ def _approvals(spec: Spec, entry: str, *, isolated: bool) -> list[str]:
     if isolated:
         return [entry]
     if tool in EDIT_TOOLS:
-        return [f"Edit(/{_exactly(folder)}/**)" for folder in (spec.workdir, *spec.add_dirs)]
+        return [f"Edit(/{exactly(folder)}/**)" for folder in (spec.workdir, *spec.add_dirs)]
     return [] if entry in READ_TOOLS else [entry]  # Those need no approval in its folders.
 
 
 def _secrets_in(folder: Path, spec: Spec) -> list[str]:
     """The logins and the transcripts in a config dir of Claude Code's."""
     if spec.workdir == folder:
-        return [f"{_exactly(folder)}/{name}" for name in (".c*.json*", "projects/**/*.jsonl")]
-    patterns = [f"{_exactly(folder)}/{name}" for name in (*_MADE_LATER, "projects/**/*.jsonl")]
+        return [f"{exactly(folder)}/{name}" for name in (".c*.json*", "projects/**/*.jsonl")]
+    patterns = [f"{exactly(folder)}/{name}" for name in (*_MADE_LATER, "projects/**/*.jsonl")]
     # Elsewhere a read needs the operator's leave anyway, and the list can be long.
     if any(folder.is_relative_to(reached) for reached in (spec.workdir, *spec.add_dirs)):
         own = re.sub("[^A-Za-z0-9]", "-", str(spec.workdir))[:_MAX_PROJECT_NAME_CHARS]
@@ -122,11 +101,5 @@ def _secrets_in(folder: Path, spec: Spec) -> list[str]:
                 if one.name[:_MAX_PROJECT_NAME_CHARS] != own
             ),
         ]
-        patterns += map(_exactly, sorted(others))
+        patterns += map(exactly, sorted(others))
     return patterns
-
-
-def _exactly(path: Path) -> str:
-    """Escaped twice: as a pattern, and then as the inside of a rule."""
-    pattern = re.sub(r"[*?\[\]\\]", r"\\\g<0>", str(path).rstrip("/"))
-    return re.sub(r"[()\\]", r"\\\g<0>", pattern)

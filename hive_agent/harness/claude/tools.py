@@ -9,8 +9,9 @@ import claude_agent_sdk as sdk
 from hive_agent.core import prompts
 from hive_agent.core.spec import Spec
 from hive_agent.harness.claude.options import Setup
-from hive_agent.harness.claude.rules import EDIT_TOOLS, READ_TOOLS, stray_instructions, tools
+from hive_agent.harness.claude.rules import stray_instructions
 from hive_agent.harness.claude.servers import Servers
+from hive_agent.harness.rules import EDIT_TOOLS, READ_TOOLS, tools
 from hive_agent.sandbox.launch import Launch
 from swarm_host.config.run_keys import OWN_MCP_SERVER
 from swarm_wire.alerts import Alert, AlertCode

@@ -1,6 +1,6 @@
 """What the rest of the product needs to know of the `command` harness."""
 
-from swarm_host.config.harness_kind import ON_A_HIVE, HarnessKind
+from swarm_host.config.harness_kind import ON_A_HIVE, HarnessKind, Promise
 from swarm_host.config.run_keys import LONGEST_SILENCE_SECONDS, RunKeys
 from swarm_host.layout import SwarmDir
 
@@ -16,6 +16,18 @@ class Command(HarnessKind):
     default_silence_seconds = LONGEST_SILENCE_SECONDS
     has_tools = False
     calls_a_model = False
+    lacks = {
+        **dict.fromkeys(
+            (Promise.TOOLS, Promise.STEERING, Promise.PERMISSIONS, Promise.TRANSCRIPT),
+            "It has only its input and its output.",
+        ),
+        **dict.fromkeys(
+            (Promise.ASKS, Promise.RESTART, Promise.MOVE, Promise.ATTACH),
+            "It keeps no conversation.",
+        ),
+        Promise.WORKDIR: "What it reads is up to the program.",
+        Promise.OUTAGE: "Its exit code decides.",
+    }
 
     def check(self, config: RunKeys) -> None:
         if not (config.command and config.command[0].strip()):

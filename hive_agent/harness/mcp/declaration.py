@@ -1,6 +1,6 @@
 """What the rest of the product needs to know of an agent that is an MCP client."""
 
-from swarm_host.config.harness_kind import HarnessKind
+from swarm_host.config.harness_kind import HarnessKind, Promise
 
 
 class McpClient(HarnessKind):
@@ -13,6 +13,7 @@ class McpClient(HarnessKind):
     has_a_known_cost = False
     # Nothing can stop the client, and giving its mail back would have it work twice.
     pausable = False
+    lacks = dict.fromkeys(Promise, "The client runs its own model, tools and conversation.")
     if_already_running = (
         "give each MCP client an agent of its own, enrolled with `add-agent NAME --external`"
     )

@@ -1,0 +1,155 @@
+"""What differs between ACP agents. As it stands, it suits one of which nothing is known."""
+
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hive_agent.core.spec import Spec
+from hive_agent.core.toolbox import ToolResult
+from hive_agent.harness.acp.declaration import ITS_OWN_DEFAULT
+from hive_agent.harness.acp.messages import Block, Update
+from hive_agent.harness.acp.permits import Use
+from hive_agent.sandbox.launch import Launch
+from swarm_host.config.run_keys import OWN_MCP_SERVER, McpServer
+from swarm_wire.agent_inference import Effective
+
+RELAY = Path(__file__).with_name("relay.py").resolve()
+TOOLS_SOCKET = "tools"
+HOOK_SOCKET = "hook"
+PATIENCE_SECONDS = 24 * 24 * 3600
+"""For whatever may wait for a person. A timer in JavaScript cannot be longer."""
+
+_TOOLS_BY_KIND = {
+    **dict.fromkeys(("read", "search"), "Read"),
+    **dict.fromkeys(("edit", "delete", "move"), "Edit"),
+    "execute": "Bash",
+    "fetch": "WebFetch",
+}
+
+
+@dataclass(frozen=True)
+class Start:
+    """What a preset is given to configure one process."""
+
+    spec: Spec
+    on: Effective
+    role: str
+    state: Path
+    """This conversation's folder, in the agent's own home."""
+    launch: Launch
+
+    @property
+    def model(self) -> str | None:
+        return None if self.on.model == ITS_OWN_DEFAULT else self.on.model
+
+    @property
+    def mcp_servers(self) -> dict[str, McpServer]:
+        program, *arguments = self.relay(TOOLS_SOCKET)
+        return {OWN_MCP_SERVER: McpServer(program, arguments), **self.spec.config.mcp_servers}
+
+    def relay(self, socket: str) -> list[str]:
+        python = str(Path(sys.executable).resolve())
+        return [python, "-I", "-S", str(RELAY), str(self.launch.folder), socket]
+
+
+@dataclass
+class Configured:
+    files: dict[str, str] = field(default_factory=dict)
+    """By their paths in the conversation's folder."""
+    variables: dict[str, str] = field(default_factory=dict)
+    cwd: str | None = None
+    """The workdir as its session is told of it."""
+    model: str | None = None
+    """To choose in the session, if the configuration has not chosen it."""
+    effort: str | None = None
+    """What the configuration has made of it, if the session offers no choice."""
+    has_the_role: bool = True
+    has_the_servers: bool = True
+
+
+class Preset:
+    instructions: Sequence[str] = ()
+    """The workdir's files that it no longer reads once it distrusts that. The first counts."""
+    conversation: Sequence[str] = ()
+    """Patterns of the files that hold a session, in the conversation's folder."""
+    only_appends = False
+    """Whether that is one file of lines, which can be cut back and carried to another hive."""
+    asks_first = False
+    """Whether it asks about each call, and calls no model but through the gateway."""
+    has_a_hook = False
+    """Whether it asks through `HOOK_SOCKET`."""
+    steers_by_prompt = False
+    """Whether a second prompt joins the turn."""
+    keeps_its_first_role = False
+    """Whether a session that it resumes must be told of a new role in a prompt."""
+    starts_elsewhere = False
+    """Whether its process begins in the conversation's folder, and not in the workdir."""
+    tries_anyway: Sequence[str] = ()
+    """The methods that it calls though they were not offered, and does without."""
+
+    def to_hide(self, spec: Spec) -> list[Path]:
+        """What it would run of the workdir's, whatever it is told."""
+        return []
+
+    def configure(self, start: Start) -> Configured:
+        """Raises `SwarmError`."""
+        return Configured(model=start.model, has_the_role=False, has_the_servers=False)
+
+    def blank_session(self) -> tuple[str, dict[str, str]] | None:
+        """Its id and its files, if it is to load one in place of making one."""
+        return None
+
+    def use_of(self, call: Update, spec: Spec) -> Use:
+        tool = _TOOLS_BY_KIND.get(call.kind or "") or call.title or "unnamed"
+        given = call.raw_input if isinstance(call.raw_input, dict) else {}
+        diffs = [one for one in call.blocks if one.type == "diff"]
+        named = [*(one.path for one in call.locations or ()), *(one.path for one in diffs)]
+        paths = [spec.workdir / one for one in dict.fromkeys(named) if one]
+        if tool == "Bash":
+            command = given.get("command") or call.title or ""
+            return Use(tool, given or {"command": command}, str(command))
+        if diffs and not given:
+            given = {
+                "changes": [
+                    {"path": one.path, "old": one.old_text, "new": one.new_text} for one in diffs
+                ]
+            }
+        return Use(tool, given or {"title": call.title}, paths=paths)
+
+    def use_in_hook(self, question: Any, spec: Spec) -> tuple[str, Use]:
+        """With the id of the call. Raises `ValueError`."""
+        raise ValueError("it has no hook")
+
+    def answer_to_hook(self, refusal: str | None) -> object:
+        return {}
+
+    def output_in(self, update: Update) -> str:
+        """What a running call has added to its result."""
+        return ""
+
+    def result_of(self, call: Update, output: str) -> ToolResult:
+        text = output or text_of(call.blocks)
+        if not text and (raw := call.raw_output):
+            text = raw if isinstance(raw, str) else json.dumps(raw, ensure_ascii=False)
+        return ToolResult(text, call.status == "failed")
+
+    def is_its_own_remark(self, chunk: Update) -> bool:
+        """Whether a piece of a message is the program's, and not the model's."""
+        return False
+
+
+def text_of(blocks: Sequence[Block]) -> str:
+    inner = (one.content or one for one in blocks)
+    return "\n".join(one.text for one in inner if one.text)
+
+
+def as_acp(name: str, server: McpServer) -> dict[str, Any]:
+    def pairs(table: Mapping[str, str]) -> list[dict[str, str]]:
+        return [{"name": key, "value": value} for key, value in table.items()]
+
+    if server.url:
+        return {"type": "http", "name": name, "url": server.url, "headers": pairs(server.headers)}
+    return {"name": name, "command": server.command, "args": server.args, "env": pairs(server.env)}

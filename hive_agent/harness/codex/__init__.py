@@ -1,0 +1,1 @@
+"""OpenAI's Codex, as a preset of the `acp` harness."""

@@ -1,0 +1,1 @@
+"""OpenCode, as a preset of the `acp` harness."""
