@@ -24,6 +24,7 @@ from swarm_controller.cli.app import app as controller_app
 from swarm_controller.cli.jobs import JOBS, module_of
 from swarm_controller.dashboard import actions
 from swarm_host.config import projects, receivers, run_keys, schema, servers
+from swarm_host.config.harness_kind import Promise
 from swarm_host.config.harnesses import HARNESSES
 from swarm_host.config.table import Table, default_of, unwrapped
 from swarm_wire.agent_control import LIMITS, AgentControl
@@ -100,24 +101,24 @@ def _bound(field: msgspec.structs.FieldInfo) -> str:
 
 def _harnesses() -> str:
     kinds = HARNESSES.values()
-    abilities = {
-        "Has the swarm's tools": "has_tools",
-        "Follows `set-model` and `set-effort`": "chooses_model",
-        "Has a cost that is counted": "has_a_known_cost",
-        "A pause cuts its turn short": "pausable",
-        "Can report that it is `done`": "reports",
-    }
-    rows = [
-        (text, *("yes" if getattr(kind, name) else "no" for kind in kinds))
-        for text, name in abilities.items()
-    ]
+    reasons = list(dict.fromkeys(why for kind in kinds for why in kind.lacks.values()))
+
+    def cell(why: str | None) -> str:
+        if why is None:
+            return "yes"
+        return f"{'partly' if why.startswith('Only ') else 'no'} ({reasons.index(why) + 1})"
+
+    rows = [(one.value, *(cell(kind.lacks.get(one)) for kind in kinds)) for one in Promise]
+    rows += [("Can report that it is `done`", *("yes" if one.reports else "no" for one in kinds))]
     keys = dict.fromkeys(key for kind in kinds for key in kind.keys)
     by_users: dict[tuple[str, ...], list[str]] = {}
     for key in keys:
         users = tuple("yes" if key in kind.keys else "no" for kind in kinds)
         by_users.setdefault(users, []).append(key)
     rows += [(f"Uses {_code(keys)}", *users) for users, keys in by_users.items()]
-    return _table(("", *(f"`{kind.name}`" for kind in kinds)), rows)
+    notes = "".join(f"{number}. {why}\n" for number, why in enumerate(reasons, 1))
+    table = _table(("", *(f"`{kind.name}`" for kind in kinds)), rows)
+    return f"{table}\n{notes}"
 
 
 # Commands

@@ -40,7 +40,7 @@ class AlertCode(StrEnum):
     """One of its subagents waits out an outage."""
     # It works, but not as it was told to.
     TOOL_MISSING = "tool_missing"
-    """An entry of `tools` names no tool, or Claude Code has left out a tool of an MCP server."""
+    """An entry of `tools` names no tool, or the harness has left out a tool of an MCP server."""
     TOOL_STUCK = "tool_stuck"
     """An MCP call or its command has been silent for too long."""
     MODEL_FALLBACK = "model_fallback"

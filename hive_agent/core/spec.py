@@ -12,7 +12,7 @@ from msgspec import structs
 
 from swarm_host.config.harness_kind import HarnessKind
 from swarm_host.config.harnesses import HARNESSES
-from swarm_host.config.layers import over
+from swarm_host.config.layers import harness_named_in, over
 from swarm_host.config.loading import config_text, parse_with_tables
 from swarm_host.config.schema import RunConfig
 from swarm_host.config.table import validate
@@ -220,7 +220,8 @@ def specs(given_names: list[str], flags: Flags) -> list[Spec]:
         if name not in tables and not (own_key or from_keygen):
             raise UnknownAgent(f"{swarm.config} has no agent {name!r}", suggest(name, tables))
         table = {key: one for key, one in as_written.table_of(name).items() if key in _RUN_KEYS}
-        if harness := str(flags.overrides.get("harness") or "").strip().lower():
+        harness = str(flags.overrides.get("harness") or "").strip().lower()
+        if harness and HARNESSES.get(harness) is not harness_named_in(table):
             # The table's keys for another harness are no mistake, and do not apply.
             others = (kind for kind in HARNESSES.values() if kind.name != harness)
             theirs = {key for kind in others for key in kind.exclusive_keys}

@@ -93,6 +93,7 @@ async def add_agent(
     )
     if is_new:
         note(f"warning: there was no {workdir}, so the agent starts in an empty folder")
+    _warn_if_unready(common, enrolment.name)
     _show_enrolment(common, "agent", enrolment, show_key=external)
     if public_key and not common.as_json:
         say(f"On its hive, run: {shlex.join(_joining(common, enrolment.name))}")
@@ -160,6 +161,14 @@ async def rotate_key(
     key = {"key_file": str(key_file)} if key_file else {}
     where = f"; it is in {key_file}" if key_file else ""
     common.show({"rotated": what, **key}, f"{what}: rotated{where}")
+
+
+def _warn_if_unready(common: Common, agent: str) -> None:
+    from swarm_controller.doctor import readiness
+    from swarm_host.config.loading import load_config
+
+    swarm = common.access().swarm
+    warn(readiness.of_a_new_agent(load_config(swarm.config), swarm, agent))
 
 
 def _joining(common: Common, agent: str) -> list[str]:

@@ -1,8 +1,6 @@
 """Checks that need no broker: the secrets and the programs on this machine."""
 
-import os
 import shlex
-import shutil
 import stat
 from collections.abc import Iterator
 
@@ -69,8 +67,5 @@ def _keys(access: Access, config: SwarmConfig | None) -> Iterator[Finding]:
 
 def _programs(swarm: SwarmDir, name: str, agent: AgentConfig) -> Iterator[Finding]:
     workdir = swarm.workdir(name, agent.workdir)
-    search = agent.env.get("PATH", os.environ.get("PATH"))
-    for key, program in agent.kind.programs(agent, swarm).items():
-        if not shutil.which(workdir / program if "/" in program else program, path=search):
-            mend = f"install it, or set agents.{name}.{key} in swarm.toml"
-            yield failure("harnesses", f"{name} needs {program}, which cannot be run", mend)
+    for program, mend in agent.kind.missing_programs(agent, swarm, workdir):
+        yield failure("harnesses", f"{name} needs {program}, which cannot be run", mend)

@@ -1,11 +1,17 @@
-"""Whether the local agents would have a sandbox and a login here. `up` says so too."""
+"""Whether the local agents would have a sandbox, a harness and a login here.
 
+`up` and `add-agent` say so too.
+"""
+
+import os
 from collections.abc import Container, Iterator, Mapping
 
 from swarm_controller.doctor.finding import Finding, Level, failure, warning
 from swarm_host import confinement
 from swarm_host.config import credentials
+from swarm_host.config.providers import ANTHROPIC
 from swarm_host.config.schema import AgentConfig, SwarmConfig
+from swarm_host.layout import SwarmDir
 from swarm_wire.agent_state import Confinement
 from swarm_wire.names import listed
 
@@ -38,10 +44,30 @@ def logins(
         yield failure("logins", text, mend)
 
 
-def warnings(config: SwarmConfig, environment: Mapping[str, str]) -> list[str]:
+def installs(config: SwarmConfig, swarm: SwarmDir) -> Iterator[Finding]:
+    """Only the programs that have a known way to be installed. Any other may yet be built."""
+    for name, one in _local(config).items():
+        workdir = swarm.workdir(name, one.workdir)
+        for program, mend in one.kind.missing_programs(one, swarm, workdir):
+            if program in one.kind.installs:
+                yield failure("harnesses", f"{name} needs {program}, which is not on PATH", mend)
+
+
+def of_a_new_agent(config: SwarmConfig, swarm: SwarmDir, name: str) -> list[str]:
+    """`up` has already said so if there is no key of Anthropic's."""
+    if (agent := config.agents[name]).kind.credentials.providers == (ANTHROPIC,):
+        return []
+    alone = SwarmConfig(agents={name: agent})
+    return _spelt([*installs(alone, swarm), *logins(alone, os.environ)])
+
+
+def warnings(config: SwarmConfig, swarm: SwarmDir, environment: Mapping[str, str]) -> list[str]:
     """With no agent yet, those for the one that `add-agent` would add."""
     config = config if config.agents else SwarmConfig(agents={"a new agent": AgentConfig()})
-    found = (*sandbox(config), *logins(config, environment))
+    return _spelt([*sandbox(config), *installs(config, swarm), *logins(config, environment)])
+
+
+def _spelt(found: list[Finding]) -> list[str]:
     return [f"{one.text}; {one.mend}" for one in found if one.mend]
 
 

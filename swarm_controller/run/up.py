@@ -71,5 +71,5 @@ async def running_swarm(
                 async with serving(access, site, applied.draining), task_group() as tasks:
                     agents = LocalAgents(swarm, tasks, environment, json_logs, hurry)
                     tasks.start_soon(agents.follow)
-                    unready = readiness.warnings(config, environment or os.environ)
+                    unready = readiness.warnings(config, swarm, environment or os.environ)
                     yield replace(applied, warnings=[*applied.warnings, *unready])

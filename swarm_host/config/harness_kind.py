@@ -78,7 +78,7 @@ class HarnessKind:
     installs: Mapping[str, str] = {}
     """The command that installs a program of its own, by that program's name."""
     lacks: Mapping[Promise, str] = {}
-    """Why, for each that it does not keep in full."""
+    """Why, for each that it does not keep. For one that it keeps in part, begin with "Only"."""
 
     has_tools = True
     chooses_model = True

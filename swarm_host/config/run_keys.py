@@ -82,7 +82,8 @@ class RunKeys(Table, frozen=True):
     harness: Annotated[str, word] | None = None
     """Which harness runs it: by default `command` if there is a `command`, else `claude`."""
     command: list[Text] = []
-    """A list of the program and its arguments. A relative path starts from the workdir."""
+    """A list of the program and its arguments. A relative path starts from the workdir. For
+    `codex`, `gemini` and `opencode`, it takes the place of the usual one."""
     reply: bool = False
     """Whether to mail the command's answer to each agent whose mail the turn took."""
     model: Model | None = None
@@ -97,7 +98,7 @@ class RunKeys(Table, frozen=True):
     """How long the model or the command may say nothing before its turn is tried again, and how
     long an MCP call may take. By default 300, and for a command a day."""
     keep_warm_seconds: Annotated[float, Meta(ge=0, le=366 * 24 * 3600)] = 600
-    """How long Claude Code stays running after a turn."""
+    """How long Claude Code or an ACP agent stays running after a turn."""
     workdir: PathText | None = None
     """Where it works; by default `work/NAME`. It is made at the first start. If one that you named
     vanishes later, the agent parks until it is back."""
@@ -106,7 +107,7 @@ class RunKeys(Table, frozen=True):
     prompt: Annotated[str, Meta(max_length=30_000), no_nul] = ""
     """Its role, added to the system prompt."""
     tools: list[Tool] | None = None
-    """Claude Code's tools, or permission rules such as `Bash(git *)`. By default `Read`, `Edit`,
+    """Tools by Claude Code's names, or rules such as `Bash(git *)`. By default `Read`, `Edit`,
     `Write`, `Glob` and `Grep`, and in a sandbox `Bash` too."""
     deny: list[Rule] = []
     """Permission rules that beat `tools` and any grant, such as `Bash(git push *)`."""

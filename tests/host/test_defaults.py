@@ -105,3 +105,11 @@ async def test_add_agent_checks_its_options_with_them_and_writes_only_its_own(ri
         "iris": {"harness": "claude", "prompt": ""},
         "own": {"tags": ["day"], "env": {"B": "2"}},
     }
+
+
+def test_one_makers_model_and_one_harnesss_command_are_no_default_for_another():
+    agents = '[agents.a]\n[agents.b]\nharness = "codex"\n'
+    a, b = parsed(f'[defaults]\nmodel = "opus"\neffort = "low"\n{agents}').values()
+    assert (a.model, b.model, b.effort) == ("opus", None, "low")
+    a, b = parsed(f'[defaults]\nharness = "acp"\ncommand = ["x"]\n{agents}').values()
+    assert (a.command, b.command) == (["x"], [])

@@ -3,7 +3,7 @@
 import re
 import sys
 
-HEAVY = {"anthropic", "claude_agent_sdk", "fastapi", "mcp", "pydantic", "tomlkit"}
+HEAVY = {"acp", "anthropic", "claude_agent_sdk", "fastapi", "mcp", "pydantic", "tomlkit"}
 
 
 async def test_neither_an_idle_agent_nor_set_model_loads_a_heavy_library(swarm):
@@ -12,7 +12,8 @@ async def test_neither_an_idle_agent_nor_set_model_loads_a_heavy_library(swarm):
 
     python = (sys.executable, "-X", "importtime", "-m")
     await swarm.add("iris")
-    agent = swarm.spawn(*python, "hive_agent", "run", "iris")
+    await swarm.add("rev", harness="codex")
+    agent = swarm.spawn(*python, "hive_agent", "run", "iris", "rev")
     command = swarm.spawn(*python, "swarm_controller", "set-model", "iris", "opus", "--wait")
     assert await command.ended() == 0
     for program in (agent, command):

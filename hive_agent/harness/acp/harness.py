@@ -93,7 +93,7 @@ class AcpHarness(Harness):
                 return opened
             session = opened
             exchange = Exchange(self._spec, self.preset, session.start.launch, meter, None)
-            bookmark = self._kept.bookmark if session.id == earlier else Bookmark()
+            bookmark = self._kept.bookmark if session.is_resumed else Bookmark()
             return await session.run(self._introduced(prompt, session, bookmark), exchange)
         except (SwarmError, OSError) as error:
             return _cannot_start(error)
@@ -125,14 +125,14 @@ class AcpHarness(Harness):
                 return warm
             await self.close()
             kept.tidy()
-            session = await starter.start(kept.files, kept.folder, kept.bookmark.session)
+            session = await starter.start(kept.files, kept.folder, kept.resumable)
         except (SwarmError, OSError) as error:
             await self.close()
             return _cannot_start(error)
         if isinstance(session, Outcome):
             return session
         self._session = session
-        if session.id != kept.bookmark.session:
+        if not session.is_resumed:
             if kept.bookmark.has_answered:
                 text = "its conversation could not be resumed, so it starts anew"
                 turn.warn("conversation_lost", text)

@@ -70,6 +70,12 @@ class Kept:
                     self.files.remove(self.folder.parent / name)
         self._clear(self.folder, self._session_files())
 
+    @property
+    def resumable(self) -> str | None:
+        """The session, unless its files are known to be missing."""
+        is_gone = self._preset.conversation and not self._session_files()
+        return None if is_gone else self.bookmark.session
+
     def copy_to(self, files: AgentsFiles, folder: Path) -> str | None:
         """For a side conversation. Returns the session, if there is one to go on from."""
         session, found = self.bookmark.session, self._session_files()

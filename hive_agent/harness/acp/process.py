@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import Coroutine
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import anyio
 import msgspec
 from acp import RequestError
 from acp.connection import Connection
-from anyio.abc import Process
+from anyio.abc import Process, SocketStream
 
 from hive_agent.harness.acp import sockets
 from hive_agent.harness.acp.client import Client
@@ -48,13 +49,19 @@ class AcpProcess:
         self._tasks: list[asyncio.Task[Any]] = []
         self._process: Process | None = None
         self._connection: Connection | None = None
+        self.has_the_tools = False
 
     async def spawn(self, configured: Configured, persona: Persona) -> None:
         """Raises `OSError`. Call `close` whatever happens."""
         launch, client = self.launch, self._client
-        served = {TOOLS_SOCKET: sockets.tools(persona.tools, client.call_tool)}
+
+        async def serve_tools(stream: SocketStream) -> None:
+            self.has_the_tools = True
+            await sockets.serve_tools(persona.tools, client.call_tool, stream)
+
+        served: dict[str, sockets.Attend] = {TOOLS_SOCKET: serve_tools}
         if client.preset.has_a_hook:
-            served[HOOK_SOCKET] = sockets.hook(client.answer_hook)
+            served[HOOK_SOCKET] = partial(sockets.answer_once, client.answer_hook)
         for name, attend in served.items():
             self._start(sockets.serve(sockets.listen(launch.folder, name), attend))
         self._process = process = await anyio.open_process(

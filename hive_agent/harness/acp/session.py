@@ -19,6 +19,7 @@ from hive_agent.harness.protocol import Ending, Outcome, Persona
 from swarm_wire import __version__, envelope
 from swarm_wire.agent_inference import Effort
 from swarm_wire.agent_state import Confinement
+from swarm_wire.alerts import Alert, AlertCode
 
 _LOOK_SECONDS = 0.1
 _STEERING_SECONDS = 10
@@ -44,6 +45,7 @@ class Session:
         """Steering that has missed its turn, and so gets a prompt of its own."""
         self._steering = anyio.Lock(fast_acquire=True)
         self.id = ""
+        self.is_resumed = False
 
     async def connect(self, persona: Persona) -> None:
         """This and the next two raise `Refused` or `Broken`."""
@@ -126,6 +128,8 @@ class Session:
             exchange.log_last_words()
         if outcome.ending is Ending.ANSWERED:  # Otherwise it is about to be closed.
             launch.end_turn()
+            if exchange.turn:
+                exchange.turn.alert("tools", self._lacks_the_tools())
         return outcome
 
     async def _follow(self, exchange: Exchange) -> Outcome:
@@ -145,6 +149,11 @@ class Session:
             elif exchange.runs_a_tool:
                 await self._steer()
         return exchange.stopped(reason)
+
+    def _lacks_the_tools(self) -> Alert | None:
+        text = f"{self.start.spec.kind.title} has not started the MCP server with the swarm's tools"
+        mend = "restart the agent; if that lasts, its program does not take MCP servers"
+        return None if self.process.has_the_tools else Alert(AlertCode.TOOL_MISSING, text, mend)
 
     async def _at_a_boundary(self) -> None:
         if turn := self._client.exchange and self._client.exchange.turn:

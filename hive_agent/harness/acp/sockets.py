@@ -5,7 +5,6 @@ import os
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -54,24 +53,18 @@ async def serve(listening: socket.socket, attend: Attend) -> None:
             tasks.start_soon(one, await listener.accept())
 
 
-def tools(
+async def serve_tools(
     offered: Sequence[Definition],
     call: Callable[[str, Mapping[str, Any], str], Awaitable[ToolResult]],
-) -> Attend:
-    async def attend(stream: SocketStream) -> None:
-        server = mcp_server(offered, call)
-        as_files: Any = _texts(stream), _Writer(stream)
-        async with stdio_server(*as_files) as (read, write):
-            await server.run(read, write, server.create_initialization_options())
-
-    return attend
+    stream: SocketStream,
+) -> None:
+    server = mcp_server(offered, call)
+    as_files: Any = _texts(stream), _Writer(stream)
+    async with stdio_server(*as_files) as (read, write):
+        await server.run(read, write, server.create_initialization_options())
 
 
-def hook(answer: Callable[[Any], Awaitable[object]]) -> Attend:
-    return partial(_answer_once, answer)
-
-
-async def _answer_once(answer: Callable[[Any], Awaitable[object]], stream: SocketStream) -> None:
+async def answer_once(answer: Callable[[Any], Awaitable[object]], stream: SocketStream) -> None:
     with suppress(ValueError, RecursionError):
         question = json.loads(await anext(lines_of(stream), b""))
         await stream.send(json.dumps(await answer(question)).encode())

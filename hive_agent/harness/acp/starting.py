@@ -26,8 +26,6 @@ from swarm_wire.errors import SwarmError
 
 _START_SECONDS = 120
 """It has taken 30 on a loaded machine."""
-_TRIES_TO_RESUME = 2
-"""A conversation is not given up for one failure, which may be the machine's."""
 
 
 @dataclass
@@ -72,11 +70,15 @@ class Starter:
                 await (session.process if session else launch).close()
 
     async def _open(self, session: Session, files: AgentsFiles, earlier: str | None) -> None:
-        for _ in range(_TRIES_TO_RESUME if earlier else 0):
+        if earlier:
             try:
-                return await session.open(earlier)
-            except Refused:
-                continue
+                await session.open(earlier)
+                session.is_resumed = True
+                return None
+            except Refused as error:
+                if self.preset.conversation:  # Its files are there, so the cause may pass.
+                    problem = f"{self.kind.title} did not resume its conversation: {error}"
+                    raise SwarmError(problem, "mend that cause, or run `reset`") from None
         blank, its_files = self.preset.blank_session() or (None, {})
         _write(files, session.start.state, its_files)
         return await session.open(blank)

@@ -13,7 +13,7 @@ class Gemini(AcpKind):
     credentials = Credentials(passed_on=(), providers=(GOOGLE,))
     lacks = {
         Promise.STEERING: "A second prompt would cancel the first. The mail takes the next turn.",
-        Promise.TRANSCRIPT: "It reports a title for a call's arguments, and not what it has read.",
+        Promise.TRANSCRIPT: "Only as it reports them: few arguments, and no file that it reads.",
         **NO_TERMINAL,
     }
 

@@ -13,7 +13,10 @@ class McpClient(HarnessKind):
     has_a_known_cost = False
     # Nothing can stop the client, and giving its mail back would have it work twice.
     pausable = False
-    lacks = dict.fromkeys(Promise, "The client runs its own model, tools and conversation.")
+    lacks = {
+        **dict.fromkeys(Promise, "The client runs its own model, tools and conversation."),
+        Promise.TOOLS: "Only those for mail, peers and tasks.",
+    }
     if_already_running = (
         "give each MCP client an agent of its own, enrolled with `add-agent NAME --external`"
     )

@@ -86,19 +86,10 @@ async def test_an_mcp_call_that_never_returns_is_cut_off_but_no_wait_for_a_perso
 
 
 @pytest.fixture
-def refusal(monkeypatch):
+def refusal():
     """A reply that the API's classifier has stopped."""
-    events = messages_api._events
-
-    def with_details(whole):
-        for name, fields in events(whole):
-            if name == "message_delta" and whole["stop_reason"] == "refusal":
-                details = {"type": "refusal", "category": "cyber", "explanation": "Over quota."}
-                fields["delta"]["stop_details"] = details
-            yield name, fields
-
-    monkeypatch.setattr(messages_api, "_events", with_details)
-    return Response("no", stop_reason="refusal")
+    details = {"type": "refusal", "category": "cyber", "explanation": "Over quota."}
+    return Response("no", stop_reason="refusal", stop_details=details)
 
 
 async def test_a_refusal_keeps_its_reasons_and_its_fallback_lasts_one_turn(swarm, refusal):
@@ -125,8 +116,8 @@ async def test_a_refusal_keeps_its_reasons_and_its_fallback_lasts_one_turn(swarm
 async def test_an_errors_type_or_code_shows_that_the_mail_is_not_to_blame(
     swarm, monkeypatch, error
 ):
-    body = json.dumps({"type": "error", "error": {"message": "No.", **error}}).encode()
-    monkeypatch.setattr(messages_api, "error_body", lambda _: body)
+    body = {"type": "error", "error": {"message": "No.", **error}}
+    monkeypatch.setattr(messages_api.Messages, "error", lambda *_: body)
     swarm.model.script = lambda _: ApiError(400)
     await swarm.claude("iris")
     await swarm.controller.send("iris", "hi")

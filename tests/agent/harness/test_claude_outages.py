@@ -53,7 +53,7 @@ async def test_an_accounts_limit_parks_the_agent_until_the_date_that_it_names(sw
 
 
 async def test_a_limit_that_looks_like_a_successful_result_parks_the_agent(swarm, monkeypatch):
-    monkeypatch.setattr("swarm_offline.messages_api.MARK", "")  # As a gateway would say it.
+    monkeypatch.setattr("swarm_offline.script.MARK", "")  # As a gateway would say it.
     await swarm.claude("iris")
     reset = int(time.time()) + 3600
     line = f"Claude AI usage limit reached|{reset}"

@@ -1,0 +1,89 @@
+"""An ACP agent that calls no model, and does whatever the last word of its prompt says.
+
+While its folder has a file `fault`, it does as that says at every prompt, or with `start:` before
+the word, as it starts. It is written by hand, since the SDK would not let it misbehave.
+"""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+
+def send(**message):
+    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+
+def update(**fields):
+    send(method="session/update", params={"sessionId": "s", "update": fields})
+
+
+def say(text):
+    update(sessionUpdate="agent_message_chunk", content={"type": "text", "text": text})
+
+
+def ask(method, **params):
+    send(id="mine", method=method, params={"sessionId": "s", **params})
+    return next(one for one in map(json.loads, sys.stdin) if one.get("id") == "mine")
+
+
+def misbehave(how):
+    if how == "junk":
+        print("Welcome to \x1b[1mmy agent", flush=True)
+    elif how == "list":
+        print("[1, 2]", flush=True)
+    elif how == "huge":
+        for _ in range(100):
+            sys.stdout.write("x" * 10**6)
+    elif how == "talkative":
+        for _ in range(100):
+            say("x" * 10**6)
+    elif how == "pestering":
+        for number in range(10**5):
+            send(id=number, method="terminal/create", params={})
+    elif how == "dying":
+        print("out of luck", file=sys.stderr, flush=True)
+        os._exit(3)
+    elif how == "tool":
+        update(sessionUpdate="tool_call", toolCallId="1", title="wait", status="in_progress")
+    time.sleep(600)
+
+
+def answer(prompt):
+    word = prompt.split()[-1]
+    if word.startswith("/"):
+        asked = [
+            ask("fs/read_text_file", path=word),
+            ask("fs/write_text_file", path=word, content="changed"),
+            ask("terminal/create", command="cat", args=[word]),
+            ask("session/request_permission", toolCall="nonsense"),
+        ]
+        return json.dumps([one.get("result") or one["error"]["code"] for one in asked])
+    if word == "permission":
+        options = [{"optionId": kind, "kind": kind} for kind in ("allow_always", "reject_once")]
+        call = {"toolCallId": "1", "kind": "execute", "title": "ls"}
+        return json.dumps(ask("session/request_permission", toolCall=call, options=options))
+    update(sessionUpdate="of_a_later_version", content=7)
+    return prompt
+
+
+def fault():
+    return Path("fault").read_text() if Path("fault").exists() else ""
+
+
+if fault().startswith("start:"):
+    misbehave(fault().removeprefix("start:"))
+for message in map(json.loads, sys.stdin):
+    method = message.get("method")
+    if method == "initialize":
+        send(id=message["id"], result={"protocolVersion": 1})
+    elif method == "session/new":
+        send(id=message["id"], result={"sessionId": "s"})
+    elif method == "session/prompt":
+        if fault():
+            misbehave(fault())
+        say(answer(message["params"]["prompt"][0]["text"]))
+        send(id=message["id"], result={"stopReason": "end_turn"})
+    elif "id" in message:
+        send(id=message["id"], error={"code": -32601, "message": "no such method"})
