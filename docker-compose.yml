@@ -14,7 +14,9 @@ x-ours: &ours
   <<: *confined
   build:
     context: .
-    args: { AGENTS: iris atlas }
+    args:
+      AGENTS: iris atlas
+      HARNESSES: "" # Any of codex, gemini and opencode, such as "codex gemini".
 
 # A name with no value is passed on only if it is set where Compose runs.
 x-login: &login
@@ -73,9 +75,17 @@ x-login: &login
   all_proxy:
   no_proxy:
 
+# Only for the agents that name them, as atlas shows.
+x-openai: &openai
+  OPENAI_API_KEY:
+  OPENAI_BASE_URL:
+x-google: &google
+  GEMINI_API_KEY:
+  GOOGLE_GEMINI_BASE_URL:
+
 x-agent: &agent
   <<: *ours
-  environment:
+  environment: &environment
     <<: *login
     SWARM_DIR: /state
     SWARM_URL: tls://broker:4222
@@ -154,6 +164,7 @@ services:
     <<: *agent
     command: hive-agent run atlas --config /config/swarm.toml --health-file /state/healthy --confined-by container
     hostname: atlas
+    # environment: { <<: [*environment, *openai] }
     volumes:
       - ./deploy/swarm.toml:/config/swarm.toml:ro
       - atlas-key:/key:ro

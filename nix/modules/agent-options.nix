@@ -9,7 +9,7 @@ in
     type = secretFile;
     description = "Its key, from `hive-agent keygen`.";
   };
-  environmentFile = nullable secretFile "Lines such as ANTHROPIC_API_KEY=..., for its model.";
+  environmentFile = nullable secretFile "Lines such as ANTHROPIC_API_KEY=... or OPENAI_API_KEY=...";
   model = nullable types.str "What it runs on unless the swarm sets a model.";
   effortLevel = nullable (types.enum [
     "low"
@@ -21,12 +21,19 @@ in
   harness = mkOption {
     type = types.enum [
       "claude"
+      "codex"
+      "gemini"
+      "opencode"
+      "acp"
       "command"
       "api"
     ];
     default = "claude";
-    description = "What runs its turns. For `command`, also set `settings.command`.";
+    description = "What runs its turns. For `acp` and `command`, also set `settings.command`.";
   };
+  harnessPackage = nullable types.package ''
+    Has its harness's program. Null is nixpkgs' `codex-acp`, `gemini-cli` or `opencode`.
+  '';
   workdir = nullable (types.strMatching "/[^:\n]+") ''
     A folder that exists, and that its user can write to. Null is `work` in its state directory.
   '';

@@ -37,6 +37,22 @@ let
     }
     // agent.settings;
 
+  usualPackages = {
+    codex = [ pkgs.codex-acp ];
+    gemini = [ pkgs.gemini-cli ];
+    opencode = [ pkgs.opencode ];
+  };
+  programsOf =
+    agent:
+    (
+      if agent.harnessPackage == null then
+        usualPackages.${agent.harness} or [ ]
+      else
+        [ agent.harnessPackage ]
+    )
+    # OpenCode would try to download it.
+    ++ lib.optionals (usualPackages ? ${agent.harness}) [ pkgs.ripgrep ];
+
   serviceOf =
     name: agent:
     common.service (userOf name) (unitOf name) (
@@ -71,6 +87,7 @@ let
         pkgs.bash
         pkgs.bubblewrap
       ]
+      ++ programsOf agent
       ++ agent.extraPackages;
       environment = common.clientEnvironment swarm // {
         SWARM_DIR = "/var/lib/${unitOf name}";

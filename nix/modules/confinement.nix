@@ -1,4 +1,5 @@
 # What a service is denied. agents.nix lifts what the sandbox needs, as deploy/*.service do.
+# MemoryDenyWriteExecute would stop the compilers of Node and Bun, which the harnesses run on.
 {
   CapabilityBoundingSet = "";
   NoNewPrivileges = true;

@@ -1,87 +1,37 @@
-"""docker-compose.yml, without a Docker engine: each service's own command and health check run as
-local processes, with a folder for each volume."""
+"""docker-compose.yml and its image, without a Docker engine."""
 
 import os
 import re
-import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import yaml
 
 from swarm_controller import Controller
+from swarm_host.config.harnesses import HARNESSES
+from tests.deploy.stack import COMPOSE, Stack, with_codex
 from tests.support import ROOT
-from tests.support.programs import free_port, until
-from tests.support.rig import BIN
+from tests.support.programs import until
 
-SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
-
-
-class Stack:
-    def __init__(self, rig):
-        self.rig, self.volumes = rig, rig.root / "volumes"
-        self._words = {"4222": free_port(), "8420": free_port(), "0.0.0.0": "127.0.0.1"}
-        self._words |= {"//broker": "//localhost"}
-        (self.volumes / "controller").mkdir(parents=True)
-        (self.volumes / "broker").symlink_to(self.volumes / "controller" / "broker")
-        (self.volumes / "controller" / "broker").mkdir()
-        (rig.root / "deploy").mkdir()
-        text = self._local("setup", (ROOT / "deploy/swarm.toml").read_text())
-        (rig.root / "deploy/swarm.toml").write_text(text)
-        (rig.root / "bin").mkdir()
-        (rig.root / "bin" / "nats-server").symlink_to(rig.nats_server)
-
-    def _local(self, service, text):
-        for volume in SERVICES[service]["volumes"]:
-            source, target, *_ = volume.split(":")
-            folder = (self.rig.root if source.startswith(".") else self.volumes) / source
-            if target.startswith("/keys/"):  # Its name matters.
-                link = self.rig.root / Path(target).name
-                if not link.is_symlink():
-                    link.symlink_to(folder)
-                    folder.mkdir()
-                folder = link
-            elif not source.startswith("."):
-                folder.mkdir(exist_ok=True)
-            text = re.sub(rf"(?<![\w/.-]){target}\b", str(folder), text)
-        return re.sub("|".join(self._words), lambda found: str(self._words[found[0]]), text)
-
-    def run(self, service, words):
-        offline = {
-            k: v for k, v in self.rig.environment.items() if k.startswith(("ANTH", "CLAUDE_CODE"))
-        }
-        path = f"{self.rig.root / 'bin'}:{BIN}:{ROOT / 'deploy'}:{os.environ['PATH']}"
-        given = SERVICES[service].get("environment", {})
-        environment = {name: value for name, value in given.items() if value is not None} | offline
-        variables = [f"{name}={self._local(service, value)}" for name, value in environment.items()]
-        words = [self._local(service, word) for word in words]
-        return self.rig.spawn("env", "--ignore-environment", f"PATH={path}", *variables, *words)
-
-    def start(self, service):
-        command = SERVICES[service]["command"]
-        return self.run(service, shlex.split(command) if isinstance(command, str) else command)
-
-    async def is_healthy(self, service):
-        how, *words = SERVICES[service]["healthcheck"]["test"]
-        check = self.run(service, ["sh", "-c", *words] if how == "CMD-SHELL" else words)
-        code = await check.ended()
-        self.rig.forget(check)
-        return code == 0
+SERVICES = yaml.safe_load(COMPOSE)["services"]
 
 
-def resolved_services(folder, **environment):
+def resolved_services(folder, text=COMPOSE, **environment):
     """In a `folder` that has no .env."""
     compose = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
-    command = [*compose, "--file", shutil.copy(ROOT / "docker-compose.yml", folder), "config"]
+    (file := folder / "docker-compose.yml").write_text(text)
+    command = [*compose, "--file", file, "config"]
     environment |= {name: os.environ[name] for name in ("PATH", "HOME")}
     return yaml.safe_load(subprocess.check_output(command, cwd=folder, env=environment))["services"]
 
 
-def test_each_way_to_log_in_reaches_the_agents_alone_and_only_if_it_is_set(tmp_path):
-    def given(service):
-        return {k: v for k, v in service.get("environment", {}).items() if v is not None}
+def given(service):
+    return {k: v for k, v in service.get("environment", {}).items() if v is not None}
 
+
+def test_each_way_to_log_in_reaches_the_agents_alone_and_only_if_it_is_set(tmp_path):
     logins = dict.fromkeys(
         [
             *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL"),
@@ -100,9 +50,37 @@ def test_each_way_to_log_in_reaches_the_agents_alone_and_only_if_it_is_set(tmp_p
         )
 
 
+def test_another_makers_key_reaches_only_the_agent_that_names_it(tmp_path):
+    keys = dict.fromkeys(
+        ("OPENAI_API_KEY", "OPENAI_BASE_URL", "GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"), "dummy"
+    )
+    text = with_codex(COMPOSE).replace("*openai]", "*openai, *google]")
+    services = resolved_services(tmp_path, text, **keys)
+    assert given(services.pop("atlas")) == given(services["iris"]) | keys
+    assert not [name for one in services.values() for name in given(one) if name in keys]
+
+
+def test_the_image_gets_the_declared_versions_of_only_the_harnesses_that_are_named(tmp_path):
+    (npm := tmp_path / "npm").write_text('#!/bin/sh\necho npm "$@"\n')
+    npm.chmod(0o755)
+
+    def install(*names):
+        command = [sys.executable, ROOT / "deploy/install-harnesses", *names]
+        return subprocess.run(command, env={"PATH": tmp_path}, capture_output=True, text=True)
+
+    declared = [*HARNESSES["codex"].installs.values(), *HARNESSES["opencode"].installs.values()]
+    assert install("codex", "opencode").stdout.splitlines() == declared
+    mistyped = install("codex", "gemni")
+    assert (mistyped.returncode, mistyped.stdout) == (1, "")
+    assert "cannot install gemni; name any of codex, gemini, opencode" in mistyped.stderr
+    npm.write_text("#!/bin/sh\nexit 1\n")
+    assert install("gemini").returncode == 1
+    assert SERVICES["atlas"]["build"]["args"]["HARNESSES"] == ""
+
+
 def test_compose_accepts_the_file_and_the_image_has_what_it_names(tmp_path):
     assert resolved_services(tmp_path).keys() == SERVICES.keys()
-    installed = re.search(r"apt-get install (.*)", (ROOT / "Dockerfile").read_text())[1].split()
+    installed = re.findall(r"apt-get install (.*)", (ROOT / "Dockerfile").read_text())[-1].split()
     assert {"git", "openssh-client"} <= set(installed)
     pinned = re.fullmatch(r"nats:(\d+\.\d+\.\d+)-alpine", SERVICES["broker"]["image"])[1]
     assert f"on nats-server {pinned}," in (ROOT / "docs/reference/performance.md").read_text()

@@ -9,6 +9,7 @@ import pytest
 
 from swarm_controller import Controller, Membership
 from swarm_controller.broker.keyring import make_key
+from swarm_host.config.harnesses import HARNESSES
 from swarm_wire import keys
 from swarm_wire.agent_inference import Effort
 from tests.support import ROOT, units
@@ -179,6 +180,27 @@ def test_a_mistake_fails_the_evaluation(tmp_path, settings, says):
 def test_the_options_know_the_same_efforts_as_the_wire(tmp_path):
     agents = "".join(f'agents.{e} = {{ keyFile = "/k"; effortLevel = "{e}"; }};' for e in Effort)
     assert len(evaluate(tmp_path, agents)["systemd"]["services"]) == len(Effort)
+
+
+def test_each_harness_that_a_hive_runs_has_its_program_and_may_compile(tmp_path):
+    names = [name for name, kind in HARNESSES.items() if "sandbox" in kind.keys]
+    agents = "".join(f'agents.{one} = {{ keyFile = "/k"; harness = "{one}"; }};' for one in names)
+    own = 'agents.own = { keyFile = "/k"; harness = "codex"; harnessPackage = pkgs.git; };'
+    services = evaluate(tmp_path, agents + own)["systemd"]["services"]
+    packages = {
+        name.removeprefix("hyperhive-agent-"): [Path(one).name for one in service["path"][2:]]
+        for name, service in services.items()
+    }
+    assert packages == {
+        **{name: [] for name, kind in HARNESSES.items() if name in names and not kind.installs},
+        "codex": ["codex-acp", "ripgrep"],
+        "gemini": ["gemini-cli", "ripgrep"],
+        "opencode": ["opencode", "ripgrep"],
+        "own": ["git", "ripgrep"],
+    }
+    plain = [path.read_text() for path in (ROOT / "deploy").glob("*.service")]
+    for text in (*map(unit_text, services.values()), *plain):
+        assert "MemoryDenyWriteExecute" not in settings_of(text)
 
 
 def test_the_flake_and_the_package_parse():

@@ -16,7 +16,12 @@ let
     inherit outPath;
   };
   packages = builtins.mapAttrs (_: package) (builtins.fromJSON prefixes);
+  besideGit = name: package "${dirOf packages.git.outPath}/${name}";
   pkgs = packages // {
+    codex-acp = besideGit "codex-acp";
+    gemini-cli = besideGit "gemini-cli";
+    opencode = besideGit "opencode";
+    ripgrep = besideGit "ripgrep";
     writeShellScriptBin = _: text: package text;
   };
 
