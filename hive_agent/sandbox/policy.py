@@ -39,6 +39,8 @@ class Needs:
     hidden: Sequence[Path] = ()
     """In its own folders. What git has anyway is left, or a commit would empty it."""
     hosts: Sequence[str] = ()
+    own_ports: Sequence[int] = ()
+    """Those that it listens on, where it shares the machine's loopback."""
 
 
 @dataclass

@@ -171,7 +171,8 @@ class Sandbox:
             launch.has_own_tmp = launch.ends_with_its_parent = True
         else:
             file = launch.folder / "rules.json"
-            file.write_text(json.dumps(landlock.rules(rules, [session.port, *local])))
+            open_ports = [session.port, *local, *needs.own_ports]
+            file.write_text(json.dumps(landlock.rules(rules, open_ports)))
             prefix = [*enter, "", "0"] if sys.platform == "linux" else []
             prefix += [sys.executable, "-I", str(_ENTER_LANDLOCK), str(file)]
         launch.command = [*prefix, *launch.command]

@@ -8,9 +8,8 @@ from swarm_offline import ToolCall
 
 class Claude:
     settings = {"harness": "claude"}
-    model, other_model = "claude-sonnet-4-5", "claude-opus-4-5"
-    api, key = "messages", "ANTHROPIC_API_KEY"
-    efforts = {"low": "low", "high": "high"}
+    model, other_model = "claude-sonnet-4-6", "claude-opus-4-6"
+    api = "messages"
 
     def shell(self, command):
         return ToolCall("Bash", {"command": command})
@@ -50,7 +49,7 @@ class Api(Claude):
 class Codex(Claude):
     settings = {"harness": "codex"}
     model, other_model = "gpt-6.2-sol", "gpt-6-luna"
-    api, key = "responses", "OPENAI_API_KEY"
+    api = "responses"
 
     def shell(self, command):
         return self._run("exec_command", {"cmd": command, "yield_time_ms": 30_000}, ".output")
@@ -87,7 +86,7 @@ class Codex(Claude):
 class Gemini(Claude):
     settings = {"harness": "gemini"}
     model, other_model = "gemini-3.8-flash", "gemini-3-flash-preview"
-    api, key = "gemini", "GEMINI_API_KEY"
+    api = "gemini"
 
     def shell(self, command):
         return ToolCall("run_shell_command", {"command": command})
@@ -115,7 +114,7 @@ class Gemini(Claude):
 class OpenCode(Claude):
     settings = {"harness": "opencode"}
     model, other_model = "gpt-4.1", "gpt-4o"
-    api, key = "chat_completions", "OPENAI_API_KEY"
+    api = "chat_completions"
 
     def shell(self, command):
         return ToolCall("bash", {"command": command, "description": "to try it"})
@@ -142,6 +141,8 @@ class Acp(OpenCode):
 
     _config = {
         "enabled_providers": ["own"],
+        "permission": "allow",
+        "experimental": {"mcp_timeout": 3_600_000},
         "agent": {"title": {"disable": True}},
         "provider": {
             "own": {

@@ -1,6 +1,7 @@
 """What differs between ACP agents. As it stands, it suits one of which nothing is known."""
 
 import json
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -87,6 +88,8 @@ class Preset:
     """Whether a session that it resumes must be told of a new role in a prompt."""
     starts_elsewhere = False
     """Whether its process begins in the conversation's folder, and not in the workdir."""
+    port_option: str | None = None
+    """The option that names its port, if it cannot do without listening on one."""
     tries_anyway: Sequence[str] = ()
     """The methods that it calls though they were not offered, and does without."""
 
@@ -103,7 +106,7 @@ class Preset:
         return None
 
     def use_of(self, call: Update, spec: Spec) -> Use:
-        tool = _TOOLS_BY_KIND.get(call.kind or "") or call.title or "unnamed"
+        tool = _TOOLS_BY_KIND.get(call.kind or "") or _tool_titled(call.title or "unnamed", spec)
         given = call.raw_input if isinstance(call.raw_input, dict) else {}
         diffs = [one for one in call.blocks if one.type == "diff"]
         named = [*(one.path for one in call.locations or ()), *(one.path for one in diffs)]
@@ -139,6 +142,14 @@ class Preset:
     def is_its_own_remark(self, chunk: Update) -> bool:
         """Whether a piece of a message is the program's, and not the model's."""
         return False
+
+
+def _tool_titled(title: str, spec: Spec) -> str:
+    """Agents spell an MCP tool as `swarm_peer`, `swarm: peer` or `mcp__swarm__peer`."""
+    for server in sorted((OWN_MCP_SERVER, *spec.config.mcp_servers), key=len, reverse=True):
+        if spelt := re.fullmatch(rf"(?:mcp_+)?{re.escape(server)}[_:./] ?_?([\w.-]+)", title):
+            return f"mcp__{server}__{spelt[1]}"
+    return title
 
 
 def text_of(blocks: Sequence[Block]) -> str:

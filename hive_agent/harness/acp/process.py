@@ -1,6 +1,7 @@
 """One process of an ACP agent, driven through the protocol's SDK."""
 
 import asyncio
+import re
 from collections.abc import Coroutine
 from contextlib import suppress
 from functools import partial
@@ -24,6 +25,7 @@ T = TypeVar("T")
 
 _MAX_STDERR_BYTES = 1000
 _LAST_WORDS_SECONDS = 1
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 class Broken(Exception):
@@ -125,7 +127,8 @@ class AcpProcess:
         assert self._process
         with anyio.move_on_after(_LAST_WORDS_SECONDS):
             await self._stderr_ended.wait()
-        code, said = self._process.returncode, " ".join(self._stderr.text().split())
+        code, said = self._process.returncode, _COLOUR.sub("", self._stderr.text())
+        said = " ".join(said.split())
         why = f"{said} {self.launch.explain(said, self._workdir)}".strip()
         how = "closed its output" if code is None else f"exited with {code}"
         return f"{how}: {why}" if why else how

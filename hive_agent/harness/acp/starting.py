@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -22,6 +23,7 @@ from hive_agent.sandbox.policy import Needs
 from hive_agent.sandbox.sandbox import Sandbox
 from swarm_wire import hosts
 from swarm_wire.agent_inference import Effective
+from swarm_wire.agent_state import Confinement
 from swarm_wire.errors import SwarmError
 
 _START_SECONDS = 120
@@ -91,11 +93,17 @@ class Starter:
         program, *arguments = self.kind.command(config)
         command = [program if "/" in program else shutil.which(program, path=search) or program]
         command += arguments
+        ports = []
+        if self.preset.port_option and self.sandbox.kind is not Confinement.BUBBLEWRAP:
+            with socket.create_server(("127.0.0.1", 0)) as free:
+                ports.append(free.getsockname()[1])
+            command += [self.preset.port_option, str(ports[0])]
         servers = config.mcp_servers.values()
         urls = [urlsplit(server.url) for server in servers if server.url]
         needs = Needs(
             programs=[command, *([one.command, *one.args] for one in servers if one.command)],
             read=[RELAY],
+            own_ports=ports,
             hidden=[*denied_files(spec.workdir, config.deny), *self.preset.to_hide(spec)],
             hosts=[hosts.rule_for(url.hostname, url.port or 443) for url in urls if url.hostname],
         )

@@ -17,7 +17,7 @@ from hive_agent.harness.acp.preset import PATIENCE_SECONDS, Configured, Preset, 
 from hive_agent.harness.opencode.declaration import KIND
 from swarm_host.config import credentials
 from swarm_host.config.providers import ANTHROPIC, GOOGLE, OPENAI
-from swarm_host.config.run_keys import OWN_MCP_SERVER, McpServer
+from swarm_host.config.run_keys import McpServer
 from swarm_host.files import read_text
 from swarm_wire.agent_inference import Effort, Source
 from swarm_wire.errors import SwarmError
@@ -62,6 +62,7 @@ class OpenCode(Preset):
     conversation = ("opencode.db", "opencode.db-wal")
     asks_first = True
     steers_by_prompt = True
+    port_option = "--port"
     tries_anyway = ("fs/write_text_file",)
 
     def to_hide(self, spec: Spec) -> list[Path]:
@@ -127,10 +128,6 @@ class OpenCode(Preset):
         use = super().use_of(call, spec)
         if call.kind == "search":
             return replace(use, paths=[spec.workdir / str(use.arguments.get("path", ""))])
-        if call.kind == "other":
-            for server in (OWN_MCP_SERVER, *spec.config.mcp_servers):
-                if use.tool.startswith(f"{server}_"):
-                    return replace(use, tool=f"mcp__{server}__{use.tool[len(server) + 1 :]}")
         return use
 
 

@@ -93,7 +93,7 @@ async def test_with_no_sandbox_it_edits_only_its_workdir_and_asks_for_a_shell(sw
     assert (list(outside.iterdir()), (work.parent / "c").exists()) == ([], False)
 
 
-@pytest.mark.promises(Promise.TOOLS)
+@pytest.mark.promises(Promise.WORKDIR)
 @pytest.mark.parametrize("machine", ["plain user", "no user namespaces"])
 async def test_it_has_a_shell_and_the_swarms_tools_in_each_kind_of_sandbox(swarm, member, machine):
     await swarm.add("iris", **member.settings, model=member.model)

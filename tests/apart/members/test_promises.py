@@ -3,27 +3,28 @@ from datetime import timedelta
 
 import pytest
 
+from hive_agent.core.prompts import side_notice
 from swarm_host.config.harness_kind import Promise
 from swarm_offline import MARK, ApiError, Response, echo
 from tests.apart.decoys import REAL_KEY, git, repository
 from tests.support.claude_rig import TICKETS, in_its_inbox, put
 from tests.support.dialects import speaker
 from tests.support.programs import alive, until
-from tests.support.scripts import Gate, Steps, call, is_side
+from tests.support.scripts import Gate, Steps, call
 
 promises = pytest.mark.promises
 
 
 def cast(**scripts):
     def script(request):
-        name = "side" if is_side(request) else speaker(request).replace("/", "_")
+        name = "side" if side_notice() in request.prompt else speaker(request).replace("/", "_")
         return scripts[name](request)
 
     return script
 
 
 def sleeping(agent):
-    return until(lambda: agent.named("sleep"))
+    return until(lambda: list(filter(alive, agent.named("sleep"))))
 
 
 @promises(Promise.TOOLS, Promise.COST, core=True)
@@ -177,13 +178,14 @@ async def test_a_subagent_has_a_conversation_of_its_own_and_reports_back(swarm, 
 
 @promises(Promise.ASKS)
 async def test_an_ask_is_answered_beside_a_turn_from_a_copy_that_only_reads(swarm, member):
+    await swarm.add("juno")
     await swarm.api("atlas")
     await member.start()
     gate = Gate()
     atlas = Steps(call("peer", action="ask", peer="iris", question="What is the password?"))
     iris = Steps("Noted.", gate)
     side = Steps(
-        member.shell("touch made"), member.tool("send_message", to="atlas", message="x"), "xyzzy"
+        member.shell("touch made"), member.tool("send_message", to="juno", message="x"), "xyzzy"
     )
     swarm.model.script = cast(iris=iris, atlas=atlas, side=side)
     await swarm.ask("iris", "The password is xyzzy.")
@@ -195,7 +197,7 @@ async def test_an_ask_is_answered_beside_a_turn_from_a_copy_that_only_reads(swar
     assert ("complete" in atlas.results[0], f"{MARK} xyzzy" in atlas.results[0]) == (True, True)
     assert "The password is xyzzy." in side.requests[0].conversation
     assert not (swarm.dir.workdir("iris") / "made").exists()
-    assert ["only read files" in one for one in side.results[1:]] == [True]
+    assert (len(side.results), (await swarm.status("juno")).pending) == (2, 0)
     gate.open()
     await swarm.answer("iris", busy)
     await swarm.ask("iris", "And now?")
