@@ -12,6 +12,7 @@ import typer
 
 from benchmarks import report
 from benchmarks.figures import Figure
+from benchmarks.measures import codex
 from benchmarks.stage import Plan
 from swarm_controller.broker.binary import version_of
 from swarm_controller.install.nats_server import find_nats_server
@@ -24,6 +25,7 @@ class Measure(StrEnum):
     MAIL = "mail"
     SETTINGS = "settings"
     TURNS = "turns"
+    CODEX = "codex"
     SANDBOX = "sandbox"
     CONVERSATION = "conversation"
     TASKS = "tasks"
@@ -43,6 +45,8 @@ def bench(
     # Whatever swarm this shell points at is not the benchmark's to touch.
     for variable in [name for name in os.environ if name.startswith("SWARM_")]:
         del os.environ[variable]
+    if Measure.CODEX in (measures or list(Measure)):
+        codex.install()  # First, so that its failure loses no figures.
 
     async def run() -> None:
         plan = Plan(await find_nats_server(nats_server), quick)
