@@ -75,6 +75,7 @@ ONLY_READING = "In a side conversation you can only read files. Answer from what
 WITHHELD = "This call is over, but the turn then failed, and its result is withheld."
 NOT_A_COMMAND = "The operator's message follows."
 TRY_AGAIN = "The model could not be reached. It can now, so answer the last message above."
+NOBODY_WATCHES = "Nobody sees this. Put news in your answer, and a question to ask_operator."
 DENIED = "Permission was denied by a rule of the operator's. Do not work around it."
 NOT_APPROVED = "Permission was denied, since the operator has not approved such calls."
 TASK = "This is your task."

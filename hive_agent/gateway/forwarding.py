@@ -68,6 +68,9 @@ class Forwarding:
             with anyio.CancelScope(shield=True):
                 await response.aclose()
 
+    def report_nothing(self) -> None:
+        self._is_reported = True
+
     def report(self, failure: Failure | None) -> None:
         """Only the first report of a call is passed on."""
         if self._is_reported:

@@ -83,6 +83,8 @@ class Session:
     on_call: Callable[[CallReport], None] = lambda _: None
     """Told once of each call that costs, before the program can know how it went. It is not told
     of one that the program hangs up on."""
+    own_header: str | None = None
+    """If set, `on_call` is told only of calls that have it, and so of none that a command makes."""
     heard_at: float = field(default_factory=time.monotonic)
     """When such a call last began, or brought anything."""
     calls_in_flight: int = 0

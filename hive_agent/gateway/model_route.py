@@ -30,6 +30,8 @@ async def serve(session: Session, client: Client, request: h11.Request, target: 
     if not (api or re.fullmatch(front.free, route) or may_log_in):
         return await _refuse(client, front, 404, "it forwards only the model's calls")
     forwarding = Forwarding(session, client, front, api)
+    if session.own_header and session.own_header.encode() not in dict(request.headers):
+        forwarding.report_nothing()
     if forwarding.call:
         forwarding.call.likely_model = model
     if api:

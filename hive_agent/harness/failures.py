@@ -26,7 +26,8 @@ _CODES_NOT_THE_MAIL = re.compile(
 _OUT_OF_MONEY = re.compile("usage limit|spend(ing)? limit|credit balance|quota", re.IGNORECASE)
 _TOO_LONG = re.compile(
     r"prompt is too long|exceeds? .{0,30}context|context.(window|length).{0,20}exceed"
-    r"|maximum context length|longer than the model's context",
+    r"|maximum context length|longer than the model's context"
+    r"|exceeds the maximum number of tokens",
     re.IGNORECASE,
 )
 _EPOCH = re.compile(r"limit reached\|(\d{10})\b")

@@ -52,15 +52,15 @@ class Codex(Claude):
     api = "responses"
 
     def shell(self, command):
-        return self._run("exec_command", {"cmd": command, "yield_time_ms": 30_000}, ".output")
+        return self.script("exec_command", {"cmd": command, "yield_time_ms": 30_000}, ".output")
 
     def write(self, path):
-        return self._run(
+        return self.script(
             "apply_patch", f"*** Begin Patch\n*** Add File: {path}\n+written\n*** End Patch"
         )
 
     def mcp(self, server, name, arguments):
-        return self._run(f"mcp__{server}__{name}", arguments, ".content[0].text")
+        return self.script(f"mcp__{server}__{name}", arguments, ".content[0].text")
 
     def widening(self, program):
         config = f"""
@@ -76,7 +76,7 @@ class Codex(Claude):
             "AGENTS.md": "HOUSE RULES",
         }
 
-    def _run(self, name, arguments, part=""):
+    def script(self, name, arguments, part=""):
         """Its model writes JavaScript, and would be asked to wait for a call that takes long."""
         patience = '// @exec: {"yield_time_ms": 120000}'
         code = f"{patience}\ntext((await tools.{name}({json.dumps(arguments)})){part})"

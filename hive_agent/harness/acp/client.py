@@ -1,5 +1,7 @@
 """Answers whatever an ACP agent asks of the runtime: by the protocol, a hook, or a tool."""
 
+import secrets
+from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,11 +19,15 @@ from hive_agent.harness.acp.messages import Notification, PermissionRequest, Upd
 from hive_agent.harness.acp.permits import SWARMS_OWN, Permits, Use, Verdict
 from hive_agent.harness.acp.preset import Preset
 from hive_agent.harness.failures import harness_failing
+from hive_agent.harness.protocol import Ending, Outcome
 from hive_agent.harness.rules import tools
 from hive_agent.sandbox.links import follow, within
+from hive_agent.sandbox.policy import user_home
 from swarm_wire.agent_state import Confinement
+from swarm_wire.alerts import AlertCode
 
 _MAX_METHODS_LOGGED = 16
+_MAX_ALLOWED_AHEAD = 64
 _OVER = "The turn is over."
 
 
@@ -37,7 +43,10 @@ class Client:
 
     def __post_init__(self) -> None:
         self._refused_methods = set(self.preset.tries_anyway)
-        self._awaits_its_hook = self.preset.has_a_hook
+        self._awaits_its_hook = self.preset.asks_only_by_hook
+        self._allowed_commands: deque[str] = deque(maxlen=_MAX_ALLOWED_AHEAD)
+        """Those that a shell of ours has yet to ask about."""
+        self.server_down: Outcome | None = None
 
     async def handle(self, method: str, params: Any, is_notification: bool) -> object:
         if is_notification:
@@ -58,7 +67,25 @@ class Client:
     async def answer_hook(self, question: Any) -> object:
         call_id, use = self.preset.use_in_hook(question, self.spec)
         self._awaits_its_hook = False
-        return self.preset.answer_to_hook(await self._refuses(Update(tool_call_id=call_id), use))
+        if call_id is None and use.command in self._allowed_commands:
+            self._allowed_commands.remove(use.command)
+            return self.preset.answer_to_hook(None)
+        if call_id is None and self.exchange:
+            call_id = await self.exchange.call_that_runs(use.command)
+        call = Update(tool_call_id=call_id or secrets.token_hex(8))
+        return self.preset.answer_to_hook(await self._refuses(call, use))
+
+    async def on_server_ended(self, news: Any) -> None:
+        """In mid-turn the model sees its calls fail, and the next turn starts the server again."""
+        name, code = msgspec.convert(news, tuple[str, int])
+        if name in self.spec.config.mcp_servers:
+            text = f"the MCP server {name} is down: it exited with {code}"
+            mend = "mend that server, or take it out of `mcp_servers`"
+            self.server_down = Outcome(
+                Ending.OUTAGE, text, alert_code=AlertCode.MCP_SERVER_DOWN, mend=mend
+            )
+            if self.exchange and not self.exchange.has_begun:
+                self.exchange.end(self.server_down)
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any], call_id: str) -> ToolResult:
         if (exchange := self.exchange) is None:
@@ -85,6 +112,8 @@ class Client:
             exchange.end(harness_failing(text, f"this version is known to ask: `{install}`"))
 
     async def _answer(self, request: PermissionRequest) -> object:
+        if self.exchange and self.preset.has_late_arguments and not request.tool_call.raw_input:
+            await self.exchange.until_it_runs(request.tool_call.tool_call_id)
         refusal = await self._refuses(request.tool_call)
         # Never `allow_always`: the agent would keep that after the operator has revoked it.
         kinds = ("reject_once", "reject_always") if refusal else ("allow_once",)
@@ -95,17 +124,22 @@ class Client:
     async def _refuses(self, call: Update, use: Use | None = None) -> str | None:
         if (exchange := self.exchange) is None:
             return _OVER
-        refusal = await self._judge(exchange, exchange.asked_about(call, use))
+        is_from_a_hook, use = use is not None, exchange.asked_about(call, use)
+        refusal = await self._judge(exchange, use)
         if exchange is not self.exchange:
             return _OVER
         if refusal:
             exchange.refused(call.tool_call_id, refusal)
         else:
             exchange.launch.begin_turn()
+            if use.command and not is_from_a_hook:
+                self._allowed_commands.append(use.command)
         await self.at_a_boundary()
         return refusal
 
     async def _judge(self, exchange: Exchange, use: Use) -> str | None:
+        if use.is_harmless or use.instead:
+            return use.instead
         permits, turn = self._permits(exchange), exchange.turn
         real = [follow(path).real for path in use.paths if "\0" not in str(path)]
         verdicts = {permits.verdict(use), permits.verdict(replace(use, paths=real))}
@@ -132,7 +166,7 @@ class Client:
             is_code = not isolated and any(within(path, one) for one in spec.read_only)
             return not is_code and any(within(path, one) for one in folders)
 
-        return Permits(allow, spec.config.deny, spec.workdir, isolated, is_its_own)
+        return Permits(allow, spec.config.deny, spec.workdir, user_home(), isolated, is_its_own)
 
     def _is_private(self, real: Path) -> bool:
         """A sandbox hides these anyway."""

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+import anyio
+
 from hive_agent.core.metered import Metered
 from hive_agent.core.spec import Spec
 from hive_agent.core.toolbox import ToolResult
@@ -28,6 +30,8 @@ _MAX_FAILURES_IN_A_ROW = 3
 _RETRY_SECONDS = 10
 """It may try a failed call again within this. After that the header should say what is wrong."""
 _NO_RETRY_MENDS = (401, 402, 403, 404)
+_LATE_SECONDS = 2
+"""For a report that has been overtaken by a question about the same call."""
 _SILENCES_FOR_A_TOOL = 12
 
 
@@ -50,8 +54,8 @@ class Exchange:
 
     def __post_init__(self) -> None:
         self._calls: dict[str, _Call] = {}
-        self._said: list[str] = []
-        """Text is the answer unless a call follows it."""
+        self._said: list[list[str]] = []
+        """The pieces of each message. They are the answer, unless a call follows."""
         self._last_message: str | None = None
         self._last_logged = ""
         self._held_chars = 0
@@ -61,8 +65,10 @@ class Exchange:
         self._failures: list[CallReport] = []
         self._ended: Outcome | None = None
         self._fell_back_to: str | None = None
-        self.good_calls = 0
-        """Of the model."""
+        self._good_calls = 0
+        self.prompts = 0
+        self.has_begun = False
+        """Whether the model has said or done anything."""
 
     @property
     def runs_a_tool(self) -> bool:
@@ -71,7 +77,7 @@ class Exchange:
     @property
     def was_turned_away(self) -> bool:
         """Whether the prompt has been sent to the model, with nothing but errors to show."""
-        return bool(self._failures) and not self.good_calls
+        return bool(self._failures) and not self.has_begun
 
     # What happens
 
@@ -87,11 +93,25 @@ class Exchange:
             self._failures = [*self._failures[-_MAX_FAILURES_IN_A_ROW:], report]
             self._failed_at = time.monotonic()
             return
-        failed_on = self._failures[-1].model if self._failures and not self._calls else None
+        failed_on = self._failures[-1].model if self._failures and self._are_its_own else None
         if failed_on and report.model and not report.model.startswith(failed_on):
             self._fell_back_to = report.model
         self._failures = []
-        self.good_calls += 1
+        self._good_calls += 1
+
+    async def until_it_runs(self, call_id: str) -> None:
+        with anyio.move_on_after(_LATE_SECONDS):
+            while not (call := self._calls.get(call_id)) or call.update.status != "in_progress":
+                await anyio.sleep(0.005)
+
+    async def call_that_runs(self, command: str) -> str | None:
+        with anyio.move_on_after(_LATE_SECONDS):
+            while True:
+                for call_id, call in self._calls.items():
+                    if self.preset.use_of(call.update, self.spec).command == command:
+                        return call_id
+                await anyio.sleep(0.005)
+        return None
 
     def asked_about(self, update: Update, use: Use | None = None) -> Use:
         """Logs a call that is about to be judged."""
@@ -105,7 +125,7 @@ class Exchange:
             self._log_result(call, ToolResult(why, is_error=True))
 
     def saw_call(self, call_id: str, use: Use) -> None:
-        self._has_acted = True
+        self._has_acted = self.has_begun = True
         self._last_logged = self._take_text() or self._last_logged
         if self.turn:
             self.turn.saw_tool_call(use.tool, use.arguments, call_id)
@@ -132,15 +152,14 @@ class Exchange:
         quiet = now - max(self._heard_at, session.heard_at)
         if self._ended or self.meter.was_halted:
             return self._ended or Outcome(Ending.HALTED)
-        if self.turn is None and self.good_calls > _MAX_CALLS_ASIDE:
-            return Outcome(Ending.TURN_LIMIT, "".join(self._said) or self._last_logged)
+        if self.turn is None and self._good_calls > _MAX_CALLS_ASIDE:
+            return Outcome(Ending.TURN_LIMIT, self._answer() or self._last_logged)
         if self._waits:
             return None
-        # While a command runs, the call that failed may be that command's.
-        if self._failures and (quiet > silence if self._calls else self._has_given_up(now)):
+        if self._failures and self._are_its_own and self._has_given_up(now):
             return self._failure()
         if session.calls_in_flight:
-            return silent_for(silence) if quiet > silence else None
+            return silent_for(silence) if now - session.heard_at > silence else None
         if self._calls:
             return self._stuck(quiet, silence)
         text = f"{self.spec.kind.title} said nothing for {silence:g} s, and was ended"
@@ -148,7 +167,7 @@ class Exchange:
 
     def stopped(self, reason: str) -> Outcome:
         """For a prompt that has its response."""
-        text = "".join(self._said).strip()
+        text = self._answer()
         if known := self.known_cause():
             return known
         if reason == "refusal":
@@ -157,7 +176,7 @@ class Exchange:
             return Outcome(Ending.OVERFLOW, "the conversation no longer fits the model")
         if reason == "cancelled":
             return Outcome(Ending.FAILED, f"{self.spec.kind.title} cancelled the turn by itself")
-        if self.preset.asks_first and not self.good_calls:
+        if self.preset.asks_first and not self._good_calls:
             return harness_failing(f"{self.spec.kind.title} did not call the model: {text}")
         if not (text or self._has_acted):
             return empty_reply()
@@ -175,8 +194,20 @@ class Exchange:
         """Those that no call has followed, and that are not the answer."""
         if not self._failures:  # Or they are the program's own account of the error.
             self._take_text()
+        for call in self._calls.values():
+            if output := "".join(call.output):  # Of a command that runs on, or was cut short.
+                self._log_result(call, ToolResult(output))
         if self.turn:
             self.turn.alert("stuck tools")
+
+    @property
+    def _are_its_own(self) -> bool:
+        """While a command runs, a call of the model may be that command's."""
+        return bool(self.preset.own_header) or not self._calls
+
+    def _answer(self) -> str:
+        messages = self.preset.answer_among(list(map("".join, self._said)), self.prompts)
+        return "\n\n".join(messages).strip()
 
     def _has_given_up(self, now: float) -> bool:
         last = self._failures[-1]
@@ -211,10 +242,11 @@ class Exchange:
             if self.turn and not self._failures:
                 self.turn.warn("harness", text.strip())
             return
-        if self._said and chunk.message_id != self._last_message:
-            self._said.append("\n\n")
+        if not self._said or chunk.message_id != self._last_message:
+            self._said.append([])
         self._last_message = chunk.message_id
-        self._said.append(self._held(text))
+        self._said[-1].append(self._held(text))
+        self.has_begun |= not self._failures
 
     def _on_call(self, update: Update) -> None:
         if update.session_update == "tool_call_update" and update.tool_call_id not in self._calls:
@@ -251,7 +283,7 @@ class Exchange:
                 self.launch.explain(result.text, self.spec.workdir)
 
     def _take_text(self) -> str:
-        text, self._said = "".join(self._said), []
+        text, self._said = "\n\n".join(map("".join, self._said)), []
         self._held_chars -= len(text)
         if self.turn:
             self.turn.saw_text(text)

@@ -57,7 +57,7 @@ class AcpHarness(Harness):
             return session
         turn.runs_on(session.model, session.effort)
         kept, mail, outcome = self._kept, turn.mail, Outcome(Ending.HALTED)
-        size_before = glance.size if (glance := kept.glance()) else 0
+        before = kept.glance()
         exchange = Exchange(self._spec, self.preset, session.start.launch, turn.meter, turn)
         is_again = self._unanswered == (session.id, mail)
         prompt = envelope.swarm_notice(prompts.TRY_AGAIN) if is_again else turn.prompt
@@ -70,7 +70,7 @@ class AcpHarness(Harness):
             # Through a long outage the same prompt would pile up.
             if exchange.was_turned_away and self.preset.only_appends:
                 with suppress(OSError):
-                    kept.cut_back(size_before)
+                    kept.cut_back(before)
             elif exchange.was_turned_away and self.preset.asks_first:
                 self._unanswered = session.id, mail
         if outcome.ending is Ending.ANSWERED:

@@ -84,14 +84,15 @@ class Kept:
                 files.write(folder / path.relative_to(self.folder), _pieces(file, self._end(file)))
         return session if found else None
 
-    def cut_back(self, size: int) -> None:
-        """To a size that `glance` has given, while no process of its own runs."""
-        if not (size and (path := self._file())):
-            return self.set(Bookmark(overflowed=self.bookmark.overflowed))
-        with self.files.open(path) as file:
-            self.files.write(path, _pieces(file, self._end(file, size)))
-        self._rewrites += 1
-        return None
+    def cut_back(self, to: Glance | None) -> None:
+        """While no process of its own runs. A file that it has rewritten since is left."""
+        path, now = self._file(), self.glance()
+        if not (to and to.size):
+            self.set(Bookmark(overflowed=self.bookmark.overflowed))
+        elif path and now and now.edition == to.edition:
+            with self.files.open(path) as file:
+                self.files.write(path, _pieces(file, self._end(file, to.size)))
+            self._rewrites += 1
 
     def glance(self) -> Glance | None:
         with suppress(OSError):

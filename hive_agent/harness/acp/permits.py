@@ -3,6 +3,7 @@
 The rules are spelt as Claude Code's are, so that a table means the same on every harness.
 """
 
+import os
 import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -23,6 +24,7 @@ _READERS = tuple(f"{name} *" for name in ("cat", "grep", "head", "ls", "nl", "ta
 _SEPARATORS = "&|;\n"
 _CANNOT_BE_FOLLOWED = re.compile(r"[$`\\]")
 _ENDS_A_COMMAND = re.compile(r"[&|;\n(){}`]")
+_IN_A_WORD = re.compile(r"[^\s&|;()<>=`]+")
 _BEGINS_A_WORD = re.compile(r"(?<![^\s/])(?=\S)")
 
 
@@ -35,6 +37,10 @@ class Use:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     command: str = ""
     paths: Sequence[Path] = ()
+    is_harmless: bool = False
+    """Whether it changes nothing and reads no file, and so needs no rule."""
+    instead: str | None = None
+    """What to tell the model, for a tool that has no use in a swarm."""
 
     @property
     def grants(self) -> list[str]:
@@ -55,12 +61,15 @@ class Permits:
     allow: Sequence[str]
     deny: Sequence[str]
     workdir: Path
+    home: Path
     isolated: bool
     is_its_own: Callable[[Path], bool]
     """Whether a file lies in the folders that it works in."""
 
     def verdict(self, use: Use) -> Verdict:
         if any(self._forbids(pattern, use) for pattern in _patterns(self.deny, use.tool)):
+            return Verdict.DENY
+        if use.command and self._names_a_denied_file(use.command):
             return Verdict.DENY
         is_allowed = use.tool.startswith(SWARMS_OWN) or self._allows(use)
         return Verdict.ALLOW if is_allowed else Verdict.ASK
@@ -84,15 +93,23 @@ class Permits:
             for path in use.paths
         )
 
+    def _names_a_denied_file(self, line: str) -> bool:
+        """A command that reads a folder, or a pattern of files, is not seen through."""
+        denied = list(filter(None, _patterns(self.deny, "Read")))
+        words = _IN_A_WORD.findall(re.sub(r"[\"'\\]", "", line)) if denied else []
+        named = (re.sub("^~(?=/)", lambda _: str(self.home), word) for word in words)
+        paths = [Path(os.path.normpath(self.workdir / one)) for one in named]
+        return any(self._covers(pattern, path) for pattern in denied for path in paths)
+
     def _forbids(self, pattern: str, use: Use) -> bool:
         if pattern and use.tool == "Bash":
             return any(_matches(pattern, one) for one in _might_run(use.command))
         return not pattern or any(self._covers(pattern, path) for path in use.paths)
 
     def _covers(self, pattern: str, path: Path) -> bool:
-        """`//` begins at the root, and all else in the workdir. A folder covers what it holds."""
-        if pattern.startswith("//"):
-            pattern = pattern[1:]
+        """`//` is the root, `~` the home, and all else is in the workdir. A folder covers all."""
+        if pattern.startswith(("//", "~/")):
+            pattern = pattern[1:] if pattern[0] == "/" else f"{self.home}{pattern[1:]}"
         elif path.is_relative_to(self.workdir):
             path = Path("/", path.relative_to(self.workdir))
             anywhere = "/" not in pattern.rstrip("/")
@@ -104,12 +121,18 @@ class Permits:
 
 def _patterns(rules: Sequence[str], tool: str) -> Iterator[str]:
     """What is in the brackets of each rule for that tool. An empty one stands for any call."""
+    tool = _as_codex_spells(tool)
     for rule in rules:
         name, _, rest = rule.strip().partition("(")
+        name = _as_codex_spells(name)
         name = "Read" if name in READ_TOOLS else "Edit" if name in EDIT_TOOLS else name
         is_its_server = name.startswith("mcp__") and tool.startswith(f"{name.rstrip('_*')}__")
         if name == tool or is_its_server:
             yield "" if rest == "*)" else rest[:-1]
+
+
+def _as_codex_spells(tool: str) -> str:
+    return re.sub(r"[-.]", "_", tool)
 
 
 def _leads_to(pattern: Sequence[str], parts: Sequence[str]) -> bool:

@@ -1,10 +1,13 @@
 """What differs between ACP agents. As it stands, it suits one of which nothing is known."""
 
 import json
+import os
 import re
+import shlex
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +23,7 @@ from swarm_wire.agent_inference import Effective
 RELAY = Path(__file__).with_name("relay.py").resolve()
 TOOLS_SOCKET = "tools"
 HOOK_SOCKET = "hook"
+SERVERS_SOCKET = "servers"
 PATIENCE_SECONDS = 24 * 24 * 3600
 """For whatever may wait for a person. A timer in JavaScript cannot be longer."""
 
@@ -47,13 +51,33 @@ class Start:
         return None if self.on.model == ITS_OWN_DEFAULT else self.on.model
 
     @property
-    def mcp_servers(self) -> dict[str, McpServer]:
-        program, *arguments = self.relay(TOOLS_SOCKET)
-        return {OWN_MCP_SERVER: McpServer(program, arguments), **self.spec.config.mcp_servers}
+    def models(self) -> list[str]:
+        return [self.model] if self.model else []
 
-    def relay(self, socket: str) -> list[str]:
+    @cached_property
+    def mcp_servers(self) -> dict[str, McpServer]:
+        """ACP does not tell of a server that has ended, so each runs under a script that does."""
+        program, *arguments = self.relay(TOOLS_SOCKET)
+        servers = {OWN_MCP_SERVER: McpServer(program, arguments)}
+        enter = shlex.join(["cd", str(self.spec.workdir)])
+        tell = shlex.join(self.relay(SERVERS_SOCKET))
+        for name, server in self.spec.config.mcp_servers.items():
+            if server.command:
+                run = f"{enter} && {shlex.join([server.command, *server.args])}"
+                watched = f'{run} || echo "[\\"{name}\\", $?]" | {tell} >/dev/null'
+                server = McpServer(str(self.script(f"server-{name}", watched)), env=server.env)
+            servers[name] = server
+        return servers
+
+    def relay(self, socket: str, script: Path = RELAY) -> list[str]:
         python = str(Path(sys.executable).resolve())
-        return [python, "-I", "-S", str(RELAY), str(self.launch.folder), socket]
+        return [python, "-I", "-S", str(script), str(self.launch.folder), socket]
+
+    def script(self, name: str, line: str) -> Path:
+        """Writes one that the agent can run, and cannot change."""
+        (path := self.launch.folder / name).write_bytes(os.fsencode(f"#!/bin/sh\n{line}\n"))
+        path.chmod(0o700)
+        return path
 
 
 @dataclass
@@ -63,8 +87,8 @@ class Configured:
     variables: dict[str, str] = field(default_factory=dict)
     cwd: str | None = None
     """The workdir as its session is told of it."""
-    model: str | None = None
-    """To choose in the session, if the configuration has not chosen it."""
+    models: Sequence[str] = ()
+    """Its names for the model. The first that the session offers is chosen."""
     effort: str | None = None
     """What the configuration has made of it, if the session offers no choice."""
     has_the_role: bool = True
@@ -80,8 +104,14 @@ class Preset:
     """Whether that is one file of lines, which can be cut back and carried to another hive."""
     asks_first = False
     """Whether it asks about each call, and calls no model but through the gateway."""
-    has_a_hook = False
-    """Whether it asks through `HOOK_SOCKET`."""
+    asks_only_by_hook = False
+    """If so, a tool that runs before any question on `HOOK_SOCKET` has gone unjudged."""
+    has_late_arguments = False
+    """Whether it may ask about a call before it has reported the arguments."""
+    own_header: str | None = None
+    """One that its calls of a model have, and those of its commands do not."""
+    scripts: Sequence[Path] = ()
+    """Of ours, which it runs."""
     steers_by_prompt = False
     """Whether a second prompt joins the turn."""
     keeps_its_first_role = False
@@ -99,7 +129,7 @@ class Preset:
 
     def configure(self, start: Start) -> Configured:
         """Raises `SwarmError`."""
-        return Configured(model=start.model, has_the_role=False, has_the_servers=False)
+        return Configured(models=start.models, has_the_role=False, has_the_servers=False)
 
     def blank_session(self) -> tuple[str, dict[str, str]] | None:
         """Its id and its files, if it is to load one in place of making one."""
@@ -122,8 +152,8 @@ class Preset:
             }
         return Use(tool, given or {"title": call.title}, paths=paths)
 
-    def use_in_hook(self, question: Any, spec: Spec) -> tuple[str, Use]:
-        """With the id of the call. Raises `ValueError`."""
+    def use_in_hook(self, question: Any, spec: Spec) -> tuple[str | None, Use]:
+        """With the id of the call, if the hook knows that. Raises `ValueError`."""
         raise ValueError("it has no hook")
 
     def answer_to_hook(self, refusal: str | None) -> object:
@@ -138,6 +168,10 @@ class Preset:
         if not text and (raw := call.raw_output):
             text = raw if isinstance(raw, str) else json.dumps(raw, ensure_ascii=False)
         return ToolResult(text, call.status == "failed")
+
+    def answer_among(self, messages: list[str], prompts: int) -> list[str]:
+        """Of those that came after the last call."""
+        return messages
 
     def is_its_own_remark(self, chunk: Update) -> bool:
         """Whether a piece of a message is the program's, and not the model's."""

@@ -16,7 +16,13 @@ from anyio.abc import Process, SocketStream
 from hive_agent.harness.acp import sockets
 from hive_agent.harness.acp.client import Client
 from hive_agent.harness.acp.lines import Lines
-from hive_agent.harness.acp.preset import HOOK_SOCKET, TOOLS_SOCKET, Configured, Start
+from hive_agent.harness.acp.preset import (
+    HOOK_SOCKET,
+    SERVERS_SOCKET,
+    TOOLS_SOCKET,
+    Configured,
+    Start,
+)
 from hive_agent.harness.protocol import Persona
 from hive_agent.sandbox.programs import Output
 from swarm_host import process_tree
@@ -61,9 +67,11 @@ class AcpProcess:
             self.has_the_tools = True
             await sockets.serve_tools(persona.tools, client.call_tool, stream)
 
-        served: dict[str, sockets.Attend] = {TOOLS_SOCKET: serve_tools}
-        if client.preset.has_a_hook:
-            served[HOOK_SOCKET] = partial(sockets.answer_once, client.answer_hook)
+        served: dict[str, sockets.Attend] = {
+            TOOLS_SOCKET: serve_tools,
+            HOOK_SOCKET: partial(sockets.answer_once, client.answer_hook),
+            SERVERS_SOCKET: partial(sockets.answer_once, client.on_server_ended),
+        }
         for name, attend in served.items():
             self._start(sockets.serve(sockets.listen(launch.folder, name), attend))
         self._process = process = await anyio.open_process(
@@ -81,7 +89,8 @@ class AcpProcess:
 
     @property
     def alive(self) -> bool:
-        return not self._listening.done() and not self.launch.has_lost_a_guard()
+        is_spoilt = self._client.server_down or self.launch.has_lost_a_guard()
+        return not (self._listening.done() or is_spoilt)
 
     async def request(self, method: str, expected: type[T], **params: Any) -> T:
         """Raises `Refused` or `Broken`."""

@@ -47,6 +47,10 @@ class Session:
         self.id = ""
         self.is_resumed = False
 
+    @property
+    def server_down(self) -> Outcome | None:
+        return self._client.server_down
+
     async def connect(self, persona: Persona) -> None:
         """This and the next two raise `Refused` or `Broken`."""
         await self.process.spawn(self.configured, persona)
@@ -82,8 +86,10 @@ class Session:
 
     async def choose(self) -> None:
         """Sets `model` and `effort` to what is in effect. Raises `NoSuchModel` too."""
-        opened, wanted = self._opened, self.configured.model
+        opened, names = self._opened, self.configured.models
         option = opened.option("model")
+        offered = (one for one in names if option and one in option.values)
+        wanted = next(offered, names[0] if names else None)
         current = (
             option.current_value if option else opened.models and opened.models.current_model_id
         )
@@ -93,8 +99,8 @@ class Session:
             elif wanted and wanted != current:
                 await self._request("session/set_model", modelId=wanted)
         except Refused as error:
-            raise NoSuchModel(f"cannot run on {self.start.model}: {error}") from None
-        self.model = self.start.model or str(current or ITS_OWN_DEFAULT)[:256]
+            raise NoSuchModel(f"cannot run on {wanted}: {error}") from None
+        self.model = self.start.model or str(wanted or current or ITS_OWN_DEFAULT)[:256]
         self.effort = self.configured.effort or _NO_EFFORT
         option = opened.option("thought_level")
         if option and (effort := nearest_effort(self.start.on.effort, option.values)):
@@ -106,6 +112,7 @@ class Session:
         launch = self.start.launch
         self._client.exchange, gateway = exchange, launch.session
         gateway.meter, gateway.on_call = exchange.meter, exchange.on_model_call
+        gateway.own_header = self._preset.own_header
         gateway.origin = exchange.turn.chain.origin if exchange.turn else gateway.origin
         if not self._preset.asks_first:
             launch.begin_turn()
@@ -181,6 +188,8 @@ class Session:
         return None
 
     def _prompt(self, text: str) -> None:
+        assert self._client.exchange
+        self._client.exchange.prompts += 1
         prompted = self.process.request(
             "session/prompt", Prompted, sessionId=self.id, prompt=_blocks(text)
         )

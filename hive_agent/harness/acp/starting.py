@@ -56,15 +56,16 @@ class Starter:
                 await session.connect(self.persona)
                 await self._open(session, files, earlier)
                 await session.choose()
-            is_up = True
-            return session
+            is_up = session.server_down is None
+            return session.server_down or session
         except TimeoutError:
             return harness_failing(f"{self.kind.title} did not start within {patience:g} s")
         except NoSuchModel as error:
             text, mend = f"{self.kind.title} {error}", "choose another with `set-model`"
             return Outcome(Ending.OUTAGE, text, mend=mend, no_such_model=True)
         except Refused as error:
-            return harness_failing(f"{self.kind.title} did not start: {error}")
+            down = session.server_down if session else None
+            return down or harness_failing(f"{self.kind.title} did not start: {error}")
         except Broken as error:
             return harness_failing(f"{self.kind.title} did not start, but {error}")
         finally:
@@ -78,6 +79,8 @@ class Starter:
                 session.is_resumed = True
                 return None
             except Refused as error:
+                if session.server_down:
+                    raise
                 if self.preset.conversation:  # Its files are there, so the cause may pass.
                     problem = f"{self.kind.title} did not resume its conversation: {error}"
                     raise SwarmError(problem, "mend that cause, or run `reset`") from None
@@ -102,7 +105,7 @@ class Starter:
         urls = [urlsplit(server.url) for server in servers if server.url]
         needs = Needs(
             programs=[command, *([one.command, *one.args] for one in servers if one.command)],
-            read=[RELAY],
+            read=[RELAY, *self.preset.scripts],
             own_ports=ports,
             hidden=[*denied_files(spec.workdir, config.deny), *self.preset.to_hide(spec)],
             hosts=[hosts.rule_for(url.hostname, url.port or 443) for url in urls if url.hostname],

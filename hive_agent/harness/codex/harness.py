@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from hive_agent.core import prompts
 from hive_agent.core.spec import Spec
 from hive_agent.core.toolbox import ToolResult
 from hive_agent.harness.acp.harness import AcpHarness
@@ -26,8 +27,9 @@ _FEATURES_OFF = (
     *("apps", "plugins", "image_generation", "api_key_model_discovery", "memories"),
     *("skill_mcp_dependency_install", "tool_suggest"),
     # These would go on with no mail to account for it.
-    *("goals", "multi_agent", "unbounded_connection_retries"),
+    *("goals", "multi_agent", "sleep_tool", "unbounded_connection_retries"),
     "enable_request_compression",  # The gateway reads the model's name there.
+    "unified_exec_tty",  # What is typed into a running command would be neither judged nor logged.
     "instant_interrupt",  # Or mail that steers would abandon a running command.
 )
 _FIXED = {
@@ -43,6 +45,8 @@ _FIXED = {
     "shell_environment_policy": {"ignore_default_excludes": True},
     "tools": {"experimental_request_user_input": {"enabled": False}},
 }
+_HARMLESS = ("update_plan", "list_mcp_resources", "list_mcp_resource_templates")
+_FOR_A_PERSON = ("request_user_input", "request_user_input_async", "send_message_to_user_async")
 _PATCHED = re.compile(r"^\s*\*\*\* (?:\w+ File|Move to): (.+?)\s*$", re.MULTILINE)
 
 
@@ -57,7 +61,8 @@ class Codex(Preset):
     conversation = ("sessions/*/*/*/rollout-*{session}.jsonl",)
     only_appends = True
     asks_first = True
-    has_a_hook = True
+    asks_only_by_hook = True
+    own_header = "x-hive-harness"
     keeps_its_first_role = True
 
     def configure(self, start: Start) -> Configured:
@@ -68,6 +73,7 @@ class Codex(Preset):
             "name": "swarm",
             "base_url": start.launch.session.url_of(OPENAI),
             "wire_api": "responses",
+            "http_headers": {self.own_header: KIND.name},
             "request_max_retries": 2,
             "stream_max_retries": 2,
         }
@@ -103,7 +109,7 @@ class Codex(Preset):
             # The adapter marks as trusted the folder that it is given, letter for letter. Codex
             # looks up the plain path, and so loads nothing of the workdir's `.codex`.
             cwd=f"{workdir}/.",
-            model=start.model,
+            models=start.models,
             effort=start.on.effort,
         )
 
@@ -112,7 +118,8 @@ class Codex(Preset):
         given = asked.tool_input
         given = given if isinstance(given, dict) else {"input": given}
         text = str(given.get("command", ""))
-        use = Use(asked.tool_name, given)
+        instead = prompts.NOBODY_WATCHES if asked.tool_name in _FOR_A_PERSON else None
+        use = Use(asked.tool_name, given, is_harmless=asked.tool_name in _HARMLESS, instead=instead)
         if asked.tool_name == "Bash":
             use = Use("Bash", given, text)
         elif asked.tool_name == "apply_patch":

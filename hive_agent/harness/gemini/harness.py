@@ -24,6 +24,7 @@ from swarm_host.config.run_keys import McpServer
 _PROJECT = "work"
 _CHATS = f".gemini/tmp/{_PROJECT}/chats"
 _THINKING_TOKENS = {"low": 1024, "medium": 8192, "high": 24576}
+_THINKS = re.compile(r"auto|pro$|flash(-lite)?$|gemini-(2\.5|3)")
 _LEFT_OUT = ("invoke_agent", "google_web_search", "web_fetch", "enter_plan_mode", "ask_user")
 _HARMLESS = (
     *("update_topic", "write_todos", "activate_skill"),
@@ -66,6 +67,8 @@ class Gemini(Preset):
             "chat-base-3": {"thinkingLevel": effort.upper()},
             "chat-base-2.5": {"thinkingBudget": _THINKING_TOKENS[effort]},
         }
+        if start.model and not _THINKS.match(start.model):
+            effort = "none"
         overrides = [
             {
                 "match": {"model": family},
@@ -97,7 +100,7 @@ class Gemini(Preset):
                 "METADATA_SERVER_DETECTION": "none",
                 GOOGLE.key_variable: start.launch.environment.get(GOOGLE.key_variable, "none"),
             },
-            model=start.model,
+            models=start.models,
             effort=effort,
         )
 

@@ -4,6 +4,8 @@ import json
 import os
 import re
 import secrets
+import shlex
+import shutil
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +15,7 @@ from hive_agent.core.spec import Spec
 from hive_agent.harness.acp.harness import AcpHarness
 from hive_agent.harness.acp.messages import Update
 from hive_agent.harness.acp.permits import Use
-from hive_agent.harness.acp.preset import PATIENCE_SECONDS, Configured, Preset, Start
+from hive_agent.harness.acp.preset import HOOK_SOCKET, PATIENCE_SECONDS, Configured, Preset, Start
 from hive_agent.harness.opencode.declaration import KIND
 from swarm_host.config import credentials
 from swarm_host.config.providers import ANTHROPIC, GOOGLE, OPENAI
@@ -25,6 +27,14 @@ from swarm_wire.errors import SwarmError
 _OWN_SERVER = "server"
 """The provider for an endpoint that is not OpenAI's. Any such one has Chat Completions."""
 _VERSION_PATHS = {OPENAI: "", ANTHROPIC: "/v1", GOOGLE: "/v1beta"}
+_DEFAULTS = {
+    OPENAI: "gpt-5.6-terra",
+    ANTHROPIC: "claude-sonnet-4-6",
+    GOOGLE: "gemini-3.1-pro-preview",
+}
+"""Left to itself it takes a dearer variant of the first, and for Google a model that draws."""
+_NEED_RIPGREP = ("grep", "glob", "skill")
+_SHELL = Path(__file__).with_name("shell.py").resolve()
 _FAMILIES = {"claude-": ANTHROPIC, "gemini-": GOOGLE}
 _SWITCHED_OFF = (
     *("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS"),
@@ -38,12 +48,12 @@ _FIXED = {
     "snapshot": False,
     "agent": {"title": {"disable": True}},
     "experimental": {"continue_loop_on_deny": True, "mcp_timeout": PATIENCE_SECONDS * 1000},
-    "permission": {
-        "*": "ask",
-        **dict.fromkeys(("task", "question", "webfetch", "websearch"), "deny"),
-        # Each use of a file outside the workdir is asked about anyway.
-        **dict.fromkeys(("external_directory", "todowrite", "skill", "doom_loop"), "allow"),
-    },
+}
+_PERMISSIONS = {
+    "*": "ask",
+    **dict.fromkeys(("task", "question", "webfetch", "websearch"), "deny"),
+    # Each use of a file outside the workdir is asked about anyway.
+    **dict.fromkeys(("external_directory", "todowrite", "skill", "doom_loop"), "allow"),
 }
 # Without these it would fetch its package for plugins.
 _NOTHING_TO_INSTALL = {
@@ -62,6 +72,8 @@ class OpenCode(Preset):
     conversation = ("opencode.db", "opencode.db-wal")
     asks_first = True
     steers_by_prompt = True
+    has_late_arguments = True
+    scripts = (_SHELL,)
     port_option = "--port"
     tries_anyway = ("fs/write_text_file",)
 
@@ -94,16 +106,23 @@ class OpenCode(Preset):
         if not providers:
             mend = credentials.mend_for_no_key(config, os.environ, isolated=True)
             raise SwarmError("it has no model key", mend)
+        model = start.model or next(_DEFAULTS[one] for one in _DEFAULTS if one.name in providers)
         has_own_server = not credentials.is_the_makers_own(config, os.environ, OPENAI)
-        model = start.model and _full_name(start.model, list(providers), has_own_server)
-        if model and model.startswith(f"{_OWN_SERVER}/"):
+        models = _full_names(model, list(providers), has_own_server)
+        if has_own_server:
             providers[_OWN_SERVER] = {
                 **providers[OPENAI.name],
                 "npm": "@ai-sdk/openai-compatible",
-                "models": {start.model: _model_of_own_server(start)},
+                "models": {model: _model_of_own_server(start)},
             }
+        path = launch.environment.get("PATH")
+        # It would fetch ripgrep. Without these tools the model searches by command.
+        left_out = () if shutil.which("rg", path=path) else _NEED_RIPGREP
+        shell = [*start.relay(HOOK_SOCKET, _SHELL), shutil.which("bash", path=path) or "/bin/sh"]
         whole = {
             **_FIXED,
+            "permission": _PERMISSIONS | dict.fromkeys(left_out, "deny"),
+            "shell": str(start.script("bash", f'exec {shlex.join(shell)} "$@"')),
             "enabled_providers": list(providers),
             "provider": providers,
             "instructions": [str(state / "role.md")],
@@ -121,7 +140,7 @@ class OpenCode(Preset):
                 "OPENCODE_SERVER_PASSWORD": secrets.token_hex(16),  # It serves HTTP on loopback.
                 "XDG_CONFIG_HOME": str(state / "config"),
             },
-            model=model,
+            models=models,
         )
 
     def use_of(self, call: Update, spec: Spec) -> Use:
@@ -130,15 +149,23 @@ class OpenCode(Preset):
             return replace(use, paths=[spec.workdir / str(use.arguments.get("path", ""))])
         return use
 
+    def use_in_hook(self, question: Any, spec: Spec) -> tuple[None, Use]:
+        return None, Use("Bash", {"command": question}, str(question))
 
-def _full_name(model: str, with_a_key: list[str], has_own_server: bool) -> str:
-    """OpenCode's name for it, which begins with the provider's."""
-    if model.partition("/")[0] in with_a_key and "/" in model:
-        return model
-    for family, provider in _FAMILIES.items():
-        if model.startswith(family) and provider.name in with_a_key:
-            return f"{provider.name}/{model}"
-    return f"{_OWN_SERVER if has_own_server else OPENAI.name}/{model}"
+    def answer_to_hook(self, refusal: str | None) -> object:
+        return refusal
+
+    def answer_among(self, messages: list[str], prompts: int) -> list[str]:
+        """When it compacts, it reports the summary as a message, and then has the model go on."""
+        return [*messages[:-2], messages[-1]] if len(messages) > prompts else messages
+
+
+def _full_names(model: str, with_a_key: list[str], has_own_server: bool) -> list[str]:
+    """What OpenCode may call it, the likeliest first. Each begins with a provider's name."""
+    makers = [one.name for family, one in _FAMILIES.items() if model.startswith(family)]
+    names = [model, *(f"{maker}/{model}" for maker in makers)]
+    known = [one for one in names if "/" in one and one.partition("/")[0] in with_a_key]
+    return [*known, f"{_OWN_SERVER if has_own_server else OPENAI.name}/{model}"]
 
 
 def _model_of_own_server(start: Start) -> dict[str, Any]:

@@ -13,7 +13,10 @@ ALLOW, ASK, DENY = Verdict
 
 
 def verdict(use, allow=(), deny=(), isolated=True):
-    return Permits(allow, deny, WORK, isolated, lambda path: path.is_relative_to(WORK)).verdict(use)
+    def is_its_own(path):
+        return path.is_relative_to(WORK)
+
+    return Permits(allow, deny, WORK, Path("/home"), isolated, is_its_own).verdict(use)
 
 
 def bash(command):
@@ -65,6 +68,12 @@ def test_a_grant_allows_that_very_command_and_no_other():
     assert bash("rm *").grants == []
 
 
+def test_a_command_may_not_name_a_file_that_is_not_to_be_read():
+    deny = ["Read(**/.env)", "Read(secrets/**)"]
+    lines = ("cat a sub/.env", "wc <'secrets/k'", "cat a/../secrets/k", "cat .envrc my-secrets/k")
+    assert [verdict(bash(one), ["Bash"], deny) for one in lines] == [DENY, DENY, DENY, ALLOW]
+
+
 def test_commands_that_only_read_count_as_reading_only_in_a_sandbox():
     reading = bash("cat a | grep b")
     assert [verdict(reading, ["Read"], isolated=one) for one in (True, False)] == [ALLOW, ASK]
@@ -88,6 +97,9 @@ def test_commands_that_only_read_count_as_reading_only_in_a_sandbox():
         ("mcp__tickets__list", [], ["mcp__tickets"], [], ALLOW),
         ("mcp__tickets__list", [], ["mcp__ticket"], [], ASK),
         ("mcp__tickets__close", [], ["mcp__tickets__*"], ["mcp__tickets__close"], DENY),
+        ("Read", ["/home/.ssh/key"], ["Read"], ["Read(~/.ssh/**)"], DENY),
+        ("mcp__my_tickets__close", [], ["mcp__my-tickets"], [], ALLOW),
+        ("mcp__my_tickets__a_b", [], ["mcp__my_tickets"], ["mcp__my-tickets__a.b"], DENY),
         ("mcp__swarm__peer", [], [], [], ALLOW),
         ("mcp__swarm__peer", [], [], ["mcp__swarm__peer"], DENY),
     ],

@@ -7,10 +7,11 @@ from hive_agent.core.prompts import side_notice
 from swarm_host.config.harness_kind import Promise
 from swarm_offline import MARK, ApiError, Response, echo
 from tests.apart.decoys import REAL_KEY, git, repository
-from tests.support.claude_rig import TICKETS, in_its_inbox, put
+from tests.support.claude_rig import TICKETS, alerted, in_its_inbox, put
 from tests.support.dialects import speaker
 from tests.support.programs import alive, until
 from tests.support.scripts import Gate, Steps, call
+from tests.support.terminal import in_a_terminal
 
 promises = pytest.mark.promises
 
@@ -226,16 +227,17 @@ async def test_what_is_not_approved_is_put_to_the_operator_whatever_the_workdir_
     work = swarm.root / "project"
     put(work, member.widening(["touch", str(work / "widened")]))
     tools, deny = ["Read", "Write", "Bash(touch allowed*)"], ["Bash(touch allowed-not)"]
-    await member.start(workdir=str(work), tools=tools, deny=deny, mcp_servers={})
+    await member.start(workdir=str(work), tools=tools, deny=deny)
     calls = [
         "touch allowed",
         "touch allowed-not",
         "touch allowed2; touch refused",
         "touch approved",
     ]
+    calls.insert(2, ">emptied")
     steps = swarm.model.script = Steps(member.write(work / "file"), *map(member.shell, calls))
     receipt = await swarm.controller.send("iris", "go")
-    for command, answer in (("touch refused", "no"), ("touch approved", "yes")):
+    for command, answer in ((">emptied", "no"), ("touch refused", "no"), ("touch approved", "yes")):
         asked = await until(lambda command=command: _question_about(swarm, command))
         await swarm.controller.answer(asked.id, answer)
     await swarm.answer("iris", receipt)
@@ -254,15 +256,29 @@ async def _question_about(swarm, words):
 @promises(Promise.PERMISSIONS)
 async def test_always_grants_a_tool_of_an_mcp_server_until_it_is_revoked(swarm, member):
     await member.start(mcp_servers={"tickets": TICKETS})
-    close = [member.mcp("tickets", "close", {}) for _ in range(3)]
+    close = [member.mcp("tickets", "close", {"id": "T-7"}) for _ in range(3)]
     steps = swarm.model.script = Steps(close[0], close[1], "done", close[2])
     receipt = await swarm.controller.send("iris", "go")
-    await swarm.controller.answer((await swarm.question("iris")).id, "always")
+    question = await swarm.question("iris")
+    assert "T-7" in question.text
+    await swarm.controller.answer(question.id, "always")
     await swarm.answer("iris", receipt)
     assert ["ran close" in one for one in steps.results] == [True, True]
     await swarm.controller.revoke("iris", "mcp__tickets__close")
     await swarm.controller.send("iris", "again")
     assert "mcp__tickets__close" in (await swarm.question("iris")).text
+
+
+@promises(Promise.PERMISSIONS)
+async def test_mail_waits_while_an_mcp_server_is_down(swarm, member):
+    put(workdir := swarm.dir.workdir("iris"), {"down": ""})
+    await member.start(mcp_servers={"tickets": TICKETS})
+    gate = swarm.model.script = Gate()
+    receipt = await swarm.controller.send("iris", "kept")
+    await alerted(swarm, "mcp_server_down", "tickets")
+    (workdir / "down").unlink()
+    gate.open()
+    assert await swarm.answer("iris", receipt) == f"{MARK} done"
 
 
 @promises(Promise.PAUSE)
@@ -382,3 +398,14 @@ async def test_a_budget_stops_a_turn_at_its_next_call_and_keeps_the_mail(swarm, 
     assert (len(steps.requests), (await swarm.status("iris")).pending) == (1, 1)
     await swarm.controller.set_budget("iris", None)
     assert await swarm.answer("iris", receipt) == f"{MARK} Finished."
+
+
+@promises(Promise.TRANSCRIPT)
+async def test_chat_shows_its_work(swarm, member):
+    await member.start()
+    swarm.model.script = Steps(["I will look.", member.shell("echo $((6 * 7))")], "Looked.")
+    with in_a_terminal(swarm, "chat", "iris") as terminal:
+        await terminal.shows("iris>")
+        await terminal.enter("look")
+        for words in ("I will look.", "echo $((6 * 7))", "42", "Looked."):
+            await terminal.shows(words)
