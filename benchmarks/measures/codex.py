@@ -43,10 +43,10 @@ async def measure(plan: Plan) -> list[Figure]:
         )
         await bare.call("median_ms", times=1, pause=0)
         calls = {
-            name: partial(one.call, "median_ms", times=plan.size(5, quick=1), pause=0.1)
+            name: partial(one.call, "median_ms", times=1, pause=0.1)
             for name, one in {"ours": ours, "bare": bare}.items()
         }
-        found = await interleaved(plan.size(21, quick=3), calls)
+        found = await interleaved(plan.size(151, quick=3), calls)
     more = [one - other for one, other in zip(found["ours"], found["bare"], strict=True)]
     return [
         Figure("send to answer, warm Codex, p50", "ms", found["ours"], "bare ACP", found["bare"]),

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import anyio
 
@@ -45,6 +45,7 @@ class Call:
     """Of a request that has been sent whole, and has not been refused."""
     usage: Usage = field(default_factory=Usage)
     charged: float = 0
+    charged_for: Usage | None = None
 
 
 class ModelCalls:
@@ -76,11 +77,12 @@ class ModelCalls:
     def charge(self, call: Call) -> None:
         """What it has used since it was last charged."""
         usage = call.usage
-        if not usage.has_begun:
+        if not usage.has_begun or usage == call.charged_for:
             return
         # An endpoint that ends a response with no count may well have no cache.
         usage.estimate(call.request_bytes, 0 if usage.has_ended else self._last_prompt)
         self._last_prompt = usage.prompt
+        call.charged_for = replace(usage, variant=dict(usage.variant))
         names = list(filter(None, (call.model, usage.model, call.likely_model))) or ["unknown"]
         model, usd = self._price(names, usage)
         if usd is None:

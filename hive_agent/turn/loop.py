@@ -153,14 +153,15 @@ class TurnLoop:
             await self.tasks.take_one(self._finish)
 
     async def _take_turn(self, batch: list[Letter]) -> None:
+        # Up to the very end, so that saving the memory does not hold up the answer.
         with self.memory.in_use():
             turn, outcome = await self.conversation.run(batch)
-        if (seconds := self.spec.kind.keep_warm_seconds(self.spec.config)) is not None:
-            self._warm_until = self.link.now() + timedelta(seconds=seconds)
-        if is_handled(outcome):
-            await self._finish(turn, outcome)
-        else:
-            self.header.enter(self.conversation.parked or self.idle.state)
+            if (seconds := self.spec.kind.keep_warm_seconds(self.spec.config)) is not None:
+                self._warm_until = self.link.now() + timedelta(seconds=seconds)
+            if is_handled(outcome):
+                await self._finish(turn, outcome)
+            else:
+                self.header.enter(self.conversation.parked or self.idle.state)
 
     async def _finish(self, turn: RunningTurn, outcome: Outcome) -> None:
         text = outcome.text[: agent_answer.MAX_TEXT_CHARS]
