@@ -64,7 +64,10 @@ def test_a_bad_request_or_a_broken_script_is_an_api_error(model):
 def test_one_script_serves_each_api_which_counts_in_its_own_way(model, path, body, counts):
     model.script = lambda request: Response(
         f"{request.model} {request.system.strip()} {request.prompt}",
-        input_tokens=1, cached_tokens=2, output_tokens=4, reasoning_tokens=8,
+        input_tokens=1,
+        cached_tokens=2,
+        output_tokens=4,
+        reasoning_tokens=8,
     )
     status, reply = post(model, body, path)
     assert (status, '"[scripted] m role hello"' in json.dumps(reply)) == (200, True)

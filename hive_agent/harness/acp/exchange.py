@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import timedelta
 
 import anyio
 
@@ -18,7 +17,8 @@ from hive_agent.gateway.calls import CallReport
 from hive_agent.harness.acp.messages import Update
 from hive_agent.harness.acp.permits import SWARMS_OWN, Use
 from hive_agent.harness.acp.preset import Preset, text_of
-from hive_agent.harness.failures import empty_reply, failure, harness_failing, refusal, silent_for
+from hive_agent.harness.acp.seen_calls import SeenCalls
+from hive_agent.harness.failures import empty_reply, harness_failing, refusal, silent_for
 from hive_agent.harness.protocol import Ending, Outcome, Turn
 from hive_agent.sandbox.launch import Launch
 from swarm_wire.alerts import Alert, AlertCode
@@ -26,10 +26,6 @@ from swarm_wire.alerts import Alert, AlertCode
 _MAX_HELD_CHARS = 32 * 2**20
 _MAX_OPEN_CALLS = 1000
 _MAX_CALLS_ASIDE = 8
-_MAX_FAILURES_IN_A_ROW = 3
-_RETRY_SECONDS = 10
-"""It may try a failed call again within this. After that the header should say what is wrong."""
-_NO_RETRY_MENDS = (401, 402, 403, 404)
 _LATE_SECONDS = 2
 """For a report that has been overtaken by a question about the same call."""
 _SILENCES_FOR_A_TOOL = 12
@@ -61,11 +57,9 @@ class Exchange:
         self._held_chars = 0
         self._has_acted = False
         self._waits = 0
-        self._heard_at = self._failed_at = time.monotonic()
-        self._failures: list[CallReport] = []
+        self._heard_at = time.monotonic()
+        self._seen = SeenCalls()
         self._ended: Outcome | None = None
-        self._fell_back_to: str | None = None
-        self._good_calls = 0
         self.prompts = 0
         self.has_begun = False
         """Whether the model has said or done anything."""
@@ -77,7 +71,7 @@ class Exchange:
     @property
     def was_turned_away(self) -> bool:
         """Whether the prompt has been sent to the model, with nothing but errors to show."""
-        return bool(self._failures) and not self.has_begun
+        return bool(self._seen.failed) and not self.has_begun
 
     # What happens
 
@@ -89,15 +83,7 @@ class Exchange:
             self._on_call(update)
 
     def on_model_call(self, report: CallReport) -> None:
-        if report.error is not None:
-            self._failures = [*self._failures[-_MAX_FAILURES_IN_A_ROW:], report]
-            self._failed_at = time.monotonic()
-            return
-        failed_on = self._failures[-1].model if self._failures and self._are_its_own else None
-        if failed_on and report.model and not report.model.startswith(failed_on):
-            self._fell_back_to = report.model
-        self._failures = []
-        self._good_calls += 1
+        self._seen.add(report, is_the_programs=self._are_its_own)
 
     async def until_it_runs(self, call_id: str) -> None:
         with anyio.move_on_after(_LATE_SECONDS):
@@ -152,12 +138,14 @@ class Exchange:
         quiet = now - max(self._heard_at, session.heard_at)
         if self._ended or self.meter.was_halted:
             return self._ended or Outcome(Ending.HALTED)
-        if self.turn is None and self._good_calls > _MAX_CALLS_ASIDE:
+        if self.turn is None and self._seen.good > _MAX_CALLS_ASIDE:
             return Outcome(Ending.TURN_LIMIT, self._answer() or self._last_logged)
         if self._waits:
             return None
-        if self._failures and self._are_its_own and self._has_given_up(now):
-            return self._failure()
+        if self._are_its_own and self._seen.are_hopeless(
+            one_is_under_way=session.calls_in_flight > 0
+        ):
+            return self._seen.outcome()
         if session.calls_in_flight:
             return silent_for(silence) if now - session.heard_at > silence else None
         if self._calls:
@@ -176,23 +164,23 @@ class Exchange:
             return Outcome(Ending.OVERFLOW, "the conversation no longer fits the model")
         if reason == "cancelled":
             return Outcome(Ending.FAILED, f"{self.spec.kind.title} cancelled the turn by itself")
-        if self.preset.asks_first and not self._good_calls:
+        if self.preset.asks_first and not self._seen.good:
             return harness_failing(f"{self.spec.kind.title} did not call the model: {text}")
         if not (text or self._has_acted):
             return empty_reply()
         self._said = []
         limits = dict.fromkeys(("max_tokens", "max_turn_requests"), Ending.TURN_LIMIT)
         ending = {"end_turn": Ending.ANSWERED, **limits}.get(reason, Ending.UNKNOWN_STOP)
-        return Outcome(ending, text, fell_back_to=self._fell_back_to)
+        return Outcome(ending, text, fell_back_to=self._seen.fell_back_to)
 
     def known_cause(self) -> Outcome | None:
         if self.meter.was_halted:
             return Outcome(Ending.HALTED)
-        return self._ended or (self._failure() if self._failures else None)
+        return self._ended or self._seen.outcome()
 
     def log_last_words(self) -> None:
         """Those that no call has followed, and that are not the answer."""
-        if not self._failures:  # Or they are the program's own account of the error.
+        if not self._seen.failed:  # Or they are the program's own account of the error.
             self._take_text()
         for call in self._calls.values():
             if output := "".join(call.output):  # Of a command that runs on, or was cut short.
@@ -209,22 +197,6 @@ class Exchange:
         messages = self.preset.answer_among(list(map("".join, self._said)), self.prompts)
         return "\n\n".join(messages).strip()
 
-    def _has_given_up(self, now: float) -> bool:
-        last = self._failures[-1]
-        return (
-            last.status in _NO_RETRY_MENDS
-            or len(self._failures) >= _MAX_FAILURES_IN_A_ROW
-            or (last.retry_after or 0) > _RETRY_SECONDS
-            or (now - self._failed_at > _RETRY_SECONDS and not self.launch.session.calls_in_flight)
-        )
-
-    def _failure(self) -> Outcome:
-        last = self._failures[-1]
-        code = f" ({last.code})" if last.code else ""
-        wait = timedelta(seconds=last.retry_after) if last.retry_after else None
-        text = f"the call of {last.model or 'the model'} failed with {last.status}: {last.error}"
-        return failure(text + code, last.status, resets=wait, code=last.code)
-
     def _stuck(self, quiet: float, silence: float) -> Outcome | None:
         limit = _SILENCES_FOR_A_TOOL * silence
         mend = "raise `silence_seconds` if it needs longer"
@@ -239,14 +211,14 @@ class Exchange:
     def _on_text(self, chunk: Update) -> None:
         text = text_of(chunk.blocks)
         if self.preset.is_its_own_remark(chunk):
-            if self.turn and not self._failures:
+            if self.turn and not self._seen.failed:
                 self.turn.warn("harness", text.strip())
             return
         if not self._said or chunk.message_id != self._last_message:
             self._said.append([])
         self._last_message = chunk.message_id
         self._said[-1].append(self._held(text))
-        self.has_begun |= not self._failures
+        self.has_begun |= not self._seen.failed
 
     def _on_call(self, update: Update) -> None:
         if update.session_update == "tool_call_update" and update.tool_call_id not in self._calls:
