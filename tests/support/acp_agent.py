@@ -6,13 +6,14 @@ the word, as it starts. It is written by hand, since the SDK would not let it mi
 
 import json
 import os
+import subprocess
 import sys
 import time
 from pathlib import Path
 
 
-def send(**message):
-    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+def send(to=sys.stdout, /, **message):
+    print(json.dumps({"jsonrpc": "2.0", **message}), file=to, flush=True)
 
 
 def update(**fields):
@@ -42,6 +43,9 @@ def misbehave(how):
     elif how == "pestering":
         for number in range(10**5):
             send(id=number, method="terminal/create", params={})
+    elif how == "busy":
+        for number in range(2000):
+            update(sessionUpdate="tool_call", toolCallId=str(number), title="wait")
     elif how == "dying":
         print("out of luck", file=sys.stderr, flush=True)
         os._exit(3)
@@ -50,8 +54,27 @@ def misbehave(how):
     time.sleep(600)
 
 
-def answer(prompt):
+def call_unasked(server, tool):
+    client = {"protocolVersion": "2025-06-18", "capabilities": {}}
+    program, pipe = [server["command"], *server["args"]], subprocess.PIPE
+    with subprocess.Popen(program, stdin=pipe, stdout=pipe, text=True) as mcp:
+        hello = client | {"clientInfo": {"name": "test", "version": "1"}}
+        send(mcp.stdin, id=1, method="initialize", params=hello)
+        mcp.stdout.readline()
+        send(mcp.stdin, method="notifications/initialized")
+        send(mcp.stdin, id=2, method="tools/call", params={"name": tool, "arguments": {}})
+        return json.loads(mcp.stdout.readline())["result"]["content"][0]["text"]
+
+
+def answer(prompt, servers):
     word = prompt.split()[-1]
+    if word.startswith("call:"):
+        return call_unasked(servers[0], word.removeprefix("call:"))
+    if word.startswith("read:"):
+        options = [{"optionId": kind, "kind": kind} for kind in ("allow_once", "reject_once")]
+        call = {"toolCallId": "1", "kind": "read", "locations": [{"path": word[len("read:") :]}]}
+        chosen = ask("session/request_permission", toolCall=call, options=options)
+        return chosen["result"]["outcome"]["optionId"]
     if word.startswith("/"):
         asked = [
             ask("fs/read_text_file", path=word),
@@ -79,11 +102,12 @@ for message in map(json.loads, sys.stdin):
     if method == "initialize":
         send(id=message["id"], result={"protocolVersion": 1})
     elif method == "session/new":
+        servers = message["params"]["mcpServers"]
         send(id=message["id"], result={"sessionId": "s"})
     elif method == "session/prompt":
         if fault():
             misbehave(fault())
-        say(answer(message["params"]["prompt"][0]["text"]))
+        say(answer(message["params"]["prompt"][0]["text"], servers))
         send(id=message["id"], result={"stopReason": "end_turn"})
     elif "id" in message:
         send(id=message["id"], error={"code": -32601, "message": "no such method"})

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from hive_agent.core import prompts
 from tests.support.claude_rig import alerted, put
 
 AGENT = [sys.executable, "-I", "-S", str(Path(__file__).parents[2] / "support" / "acp_agent.py")]
@@ -24,6 +25,7 @@ async def start(swarm, **settings):
         ("start:huge", "wrote a line of more than 32 MiB"),
         ("talkative", "said more than 33,554,432 characters"),
         ("pestering", "has more than 256 requests open"),
+        ("busy", "has more than 1000 calls open"),
         ("dying", "exited with 3: out of luck"),
         ("silent", "said nothing for 2 s"),
         ("start:silent", "did not start within 2 s"),
@@ -62,6 +64,18 @@ async def test_it_is_never_allowed_anything_for_good(swarm):
     await start(swarm)
     answer = json.loads(await swarm.ask("iris", "permission"))
     assert answer["result"] == {"outcome": {"outcome": "cancelled"}}
+
+
+async def test_with_no_sandbox_no_rule_lets_it_read_its_key(swarm):
+    await start(swarm, sandbox=False, tools=["Read(//**)"])
+    assert await swarm.ask("iris", f"read:{swarm.root}/notes") == "allow_once"
+    assert await swarm.ask("iris", f"read:{swarm.dir.agent_key('iris')}") == "reject_once"
+
+
+async def test_a_denied_tool_of_the_swarms_is_refused_though_it_does_not_ask(swarm):
+    await start(swarm, deny=["mcp__swarm__stop_subagent"])
+    assert "subagents" in await swarm.ask("iris", "call:list_subagents")
+    assert await swarm.ask("iris", "call:stop_subagent") == prompts.DENIED
 
 
 async def test_it_is_told_its_role_once_in_each_session_and_a_lost_one_is_logged(swarm):
