@@ -43,11 +43,13 @@ async def test_one_that_misbehaves_parks_with_the_cause_and_keeps_its_mail(swarm
     assert await swarm.controller.dead_letters() == []
 
 
-async def test_a_tool_that_never_ends_is_an_alert(swarm):
+async def test_a_tool_that_never_ends_is_an_alert_and_then_is_ended(swarm):
     put(swarm.dir.workdir("iris"), {"fault": "tool"})
     await start(swarm, silence_seconds=2)
     await swarm.controller.send("iris", "kept")
     await alerted(swarm, "tool_stuck", "will be ended at 24 s")
+    assert "silent for 24 s, and was ended" in (await swarm.at_least(1, "turn_ended"))[0].text
+    assert await swarm.controller.dead_letters() == []
 
 
 async def test_it_is_refused_every_file_and_terminal_of_the_runtimes(swarm):
