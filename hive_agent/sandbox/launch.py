@@ -12,6 +12,7 @@ from pathlib import Path
 
 import anyio
 
+from hive_agent.core.connections import accept
 from hive_agent.gateway.gateway import Session
 from hive_agent.gateway.listening import serve
 from hive_agent.sandbox import bounds
@@ -83,7 +84,6 @@ class Launch:
         finally:
             os.close(folder)
         door.listen(1)
-        door.setblocking(False)
         nested = self.policy.nested() if self.policy else []
         self._guarded = {path: _inode(path) for path in nested}
         self._start(self._attend(door, ports, memory_mb, processes))
@@ -112,7 +112,7 @@ class Launch:
     async def _attend(
         self, door: socket.socket, ports: Sequence[int], memory_mb: int, processes: int
     ) -> None:
-        connection, _ = await asyncio.get_running_loop().sock_accept(door)
+        connection = await accept(door)
         door.close()  # Only the first to knock is `enter.py`.
         self.entered = True
         with connection:

@@ -11,7 +11,7 @@ import anyio
 import msgspec
 from acp import RequestError
 from acp.connection import Connection
-from anyio.abc import Process, SocketStream
+from anyio.abc import Process
 
 from hive_agent.harness.acp import sockets
 from hive_agent.harness.acp.client import Client
@@ -63,7 +63,7 @@ class AcpProcess:
         """Raises `OSError`. Call `close` whatever happens."""
         launch, client = self.launch, self._client
 
-        async def serve_tools(stream: SocketStream) -> None:
+        async def serve_tools(stream: sockets.Stream) -> None:
             self.has_the_tools = True
             await sockets.serve_tools(persona.tools, client.call_tool, stream)
 

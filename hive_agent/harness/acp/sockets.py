@@ -1,5 +1,6 @@
 """The runtime's end of `relay.py`: the swarm's tools, and the judge of an agent's own."""
 
+import asyncio
 import json
 import os
 import socket
@@ -9,17 +10,40 @@ from pathlib import Path
 from typing import Any
 
 import anyio
-from anyio.abc import SocketListener, SocketStream
+from anyio.abc import ByteReceiveStream
 from mcp.server.stdio import stdio_server
 
+from hive_agent.core.connections import attend_each
 from hive_agent.core.toolbox import Definition, ToolResult
 from hive_agent.harness.acp.lines import Misspoke, lines_of
 from hive_agent.harness.mcp_server import mcp_server
 
 _MAX_CONNECTIONS = 32
-"""Further ones wait in the kernel's queue."""
 
-Attend = Callable[[SocketStream], Awaitable[None]]
+
+class Stream(ByteReceiveStream):
+    """Holds no more than its reader has asked for. To the MCP SDK it is a file to write."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+
+    async def receive(self, max_bytes: int = 2**16) -> bytes:
+        await anyio.wait_readable(self._connection)
+        if not (chunk := self._connection.recv(max_bytes)):
+            raise anyio.EndOfStream
+        return chunk
+
+    async def write(self, text: str) -> None:
+        await asyncio.get_running_loop().sock_sendall(self._connection, text.encode())
+
+    async def flush(self) -> None:
+        """Nothing is buffered."""
+
+    async def aclose(self) -> None:
+        self._connection.close()
+
+
+Attend = Callable[[Stream], Awaitable[None]]
 
 
 def listen(folder: Path, name: str) -> socket.socket:
@@ -34,53 +58,34 @@ def listen(folder: Path, name: str) -> socket.socket:
     return listener
 
 
-async def serve(listening: socket.socket, attend: Attend) -> None:
-    room = anyio.Semaphore(_MAX_CONNECTIONS)
-
-    async def one(stream: SocketStream) -> None:
+async def serve(listener: socket.socket, attend: Attend) -> None:
+    async def one(connection: socket.socket) -> None:
         try:
-            async with stream:
-                await attend(stream)
+            await attend(Stream(connection))
         except* (Misspoke, OSError, anyio.BrokenResourceError, anyio.ClosedResourceError):
             pass  # Any program in the sandbox can connect, and only its own connection ends.
-        finally:
-            room.release()
 
-    listener = await SocketListener.from_socket(listening)
-    async with listener, anyio.create_task_group() as tasks:
-        while True:
-            await room.acquire()
-            tasks.start_soon(one, await listener.accept())
+    with listener:
+        await attend_each(listener, one, _MAX_CONNECTIONS)
 
 
 async def serve_tools(
     offered: Sequence[Definition],
     call: Callable[[str, Mapping[str, Any], str], Awaitable[ToolResult]],
-    stream: SocketStream,
+    stream: Stream,
 ) -> None:
     server = mcp_server(offered, call)
-    as_files: Any = _texts(stream), _Writer(stream)
+    as_files: Any = _texts(stream), stream
     async with stdio_server(*as_files) as (read, write):
         await server.run(read, write, server.create_initialization_options())
 
 
-async def answer_once(answer: Callable[[Any], Awaitable[object]], stream: SocketStream) -> None:
+async def answer_once(answer: Callable[[Any], Awaitable[object]], stream: Stream) -> None:
     with suppress(ValueError, RecursionError):
         question = json.loads(await anext(lines_of(stream), b""))
-        await stream.send(json.dumps(await answer(question)).encode())
+        await stream.write(json.dumps(await answer(question)))
 
 
-async def _texts(stream: SocketStream) -> AsyncIterator[str]:
+async def _texts(stream: Stream) -> AsyncIterator[str]:
     async for line in lines_of(stream):
         yield line.decode(errors="replace")
-
-
-class _Writer:
-    def __init__(self, stream: SocketStream) -> None:
-        self._stream = stream
-
-    async def write(self, text: str) -> None:
-        await self._stream.send(text.encode())
-
-    async def flush(self) -> None:
-        """Nothing is buffered."""
