@@ -4,11 +4,25 @@
 cancelled just as its socket becomes ready, which happens when a program is ended.
 """
 
+import os
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from pathlib import Path
 
 import anyio
+
+
+def listen(folder: Path, name: str, backlog: int = 128) -> socket.socket:
+    listener, descriptor = socket.socket(socket.AF_UNIX), os.open(folder, os.O_RDONLY)
+    # The whole path may be too long to bind to.
+    short = Path(f"/proc/self/fd/{descriptor}")
+    try:
+        listener.bind(str((short if short.exists() else folder) / name))
+    finally:
+        os.close(descriptor)
+    listener.listen(backlog)
+    return listener
 
 
 async def accept(listener: socket.socket) -> socket.socket:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import anyio
 
-from hive_agent.core.connections import accept
+from hive_agent.core.connections import accept, listen
 from hive_agent.gateway.gateway import Session
 from hive_agent.gateway.listening import serve
 from hive_agent.sandbox import bounds
@@ -77,13 +77,7 @@ class Launch:
 
     def await_entry(self, ports: Sequence[int], memory_mb: int, processes: int) -> None:
         """`enter.py` will hand over a socket for each: the gateway's, then those to forward."""
-        door = self._sockets.enter_context(socket.socket(socket.AF_UNIX))
-        folder = os.open(self.folder, os.O_PATH)
-        try:
-            door.bind(f"/proc/self/fd/{folder}/door")  # The whole path may be too long.
-        finally:
-            os.close(folder)
-        door.listen(1)
+        door = self._sockets.enter_context(listen(self.folder, "door", backlog=1))
         nested = self.policy.nested() if self.policy else []
         self._guarded = {path: _inode(path) for path in nested}
         self._start(self._attend(door, ports, memory_mb, processes))

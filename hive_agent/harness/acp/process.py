@@ -13,6 +13,7 @@ from acp import RequestError
 from acp.connection import Connection
 from anyio.abc import Process
 
+from hive_agent.core.connections import listen
 from hive_agent.harness.acp import sockets
 from hive_agent.harness.acp.client import Client
 from hive_agent.harness.acp.lines import Lines
@@ -73,7 +74,7 @@ class AcpProcess:
             SERVERS_SOCKET: partial(sockets.answer_once, client.on_server_ended),
         }
         for name, attend in served.items():
-            self._start(sockets.serve(sockets.listen(launch.folder, name), attend))
+            self._start(sockets.serve(listen(launch.folder, name), attend))
         self._process = process = await anyio.open_process(
             [*process_tree.tree_prefix(["*"]), *launch.command],
             cwd=self._workdir,

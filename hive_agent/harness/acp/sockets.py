@@ -2,11 +2,9 @@
 
 import asyncio
 import json
-import os
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import anyio
@@ -44,18 +42,6 @@ class Stream(ByteReceiveStream):
 
 
 Attend = Callable[[Stream], Awaitable[None]]
-
-
-def listen(folder: Path, name: str) -> socket.socket:
-    listener, descriptor = socket.socket(socket.AF_UNIX), os.open(folder, os.O_RDONLY)
-    # The whole path may be too long to bind to.
-    short = Path(f"/proc/self/fd/{descriptor}")
-    try:
-        listener.bind(str((short if short.exists() else folder) / name))
-    finally:
-        os.close(descriptor)
-    listener.listen()
-    return listener
 
 
 async def serve(listener: socket.socket, attend: Attend) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 
 import pytest
 
+from hive_agent.core.connections import listen
 from hive_agent.gateway import listening
 from hive_agent.harness.acp import sockets
 
@@ -23,7 +24,7 @@ SERVERS = {
 @pytest.fixture
 def listener(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with sockets.listen(tmp_path, "door") as bound:
+    with listen(tmp_path, "door") as bound:
         yield bound
 
 
