@@ -50,6 +50,7 @@ async def test_a_report_counts_only_alone_and_the_agent_is_done_until_mail_wakes
 
     # Neither its interval, nor a note, nor a restart wakes it.
     await swarm.controller.send("iris", "by the way", mode="note")
+    await swarm.at_least(1, "reported")  # A crash loses the last events.
     await agent.kill()
     await swarm.start("iris")
     await swarm.shows("iris", turn_state="done")

@@ -257,6 +257,7 @@ async def test_a_stop_ends_a_whole_branch_for_good_and_only_from_above(swarm):
     assert "was stopped" in root.results[2]
     assert root.results[3].count('"state":"stopped"') == 2
     assert len(agent.named("claude")) == 1
+    await swarm.at_least(2, "subagent_started")  # A crash loses the last events.
     await agent.kill()
     await swarm.start("iris")
     await swarm.ask("iris", "hello")
