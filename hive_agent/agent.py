@@ -25,6 +25,7 @@ from hive_agent.state.memory import MemoryKeeper
 from hive_agent.state.progress import ProgressKeeper
 from hive_agent.state.settings import LiveSettings
 from hive_agent.state.transcript import TranscriptKeeper
+from hive_agent.state.turn_log import TurnLog
 from hive_agent.stop_reason import explain, first_cause
 from hive_agent.subagents.running import Subagents
 from hive_agent.tasks.worker import TaskWorker
@@ -61,6 +62,7 @@ class Agent:
     alerts: Alerts
     header: HeaderPublisher
     transcript: TranscriptKeeper
+    turn_log: TurnLog
     outbox: Outbox
     dead_letters: DeadLetters
     dispatch: Dispatch
@@ -92,6 +94,7 @@ class Agent:
                 tasks.start_soon(self.link.keep)
                 tasks.start_soon(self.progress.store_forever)
                 tasks.start_soon(self.transcript.store_forever)
+                tasks.start_soon(self.turn_log.store_forever)
                 tasks.start_soon(self.memory.save_forever)
                 # Inside, so that what the last turns spend as they are cut is still stored.
                 await self._work_until(stop, beside)
@@ -99,6 +102,7 @@ class Agent:
                     await self.progress.flush()
                     await self.transcript.flush()
                     await self.memory.saved_within(1)
+                    await self.turn_log.flush()
             restarts = not stop.is_set()
         except Exception as error:
             why = explain(error, self.spec)

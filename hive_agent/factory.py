@@ -30,6 +30,7 @@ from hive_agent.state.progress import ProgressKeeper
 from hive_agent.state.settings import LiveSettings
 from hive_agent.state.stored_memory import StoredMemory
 from hive_agent.state.transcript import TranscriptKeeper
+from hive_agent.state.turn_log import TurnLog
 from hive_agent.subagents.mail import TreeMail
 from hive_agent.subagents.running import Subagents
 from hive_agent.subagents.tree import Subagent, Tree, journal_prefix
@@ -99,7 +100,8 @@ def build_agent(
 
     # State
     settings = LiveSettings(spec, link, journal)
-    progress = ProgressKeeper(name, link, journal)
+    progress = ProgressKeeper(name, link, journal, settings)
+    turn_log = TurnLog(name, link, journal)
     alerts = Alerts()
     transcript = TranscriptKeeper(name, link, journal, progress, alerts)
     events = EventLog(link, name, transcript)
@@ -134,7 +136,7 @@ def build_agent(
     sandbox = Sandbox(spec, journal, gateway, log_a_stop, show_the_sandbox)
 
     # Conversations
-    new_meter = partial(Meter, holds, progress, header)
+    new_meter = partial(Meter, link, holds, progress, header, turn_log)
 
     def subagent_harness(place: _Place, handle: str, parent: str) -> Harness:
         system = prompts.subagent_system(handle, parent, spec.config.prompt)
@@ -241,8 +243,8 @@ def build_agent(
     )  # fmt: skip
     return Agent(
         spec, link, mailbox, events, sender, settings, progress, holds, alerts, header,
-        transcript, outbox, dead_letters, dispatch, host_questions, gateway, harness, own, loop,
-        subagents, at_home.toolbox, memory, attachment, task_worker,
+        transcript, turn_log, outbox, dead_letters, dispatch, host_questions, gateway, harness,
+        own, loop, subagents, at_home.toolbox, memory, attachment, task_worker,
         partial(build_agent, as_given, dialer, journal, program_tools),
     )  # fmt: skip
 

@@ -9,7 +9,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from swarm_controller.actions.control import ControlChange
     from swarm_controller.actions.grants import Grant
     from swarm_controller.actions.interrupts import Interruption
     from swarm_controller.actions.limits import LimitsChange
@@ -20,9 +19,14 @@ if TYPE_CHECKING:
     from swarm_controller.members.membership import Enrolment, Membership, UnreadMail
     from swarm_controller.members.projects import NewProject
     from swarm_controller.notify.receivers import Trial, try_receivers, webhook_secret
+    from swarm_controller.pools.commands import Budgets
+    from swarm_controller.rollouts.commands import Rollouts, UnknownRollout
+    from swarm_controller.store.control_keys import ControlChange
     from swarm_controller.store.provisioning import Applied
     from swarm_controller.tasks import Imported, Tasks
     from swarm_controller.views.answers import KeptAnswer
+    from swarm_controller.views.budgets import Budget
+    from swarm_controller.views.costs import Cost
     from swarm_controller.views.dead_letters import DeadMail
     from swarm_controller.views.inference import Change, NotInEffect, Revision, Settings
     from swarm_controller.views.logs import LogEntry
@@ -43,9 +47,12 @@ __all__ = [
     "AgentSummary",
     "Applied",
     "Backup",
+    "Budget",
+    "Budgets",
     "Change",
     "ControlChange",
     "Controller",
+    "Cost",
     "DeadMail",
     "Diff",
     "Enrolment",
@@ -64,6 +71,7 @@ __all__ = [
     "OpenQuestion",
     "Report",
     "Revision",
+    "Rollouts",
     "ScheduleEntry",
     "Settings",
     "Spend",
@@ -74,6 +82,7 @@ __all__ = [
     "Tasks",
     "Transcript",
     "Trial",
+    "UnknownRollout",
     "UnknownTask",
     "UnreadMail",
     "WaitingMail",
@@ -85,7 +94,7 @@ __all__ = [
 # quiet from its first moment.
 _MODULES = {
     "controller": ("Controller",),
-    "actions.control": ("ControlChange",),
+    "store.control_keys": ("ControlChange",),
     "actions.grants": ("Grant",),
     "actions.interrupts": ("Interruption",),
     "actions.limits": ("LimitsChange",),
@@ -97,6 +106,10 @@ _MODULES = {
     "store.provisioning": ("Applied",),
     "members.projects": ("NewProject",),
     "tasks": ("Imported", "Tasks"),
+    "pools.commands": ("Budgets",),
+    "rollouts.commands": ("Rollouts", "UnknownRollout"),
+    "views.budgets": ("Budget",),
+    "views.costs": ("Cost",),
     "views.task_history": ("TaskDetail", "TaskEvent"),
     "views.task_work": ("Diff",),
     "views.tasks": ("TaskStatus", "UnknownTask"),

@@ -20,17 +20,23 @@ from swarm_controller.actions import (
     questions,
     schedules,
 )
-from swarm_controller.actions.control import ControlChange
 from swarm_controller.actions.grants import Grant
 from swarm_controller.actions.interrupts import Interruption
 from swarm_controller.actions.limits import LimitsChange, parse_limits, write_limits
 from swarm_controller.actions.mail import NoAnswer, OperatorMail
-from swarm_controller.store import jetstream, mailboxes, selection, whole_swarm
+from swarm_controller.store import (
+    control_keys,
+    jetstream,
+    mailboxes,
+    roll_call,
+    selection,
+    whole_swarm,
+)
 from swarm_controller.store.access import Access
-from swarm_controller.store.counting import for_each
+from swarm_controller.store.control_keys import ControlChange, Edit
 from swarm_controller.store.directory import DirectoryReader
 from swarm_controller.store.selection import EVERYONE, Agents
-from swarm_controller.views import answers, headers, logs, status, transcripts
+from swarm_controller.views import answers, audit, headers, logs, status, transcripts
 from swarm_controller.views.answers import KeptAnswer
 from swarm_controller.views.dead_letters import DeadMail, find_dead_letters, get_dead_letter
 from swarm_controller.views.inference import (
@@ -58,16 +64,20 @@ from swarm_wire.agent_inference import Effort
 from swarm_wire.agent_mail import Mode, Origin, Receipt
 from swarm_wire.agent_state import Header
 from swarm_wire.agent_subagents import Subagent
+from swarm_wire.audit_log import AuditRecord
 from swarm_wire.client.dialer import Authority
 from swarm_wire.client.event_log import EventLog, kept_log
 from swarm_wire.client.link import Link
 from swarm_wire.errors import InvalidInput
 from swarm_wire.limits import check_mode
-from swarm_wire.names import OPERATOR, is_name, parse_name
+from swarm_wire.names import OPERATOR, parse_name
 from swarm_wire.swarm_directory import Directory
 
 if TYPE_CHECKING:
+    from swarm_controller.pools.commands import Budgets
+    from swarm_controller.rollouts.commands import Rollouts
     from swarm_controller.tasks import Tasks
+    from swarm_controller.views.costs import Cost
     from swarm_controller.views.report import Report
 
 
@@ -103,6 +113,22 @@ class Controller:
         from swarm_controller.tasks import Tasks
 
         return Tasks(self._link, self._swarm)
+
+    @cached_property
+    def budgets(self) -> "Budgets":
+        from swarm_controller.pools.commands import Budgets
+
+        return Budgets(self._link, lambda: self.tasks.board())
+
+    @cached_property
+    def rollouts(self) -> "Rollouts":
+        from swarm_controller.rollouts.commands import Rollouts
+
+        return Rollouts(self._link)
+
+    async def is_served(self) -> bool:
+        """Whether an `up` or a `serve` is running, anywhere."""
+        return await roll_call.is_served(self._link)
 
     async def report(self, *, since: timedelta = timedelta(days=1)) -> "Report":
         """What has landed, failed and been spent, and all that needs you, however old."""
@@ -140,14 +166,8 @@ class Controller:
 
     async def set(self, agents: Agents, **settings: object) -> list[Change]:
         """Any fields of `AgentInference`, in one write to each agent. None unsets one."""
-        fields = inference.parse_values(settings)
-        first, *others = terms = selection.parse(agents)
-        if is_name(first) and not others:
-            return [await inference.write_once_known(self._link, first, fields, self._one(first))]
-        names = await self.agents(terms)
-        return await for_each(
-            "writing", lambda name: inference.write(self._link, name, fields), names
-        )
+        fields, terms = inference.parse_values(settings), selection.parse(agents)
+        return await inference.write(self._link, terms, self.agents(terms), fields)
 
     async def set_model(self, agents: Agents, model: str) -> list[Change]:
         return await self.set(agents, model=model)
@@ -198,15 +218,15 @@ class Controller:
 
     async def pause(self, agents: Agents, reason: str | None = None) -> list[ControlChange]:
         """Cuts running turns short and keeps their mail. It holds until `resume`."""
-        return await self._control(agents, control.pausing(reason))
+        return await self._control("pause", agents, control.pausing(reason))
 
     async def resume(self, agents: Agents) -> list[ControlChange]:
         """Ends a pause, has a parked agent try again, and sends on mail that met `max_hops`."""
-        return await self._control(agents, control.resuming)
+        return await self._control("resume", agents, control.resuming)
 
     async def dismiss(self, agents: Agents) -> list[ControlChange]:
         """Ends the alerts about what is over, and drops mail that met `max_hops`."""
-        return await self._control(agents, control.dismissing)
+        return await self._control("dismiss", agents, control.dismissing)
 
     async def interrupt(self, agents: Agents) -> list[Interruption]:
         """Ends running turns, whose mail counts as handled, and stops subagents."""
@@ -216,7 +236,7 @@ class Controller:
     async def reset(self, agents: Agents) -> list[ControlChange]:
         """Each starts a fresh conversation before its next turn. Its mail and its spend stay."""
         await jetstream.sync_clock(self._link)
-        return await self._control(agents, control.resetting(self._link.now()))
+        return await self._control("reset", agents, control.resetting(self._link.now()))
 
     async def set_aside(self, agents: Agents) -> list[Interruption]:
         """Makes dead letters of the mail whose turn has parked an agent in an outage."""
@@ -224,18 +244,40 @@ class Controller:
         return await interrupts.set_aside(self._link, self._reader, names)
 
     async def set_budget(self, agents: Agents, usd: float | None) -> list[ControlChange]:
-        """For each agent and each day, by UTC. None lifts it. `@all` includes those added later."""
-        return await self._control_and_template(agents, control.budget(usd))
+        """For each agent and each day. None lifts it. `@all` includes those added later.
+
+        `budgets.share` sets one for several agents together.
+        """
+        return await self._control_and_template("set-budget", agents, control.budget(usd))
+
+    async def set_timezone(self, zone: str) -> str:
+        """By which the days, weeks and months of all budgets begin. Returns its proper name."""
+        fields = {"timezone": (name := control.parse_zone(zone))}
+        await self._control_and_template("set-timezone", EVERYONE, fields)
+        return name
 
     async def set_subagent_mail(
         self, agents: Agents, *, allow: Iterable[str] = ("*",), deny: Iterable[str] = ()
     ) -> list[ControlChange]:
         """Whom a member of a tree may mail. `@all` includes agents that are added later."""
-        return await self._control_and_template(agents, control.subagent_mail(allow, deny))
+        fields = control.subagent_mail(allow, deny)
+        return await self._control_and_template("set-subagent-mail", agents, fields)
 
     async def spend(self, agents: Agents | None = None, *, days: int = 7) -> list[Spend]:
         """By agent, day and model. Today is the first of the `days`."""
         return await read_spend(self._link, await self.agents(agents), days)
+
+    async def spend_by(
+        self, by: str, agents: Agents | None = None, *, days: int = 7
+    ) -> list["Cost"]:
+        """By `model`, `agent`, `task` or `project`: the cost of a turn and of a landed task."""
+        from swarm_controller.views import costs
+
+        grouping, names = costs.parse_by(by), await self.agents(agents)
+        board = await self.tasks.board()
+        return await costs.read(
+            self._link, board, grouping, names, days, of_former_agents=agents is None
+        )
 
     # Schedules
 
@@ -364,10 +406,8 @@ class Controller:
         """
         terms = selection.parse(EVERYONE if agents is None else agents)
         fields = parse_limits(limits, whole_swarm=terms == [EVERYONE])
-        names = await self._with_template(terms, fields)
-        return await for_each(
-            "writing", lambda name: write_limits(self._link, name, fields), names, at_once=8
-        )
+        names = await self._with_template("set-limits", terms, fields)
+        return await write_limits(self._link, names, fields)
 
     # History
 
@@ -383,6 +423,22 @@ class Controller:
         async with aclosing(logs.read(self._link, names, since, follow=follow)) as entries:
             async for entry in entries:
                 yield entry
+
+    async def audit(
+        self,
+        agents: Agents | None = None,
+        *,
+        since: timedelta = timedelta.max,
+        follow: bool = False,
+    ) -> AsyncGenerator[AuditRecord, None]:
+        """Who changed what, oldest first. `agents` may name those that were removed."""
+        names = None
+        if agents is not None:
+            terms = selection.parse(agents)
+            names = [*terms, *selection.covered(terms, await self._reader.directory())]
+        async with aclosing(audit.read(self._link, names, since, follow=follow)) as records:
+            async for record in records:
+                yield record
 
     async def transcript(
         self, agent: str, *, before: int | None = None, after: int | None = None
@@ -424,20 +480,19 @@ class Controller:
         name = parse_name(agent)
         return selection.known(name, (await self._reader.directory()).agents)
 
-    async def _control(self, agents: Agents, edit: control.Edit) -> list[ControlChange]:
-        names = await self.agents(agents)
-        return await for_each("writing", lambda name: control.write(self._link, name, edit), names)
+    async def _control(self, action: str, agents: Agents, edit: Edit) -> list[ControlChange]:
+        return await control_keys.change(self._link, action, await self.agents(agents), edit)
 
     async def _control_and_template(
-        self, agents: Agents, fields: Mapping[str, object]
+        self, action: str, agents: Agents, fields: Mapping[str, object]
     ) -> list[ControlChange]:
-        names = await self._with_template(selection.parse(agents), fields)
-        return await for_each(
-            "writing", lambda name: control.write(self._link, name, lambda _: fields), names
-        )
+        names = await self._with_template(action, selection.parse(agents), fields)
+        return await control_keys.change(self._link, action, names, lambda _: fields)
 
-    async def _with_template(self, terms: list[str], fields: Mapping[str, object]) -> list[str]:
+    async def _with_template(
+        self, action: str, terms: list[str], fields: Mapping[str, object]
+    ) -> list[str]:
         """The agents to write to. For `@all` it first writes to those who are not members."""
         if terms != [EVERYONE]:
             return await self.agents(terms)
-        return await whole_swarm.set_for_all(self._link, self._reader, fields)
+        return await whole_swarm.set_for_all(self._link, self._reader, action, fields)

@@ -9,7 +9,7 @@ from datetime import timedelta
 
 import anyio
 
-from swarm_controller.actions import adding_tasks, task_alerts
+from swarm_controller.actions import adding_tasks, task_alerts, task_audit
 from swarm_controller.actions.adding_tasks import checked_budget, checked_text
 from swarm_controller.actions.backlog import Backlog, read_backlog
 from swarm_controller.actions.draft import Draft
@@ -95,7 +95,7 @@ class Tasks:
         name = project_named(board, project)
         draft = Draft(title, body, None if id is None else id.strip(), tuple(earlier), budget_usd)
         drafts = [adding_tasks.named(board, name, draft)]
-        (one,) = await adding_tasks.add(self._live, name, drafts, keep_ids=True)
+        (one,) = await adding_tasks.add(self._link, self._live, name, drafts, keep_ids=True)
         return status_of(board, one.task)
 
     async def import_backlog(
@@ -115,7 +115,7 @@ class Tasks:
             for one in read.drafts
         ]
         board = await self.board()
-        done = await adding_tasks.add(self._live, project_named(board, project), drafts)
+        done = await adding_tasks.add(self._link, self._live, project_named(board, project), drafts)
         added = [status_of(board, one.task) for one in done if one.is_new]
         known = [status_of(board, one.task) for one in done if not one.is_new]
         return Imported(added, known, read.skipped)
@@ -246,7 +246,7 @@ class Tasks:
         for part in task.parts:
             await self._retry_the_parts_of(part)
             if part.state is TaskState.CANCELLED:
-                await self._live.append(part.id, task_log.Retried())
+                await self._say(part.id, task_log.Retried(), "retried")
 
     async def _statuses(self, board: Board, tasks: Iterable[Task]) -> _Statuses:
         """The board cannot know that a task waits for a lander."""
@@ -278,6 +278,10 @@ class Tasks:
             return task.id, entry
 
         try:
+            choose(self._live.board)
+            if why := self._live.board.refusal(OPERATOR, task.id, entry, self._link.now()):
+                raise EntryRefused(why)
+            await task_audit.record(self._link, task, entry)
             await self._live.decide(choose)
         except EntryRefused as refusal:
             raise EntryRefused(f"{refusal}, and cannot be {done}") from None

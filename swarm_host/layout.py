@@ -86,6 +86,11 @@ class SwarmDir:
         return self.broker / "applied.toml"
 
     @property
+    def audit(self) -> Path:
+        """Records that wait for the broker, and the members as they were last recorded."""
+        return self.broker / "audit"
+
+    @property
     def up_lock(self) -> Path:
         return self.broker / "up.lock"
 

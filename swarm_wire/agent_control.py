@@ -4,6 +4,7 @@ Only the controller writes, and the agent reads as it does `agent-inference`. An
 its default.
 """
 
+from datetime import tzinfo
 from enum import StrEnum
 from typing import Annotated
 
@@ -12,6 +13,7 @@ import msgspec
 from swarm_wire import jetstream
 from swarm_wire.codec import Moment, Payload
 from swarm_wire.declared import Limit, declared
+from swarm_wire.periods import zone_named
 
 __all__ = ["BUCKET", "STREAM", "AgentControl", "Relation", "direct_get_subject", "key_subject"]
 
@@ -26,6 +28,7 @@ DEFAULT_BODY_BYTES = 32768
 MAX_LIMIT = 2**31 - 1
 MAX_QUESTION_SECONDS = 24 * 3600
 MAX_BUDGET_USD = 1_000_000
+LOW_BUDGET_SHARE = 0.8
 MAX_REASON_CHARS = 200
 MAX_GRANTS = 256
 MAX_GRANT_CHARS = 1000
@@ -51,6 +54,30 @@ class Relation(StrEnum):
     ANY = "*"
 
 
+class PoolLevel(StrEnum):
+    OK = "ok"
+    LOW = "low"
+    SPENT = "spent"
+
+
+class Allowance(Payload, frozen=True):
+    """An agent's part of a shared budget.
+
+    Before each call of the model, the agent stores its spend and then reads this again. The
+    controller lowers this, and then reads the spend. So one of them always sees the other, and
+    what is taken back from a silent agent is not spent twice.
+    """
+
+    pool: str
+    """In words."""
+    up_to: float
+    """It may begin a call while its `Progress.total_usd` is below this."""
+    serial: int
+    level: str = PoolLevel.OK
+    until: Moment | None = None
+    """When a pool that is spent starts again."""
+
+
 class AgentControl(Payload, frozen=True):
     mail: Annotated[bool, Limit("Whether it may mail and ask others, and answer their asks.")] = (
         True
@@ -73,7 +100,11 @@ class AgentControl(Payload, frozen=True):
     resumes: int = 0
     """Counts `resume` commands, so that a parked agent tries again even if it misses the signal."""
     budget_usd: Annotated[float, msgspec.Meta(ge=0, le=MAX_BUDGET_USD)] | None = DEFAULT_BUDGET_USD
-    """For each day, by UTC. Null: no limit."""
+    """For each day. Null: no limit."""
+    timezone: str = "UTC"
+    """By which days begin. It is the same for the whole swarm."""
+    allowances: dict[str, Allowance] = {}  # noqa: RUF012 (msgspec copies it)
+    """By the key of each shared budget that covers it."""
     subagent_mail_allow: tuple[str, ...] = (Relation.ANY,)
     subagent_mail_deny: tuple[str, ...] = ()
     answers: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
@@ -91,6 +122,10 @@ class AgentControl(Payload, frozen=True):
     """When `reset` last asked for a fresh conversation."""
     in_a_project: bool = False
     """Whether it has the log of tasks to follow. `apply` sets it."""
+
+    @property
+    def zone(self) -> tzinfo:
+        return zone_named(self.timezone)
 
 
 LIMITS = declared(AgentControl, Limit)

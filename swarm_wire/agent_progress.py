@@ -5,8 +5,8 @@ The agent writes, by compare-and-swap, and the stream keeps the last; the contro
 nothing.
 """
 
-from collections.abc import Iterable
-from datetime import UTC, date, datetime
+from collections.abc import Container, Iterable
+from datetime import UTC, date, datetime, tzinfo
 from enum import StrEnum
 from typing import TypeAlias, TypeVar
 
@@ -14,6 +14,8 @@ import msgspec
 
 from swarm_wire import jetstream
 from swarm_wire.codec import Moment, Payload
+from swarm_wire.pace import Pace, with_charge
+from swarm_wire.periods import day_of, midnight
 
 __all__ = ["STREAM", "Progress", "Question", "QuestionKind", "direct_get_subject", "subject"]
 
@@ -48,11 +50,6 @@ def direct_get_subject(agent: str) -> str:
     return jetstream.direct_get_subject(STREAM, subject(agent))
 
 
-def day_of(moment: datetime) -> date:
-    """By UTC, so that a budget's day is the same on every hive."""
-    return moment.astimezone(UTC).date()
-
-
 def hour_of(moment: datetime) -> datetime:
     return moment.astimezone(UTC).replace(minute=0, second=0, microsecond=0)
 
@@ -84,7 +81,7 @@ class Question(Payload, frozen=True):
 
 class Progress(Payload, frozen=True):
     spend: dict[date, ByModel] = msgspec.field(default_factory=dict)
-    """US dollars, by day and model."""
+    """US dollars, by day and model. The days are those of the swarm's time zone at the time."""
     marks: dict[str, Moment] = msgspec.field(default_factory=dict)
     """For each schedule, the time up to which its firings have been handled."""
     questions: tuple[Question, ...] = ()
@@ -94,23 +91,47 @@ class Progress(Payload, frozen=True):
     """Chosen by `remove-agent`: what a journal holds under another is of an earlier agent."""
     hours: dict[Moment, dict[str, float]] = msgspec.field(default_factory=dict)
     """The latest of `spend` once more, by hour and run. An older agent leaves it out."""
+    earlier_usd: float = 0
+    """Of the days that `spend` no longer has."""
+    call_usd: float = 0
+    """What its last call has cost."""
+    pace: Pace | None = None
+    wants: dict[str, int] = msgspec.field(default_factory=dict)
+    """By pool, the serial of an allowance that it has work for and has used up."""
+
+    @property
+    def total_usd(self) -> float:
+        """Since it was added. It never falls."""
+        return round(self.earlier_usd + _total(self.spend), 9)
+
+    def spent_today(self, now: datetime, zone: tzinfo) -> float:
+        """The hours count too, so that a change of the zone does not wipe out today's spend."""
+        began = midnight(today := day_of(now, zone), zone)
+        by_hour = (sum(runs.values()) for hour, runs in self.hours.items() if began <= hour <= now)
+        return max(self.spent_on(today), round(sum(by_hour), 9))
 
     def spent_on(self, day: date) -> float:
         return round(sum(self.spend.get(day, {}).values()), 9)
 
 
-def with_spend(progress: Progress, at: datetime, model: str, usd: float, run: str) -> Progress:
+def with_spend(
+    progress: Progress, at: datetime, model: str, usd: float, run: str, zone: tzinfo = UTC
+) -> Progress:
     """`run` is a name that only the spending process uses."""
-    day, hour = day_of(at), hour_of(at)
+    day, hour = day_of(at, zone), hour_of(at)
     models, shares = progress.spend.get(day, {}), progress.shares.get(day, {})
     model = model[:256] if model in models or len(models) < MAX_MODELS_A_DAY else _OTHERS
     if run in shares or len(shares) < MAX_SHARES_A_DAY:
         shares = shares | {run: _sum([shares.get(run, {}), {model: usd}])}
     runs = progress.hours.get(hour, {})
     run = run if run in runs or len(runs) < MAX_RUNS_AN_HOUR else _OTHERS
+    spend = progress.spend | {day: _sum([models, {model: usd}])}
     return msgspec.structs.replace(
         progress,
-        spend=_latest(KEPT_DAYS, progress.spend | {day: _sum([models, {model: usd}])}),
+        spend=(kept := _latest(KEPT_DAYS, spend)),
+        earlier_usd=round(progress.earlier_usd + _total(spend, but_for=kept), 9),
+        call_usd=round(usd, 9),
+        pace=with_charge(progress.pace, at, usd),
         shares=_latest(SHARED_DAYS, progress.shares | {day: shares}),
         hours=_latest(KEPT_HOURS, progress.hours | {hour: _sum([runs, {run: usd}])}),
     )
@@ -134,13 +155,23 @@ def merge(ours: Progress, theirs: Progress) -> Progress:
         for hour in ours.hours.keys() | theirs.hours.keys()
     }
     later = {name: max(at, ours.marks.get(name, at)) for name, at in theirs.marks.items()}
+    kept = _latest(KEPT_DAYS, spend)
+    earlier = max(one.earlier_usd + _total(one.spend, but_for=kept) for one in (ours, theirs))
+    last = theirs if theirs.pace and (not ours.pace or theirs.pace.at > ours.pace.at) else ours
     return msgspec.structs.replace(
         ours,
-        spend=_latest(KEPT_DAYS, spend),
+        spend=kept,
+        earlier_usd=round(earlier, 9),
+        call_usd=last.call_usd,
+        pace=last.pace,
         shares=_latest(SHARED_DAYS, shares),
         marks=ours.marks | later,
         hours=_latest(KEPT_HOURS, hours),
     )
+
+
+def _total(spend: dict[date, ByModel], but_for: Container[date] = ()) -> float:
+    return sum(sum(models.values()) for day, models in spend.items() if day not in but_for)
 
 
 def _unshared(progress: Progress, day: date) -> ByModel:

@@ -22,7 +22,10 @@ class AlertCode(StrEnum):
     OFFLINE = "offline"
     """It has died, or it is not running while mail waits for it."""
     BUDGET_SPENT = "budget_spent"
-    """It is parked until midnight UTC, or until you raise its budget."""
+    """It is parked until its own or a shared budget starts again, or until you raise that."""
+    ALLOWANCE_USED = "allowance_used"
+    """It is parked until it gets more of a shared budget, which takes the broker and a running
+    `up` or `serve`."""
     MODEL_FAILING = "model_failing"
     """It is parked by a rate limit, an outage, a rejected key or a model that does not work."""
     HARNESS_FAILING = "harness_failing"
@@ -50,7 +53,7 @@ class AlertCode(StrEnum):
     BUDGET_UNBOUND = "budget_unbound"
     """It has a budget, but a model has no price, or its cost is unknown or only estimated."""
     BUDGET_LOW = "budget_low"
-    """It has spent 80% of its budget for the day."""
+    """80% of its budget for the day is spent, or of a shared budget that covers it."""
     ROLE_INCOMPLETE = "role_incomplete"
     """Its hive lacks something that its table in the swarm's `swarm.toml` names, and that does not
     travel. It is parked if it cannot run without that."""

@@ -22,14 +22,19 @@ from swarm_wire import (
     agent_state,
     agent_subagents,
     agent_transcript,
+    agent_turns,
+    audit_log,
     jetstream,
     project_state,
     swarm_directory,
+    swarm_pools,
+    swarm_rollouts,
     task_log,
     task_work,
 )
 
 _NANOSECONDS = 10**9
+_DAY = 24 * 3600 * _NANOSECONDS
 LEASE_SECONDS = 30
 
 
@@ -153,6 +158,19 @@ def _own_keys(bucket: str, part: str | NotSaved, *, history: int, on_demand: boo
     )
 
 
+def _controllers_own(bucket: str, part: str, *, history: int) -> Store:
+    """A bucket whose keys are not agents."""
+    return Store(
+        stream=jetstream.bucket_stream(bucket),
+        subject=lambda key: jetstream.key_subject(bucket, key),
+        settings=_bucket(bucket, history),
+        agent_writes=False,
+        readers=Readers.NOBODY,
+        on_removal=OnRemoval.KEEP,
+        backup=Saved(part, Restore.IF_THERE_ARE_NONE, by_agent=False),
+    )
+
+
 # A backup keeps this order, so what holds an agent back comes before what gives it work.
 STORES = (
     CONTROL := _own_keys(agent_control.BUCKET, "control", history=64),
@@ -165,6 +183,17 @@ STORES = (
         readers=Readers.ITSELF,
         on_removal=OnRemoval.NAME_A_SUCCESSOR,
         backup=Saved("progress", Restore.MERGE_PROGRESS),
+    ),
+    _controllers_own(swarm_pools.BUCKET, "pools", history=1),
+    _controllers_own(swarm_rollouts.BUCKET, "rollouts", history=swarm_rollouts.KEPT),
+    AUDIT := Store(
+        stream=audit_log.STREAM,
+        subject=audit_log.subject,
+        settings={"max_age": audit_log.KEPT_DAYS * _DAY, "deny_delete": True, "deny_purge": True},
+        agent_writes=False,
+        readers=Readers.NOBODY,
+        on_removal=OnRemoval.KEEP,
+        backup=Saved("audit", Restore.ADD_MISSING, by_agent=False),
     ),
     _own_keys(agent_role.BUCKET, NotSaved("`apply` makes it from swarm.toml"), history=1),
     MEMORY := Store(
@@ -213,6 +242,19 @@ STORES = (
         readers=Readers.NOBODY,
         on_removal=OnRemoval.KEEP,
         backup=Saved("events", Restore.ADD_MISSING, by_agent=False),
+    ),
+    Store(
+        stream=agent_turns.STREAM,
+        subject=agent_turns.subject,
+        settings={
+            "max_age": agent_progress.KEPT_DAYS * _DAY,
+            "max_msgs_per_subject": agent_turns.MAX_BATCHES,
+            "max_msg_size": agent_turns.MAX_BATCH_BYTES,
+        },
+        agent_writes=True,
+        readers=Readers.NOBODY,
+        on_removal=OnRemoval.KEEP,
+        backup=Saved("turns", Restore.ADD_MISSING, by_agent=False),
     ),
     # Its peers write to it, and it reads through a consumer: `grants` has those subjects. Its caps
     # follow the agent's limits.

@@ -7,8 +7,8 @@ from collections import Counter
 from datetime import date, datetime
 
 from swarm_wire import task_log as log
-from swarm_wire.agent_progress import day_of
 from swarm_wire.names import OPERATOR
+from swarm_wire.periods import day_of
 from swarm_wire.task import Claim, Task
 from swarm_wire.task_log import Entry, Project, Trouble
 from swarm_wire.task_states import HELD, MAX_ROUNDS, TRANSITIONS, Move, TaskState

@@ -14,7 +14,12 @@ class Metered(Protocol):
     @property
     def must_halt(self) -> bool: ...
 
+    async def draw(self) -> None:
+        """Waits until shared budgets allow one more call, or until it must halt."""
+
     def charge(self, model: str, usd: float) -> None: ...
+
+    def count(self, prompt_tokens: int, cached_tokens: int, *, is_priced: bool) -> None: ...
 
     def warn_of_budget(self, why: str) -> None:
         """Tells the operator why a budget would not hold as promised."""

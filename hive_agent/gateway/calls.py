@@ -59,6 +59,7 @@ class ModelCalls:
         """Raises `CallRefused`. However the block ends, the call is charged."""
         await self.load_prices()
         async with self._slots:
+            await call.meter.draw()
             if why := call.meter.why_it_must_halt:
                 call.meter.was_halted = True
                 raise CallRefused(why)
@@ -82,9 +83,12 @@ class ModelCalls:
         # An endpoint that ends a response with no count may well have no cache.
         usage.estimate(call.request_bytes, 0 if usage.has_ended else self._last_prompt)
         self._last_prompt = usage.prompt
+        counted = call.charged_for or Usage()
         call.charged_for = replace(usage, variant=dict(usage.variant))
         names = list(filter(None, (call.model, usage.model, call.likely_model))) or ["unknown"]
         model, usd = self._price(names, usage)
+        tokens = usage.prompt - counted.prompt, usage.cache_read - counted.cache_read
+        call.meter.count(*tokens, is_priced=usd is not None)
         if usd is None:
             call.meter.warn_of_budget(f"a call of {model} was not counted, since it has no price")
             return

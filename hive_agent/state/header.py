@@ -41,7 +41,7 @@ class HeaderPublisher:
     incidents: Incidents
 
     def __post_init__(self) -> None:
-        sources = (self.settings, self.progress, self.alerts, self.incidents)
+        sources = (self.holds, self.alerts, self.incidents)
         self._changed = Wakeup(*(source.changed for source in sources))
         self._started = time.monotonic()
         self._own = ShownState(TurnState.IDLE)
@@ -153,21 +153,23 @@ class HeaderPublisher:
     def _other_alerts(self) -> list[Alert]:
         """All but that of its state."""
         alerts, spec = [], self.spec
-        budget = self.settings.control.budget_usd
+        budget, is_pooled = self.settings.control.budget_usd, bool(self.settings.control.allowances)
         lift = f"run `swarm-controller set-budget {spec.name} none`"
         warned_on, warning = self._budget_warning
         # Nobody expects the default to bind a program whose cost we cannot see.
         if not spec.kind.has_a_known_cost and budget not in (None, DEFAULT_BUDGET_USD):
             text = f"its budget cannot bind: {spec.kind.title}'s cost is unknown"
             alerts.append(Alert(AlertCode.BUDGET_UNBOUND, text, lift))
-        elif budget is not None and warned_on == self.settings.effective.model:
-            mend = f"give the model a price under `prices` in its table, or {lift}"
+        elif (budget is not None or is_pooled) and warned_on == self.settings.effective.model:
+            mend = "give the model a price under `prices` in its table"
+            mend += "" if is_pooled else f", or {lift}"
             alerts.append(Alert(AlertCode.BUDGET_UNBOUND, warning, mend))
         if problem := self.progress.problem:
             text = f"cannot keep its spend in the broker ({problem}) until you run `apply`"
             alerts.append(Alert(AlertCode.BROKER_REFUSES, text, "`swarm-controller apply`"))
         return [
             *alerts,
+            *self.holds.allowances.alerts,
             *self.alerts.current,
             *self.incidents.current,
             *self.settings.file_problems,

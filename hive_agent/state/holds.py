@@ -1,34 +1,35 @@
-"""What keeps all of an agent's conversations from working: a pause, its budget, or a shutdown.
+"""What keeps all of an agent's conversations from working: a pause, a budget, or a shutdown.
 
-A pause cuts running work at once. The budget lets each conversation finish the model call that it
+A pause cuts running work at once. A budget lets each conversation finish the model call that it
 is in. A shutdown lets it finish its turn, within a grace period.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, time, timedelta
+from datetime import datetime
 
 import anyio
 
 from hive_agent.core.wakeup import Wakeup
+from hive_agent.state.allowances import Allowances
 from hive_agent.state.progress import ProgressKeeper
 from hive_agent.state.settings import LiveSettings
 from hive_agent.state.shown_state import Hold
 from swarm_wire.agent_control import AgentControl
-from swarm_wire.agent_progress import day_of
 from swarm_wire.agent_state import TurnState
 from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.client.link import Link
 from swarm_wire.money import dollars
+from swarm_wire.periods import Period
 
 
 def hold(control: AgentControl, spent_today: float, now: datetime) -> Hold | None:
     if control.paused:
         return Hold(TurnState.PAUSED, control.pause_reason or "the operator paused it")
     if control.budget_usd is not None and spent_today >= control.budget_usd:
-        midnight = datetime.combine(day_of(now) + timedelta(days=1), time(), UTC)
+        midnight = Period.DAY.end(now, control.zone)
         reason = f"its daily budget of {dollars(control.budget_usd)} is spent"
-        mend = "raise it with `set-budget`, or wait for midnight UTC"
+        mend = f"raise it with `set-budget`, or wait for midnight {control.timezone}"
         return Hold(TurnState.PARKED, reason, midnight, Alert(AlertCode.BUDGET_SPENT, reason, mend))
     return None
 
@@ -38,7 +39,8 @@ class Holds:
         self._link = link
         self._settings = settings
         self._progress = progress
-        self.changed = Wakeup(settings.changed, progress.changed)
+        self.allowances = Allowances(settings, progress)
+        self.changed = Wakeup(settings.changed, progress.changed, self.allowances.changed)
         self._work_ended = Wakeup()
         self._pausable: set[anyio.CancelScope] = set()
         self.busy = 0
@@ -48,7 +50,8 @@ class Holds:
     def hold(self) -> Hold | None:
         if unfit := self._settings.role.unfit:
             return Hold(TurnState.PARKED, unfit.text, alert=unfit)
-        return hold(self._settings.control, self._progress.spent_today, self._link.now())
+        own = hold(self._settings.control, self._progress.spent_today, self._link.now())
+        return own or self.allowances.hold
 
     @property
     def is_informed(self) -> bool:

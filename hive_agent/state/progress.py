@@ -10,14 +10,9 @@ from msgspec.structs import replace
 
 from hive_agent.core.journal import Journal
 from hive_agent.core.wakeup import Wakeup
+from hive_agent.state.settings import LiveSettings
 from swarm_wire import agent_progress
-from swarm_wire.agent_progress import (
-    Progress,
-    Question,
-    day_of,
-    merge,
-    with_spend,
-)
+from swarm_wire.agent_progress import Progress, Question, merge, with_spend
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import JetStreamError, direct_get, if_last_is, store
 from swarm_wire.codec import decode, encode
@@ -29,10 +24,11 @@ _CLOCKS_DIFFER = timedelta(minutes=1)
 
 
 class ProgressKeeper:
-    def __init__(self, agent: str, link: Link, journal: Journal) -> None:
+    def __init__(self, agent: str, link: Link, journal: Journal, settings: LiveSettings) -> None:
         self._agent = agent
         self._link = link
         self._journal = journal
+        self._settings = settings
         self.changed = Wakeup()
         self.value = journal.load(_JOURNAL_NAME, Progress) or Progress()
         self.problem: str | None = None
@@ -48,10 +44,14 @@ class ProgressKeeper:
 
     @property
     def spent_today(self) -> float:
-        return self.value.spent_on(day_of(self._link.now()))
+        return self.value.spent_today(self._link.now(), self._settings.control.zone)
 
     def spend(self, model: str, usd: float) -> None:
-        self._set(with_spend(self.value, self._link.now(), model, usd, self._run))
+        now, zone = self._link.now(), self._settings.control.zone
+        self._set(with_spend(self.value, now, model, usd, self._run, zone))
+
+    def set_wants(self, wants: dict[str, int]) -> None:
+        self._set(replace(self.value, wants=wants))
 
     def mark(self, schedule: str, until: datetime, still_there: Collection[str]) -> None:
         kept = {name: at for name, at in self.value.marks.items() if name in still_there}

@@ -132,6 +132,12 @@ class LiveSettings:
         await asyncio.gather(*map(self._read_one, self._keys))
         self._resolve()
 
+    async def read_control(self) -> bool:
+        """Returns whether the broker has answered."""
+        before = self.control_key.answers
+        await self._read_one(agent_control.BUCKET)
+        return self.control_key.answers > before
+
     def forget_schedules(self) -> None:
         self.schedules_key.forget()
         self._journal.save(agent_schedules.BUCKET, None)

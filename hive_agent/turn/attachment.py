@@ -20,6 +20,7 @@ from swarm_wire import agent_terminal
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_state import TurnState
 from swarm_wire.agent_terminal import FromAgent, Report
+from swarm_wire.agent_turns import TurnResult
 from swarm_wire.client.event_log import EventLog
 from swarm_wire.client.link import Link
 
@@ -117,6 +118,7 @@ class Attachment:
             self._terminal = self._running = None
             ending = {"code": outcome.ending, "text": outcome.text, "usd": person.meter.usd}
             person.log(EventType.TURN_ENDED, mode="attach", **ending)
+            person.meter.record(TurnResult.ASIDE, on)
             await person.terminal.end(outcome.text or None)
 
     def _why_not(self, terminal: RemoteTerminal) -> str | None:

@@ -23,7 +23,15 @@ from hive_agent.state.shown_state import Hold
 from hive_agent.turn.diagnosis import Diagnosis
 from hive_agent.turn.operator_questions import Questions
 from hive_agent.turn.running_turn import RunningTurn
-from hive_agent.turn.transitions import TRANSITIONS, Attempt, Fate, Next, back_off_until, park_until
+from hive_agent.turn.transitions import (
+    TRANSITIONS,
+    Attempt,
+    Fate,
+    Next,
+    back_off_until,
+    park_until,
+    result_of,
+)
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_inference import Effective
 from swarm_wire.agent_state import TurnState
@@ -205,6 +213,12 @@ class Conversation:
         if outcome.verdict:
             turn.log(EventType.REPORTED, code=outcome.verdict, text=outcome.text)
         turn.log(EventType.TURN_ENDED, code=outcome.ending, text=outcome.text, usd=turn.meter.usd)
+        turn.meter.record(
+            result_of(outcome),
+            turn.on if self.harness.kind.chooses_model else None,
+            is_retry=turn.is_retry,
+            is_a_subagents=self.handle is not None,
+        )
         self._report_fallback(turn, outcome.fell_back_to)
         if outcome.forgot_conversation:
             _log.warning("%s: starting a fresh conversation: %s", self._name, outcome.text)

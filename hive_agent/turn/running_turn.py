@@ -74,6 +74,7 @@ class RunningTurn:
         self._key = "/".join(causes[0].key)
         earlier = dict.fromkeys(turn for letter in causes for turn in letter.earlier_turns)
         self.letters: list[Letter] = []
+        self.is_retry = batch[0].attempts > 0
         self._on_trial = batching.on_trial(batch[0])
         sent = [one for turn in earlier for one in self.journal.sent_in(turn)]
         guest = self.chain.origin is Origin.GUEST

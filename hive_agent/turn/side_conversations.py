@@ -23,6 +23,7 @@ from swarm_host.backoff import backoff
 from swarm_wire import agent_mail, envelope
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import Ask, AskAnswer, AskOutcome
+from swarm_wire.agent_turns import TurnResult
 from swarm_wire.client.event_log import EventLog
 from swarm_wire.client.link import Link
 from swarm_wire.client.mailbox import Delivery, Mailbox
@@ -65,6 +66,7 @@ class SideConversations:
             )
         if deadline.cancelled_caught:
             self._log(EventType.DROPPED, delivery, ask, code="late", usd=meter.usd)
+        meter.record(TurnResult.ASIDE, self.settings.effective)
         self.journal.mark_done(delivery.key)
         await self.mailbox.ack(delivery)
 

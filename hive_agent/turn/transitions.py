@@ -12,6 +12,8 @@ from enum import Enum, auto
 
 from hive_agent.harness.protocol import Ending, Outcome
 from swarm_host.backoff import backoff
+from swarm_wire.agent_turns import TurnResult
+from swarm_wire.alerts import AlertCode
 
 _LONGEST_PARK = timedelta(days=7)
 
@@ -63,6 +65,16 @@ TRANSITIONS = {
 
 def is_handled(outcome: Outcome) -> bool:
     return TRANSITIONS[outcome.ending].mail is Fate.HANDLED
+
+
+def result_of(outcome: Outcome) -> TurnResult:
+    """What the ending says of the model."""
+    if outcome.ending is Ending.OUTAGE and outcome.alert_code is AlertCode.MODEL_FAILING:
+        return TurnResult.NO_SUCH_MODEL if outcome.no_such_model else TurnResult.PARKED
+    if outcome.ending is Ending.FAILED:
+        return TurnResult.FAILED
+    is_done = is_handled(outcome) and outcome.ending is not Ending.INTERRUPTED
+    return TurnResult.DONE if is_done else TurnResult.CUT_SHORT
 
 
 def back_off_until(now: datetime, attempts: int) -> datetime:

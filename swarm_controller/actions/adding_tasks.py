@@ -9,16 +9,19 @@ from graphlib import CycleError, TopologicalSorter
 from msgspec import structs
 
 from swarm_controller.actions.draft import Draft
-from swarm_controller.store import counting
+from swarm_controller.store import audit, counting
 from swarm_controller.views.tasks import UnknownTask, find
 from swarm_wire import task_log
 from swarm_wire.agent_control import MAX_BUDGET_USD
+from swarm_wire.client.link import Link
 from swarm_wire.client.live_board import LiveBoard
 from swarm_wire.codec import encodable
 from swarm_wire.errors import InvalidInput, SwarmError
 from swarm_wire.task import Task
 from swarm_wire.task_board import MAX_TASKS, Board
 from swarm_wire.task_log import ID, MAX_AFTER, MAX_BODY_CHARS, MAX_TITLE_CHARS, Entry
+
+_IN_ONE_RECORD = 200
 
 
 @dataclass(frozen=True)
@@ -55,18 +58,19 @@ def named(board: Board, project: str, draft: Draft) -> Draft:
 
 
 async def add(
-    live: LiveBoard, project: str, drafts: Sequence[Draft], *, keep_ids: bool = False
+    link: Link, live: LiveBoard, project: str, drafts: Sequence[Draft], *, keep_ids: bool = False
 ) -> list[Addition]:
     """In the order given. Unless it is to `keep_ids`, one that is taken or is only a row's number
     gives way to one of ours."""
     board, drafts = live.board, [_checked(draft) for draft in drafts]
     local = {draft.id.lower(): number for number, draft in enumerate(drafts) if draft.id}
     order = _in_order(board, drafts, local)
-    new = sum((project, draft.key) not in board.by_key for draft in drafts)
-    if new and len(board.tasks) + new > MAX_TASKS:
+    new = [draft for draft in drafts if (project, draft.key) not in board.by_key]
+    if new and len(board.tasks) + len(new) > MAX_TASKS:
         raise SwarmError(
             f"a swarm keeps {MAX_TASKS:,} tasks at most", "cancel some, or let them land"
         )
+    await _record(link, project, new)
     done: dict[int, Addition] = {}
 
     async def add_one(number: int) -> None:
@@ -92,6 +96,16 @@ async def add(
             await add_one(number)
             counter.advance()
     return [done[number] for number in range(len(drafts))]
+
+
+async def _record(link: Link, project: str, drafts: Sequence[Draft]) -> None:
+    """By their titles, since most have no id yet."""
+    for first in range(0, len(drafts), _IN_ONE_RECORD):
+        tasks = [
+            {"title": one.title, "id": one.id, "budget_usd": one.budget_usd}
+            for one in drafts[first : first + _IN_ONE_RECORD]
+        ]
+        await audit.record(link, "task add", about=f"project {project}", after={"tasks": tasks})
 
 
 def _one_line(title: str) -> str:

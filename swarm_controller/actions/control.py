@@ -1,49 +1,14 @@
 """Pause, budget and the rules for mail between subagents: edits of an agent's control key."""
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
-from typing import TypeAlias
+from zoneinfo import available_timezones
 
 from swarm_controller.store import buckets
-from swarm_wire.agent_control import (
-    BUCKET,
-    LASTING,
-    MAX_BUDGET_USD,
-    MAX_REASON_CHARS,
-    AgentControl,
-    Relation,
-)
-from swarm_wire.client.link import Link
-from swarm_wire.codec import decode, encodable
-from swarm_wire.errors import InvalidInput, Undecodable
-
-Edit: TypeAlias = Callable[[AgentControl], Mapping[str, object]]
-"""Gives the fields to set. It is called again if another write came first."""
-
-
-@dataclass(frozen=True)
-class ControlChange:
-    """What an agent's control key holds after a write."""
-
-    agent: str
-    control: AgentControl
-    revision: int
-
-
-async def write(link: Link, agent: str, edit: Edit) -> ControlChange:
-    decides = [name for name in edit(AgentControl()) if name in LASTING]
-
-    def edit_bytes(old: bytes) -> bytes:
-        control = AgentControl()
-        with suppress(Undecodable):  # The edit may be what mends it.
-            control = decode(old, AgentControl)
-        return buckets.merge(old, AgentControl, edit(control))
-
-    value, revision = await buckets.rewrite(link, BUCKET, agent, edit_bytes, decides=decides)
-    await buckets.signal(link, BUCKET, agent, revision)
-    return ControlChange(agent, decode(value, AgentControl), revision)
+from swarm_controller.store.control_keys import Edit
+from swarm_wire.agent_control import MAX_BUDGET_USD, MAX_REASON_CHARS, AgentControl, Relation
+from swarm_wire.codec import encodable
+from swarm_wire.errors import InvalidInput
 
 
 def pausing(reason: str | None) -> Edit:
@@ -71,6 +36,14 @@ def budget(usd: float | None) -> Mapping[str, object]:
     if usd is not None and not 0 <= usd <= MAX_BUDGET_USD:
         raise InvalidInput(f"a budget is from 0 to {MAX_BUDGET_USD} US dollars a day")
     return {"budget_usd": buckets.NULL if usd is None else abs(float(usd))}  # Never -0.0.
+
+
+def parse_zone(typed: str) -> str:
+    # `localtime` is another zone on each hive.
+    known = {zone.lower(): zone for zone in available_timezones() - {"localtime"}}
+    if (name := typed.strip().lower()) not in known:
+        raise InvalidInput(f"{typed.strip()[:80]!r} is no time zone", "give one like Europe/Berlin")
+    return known[name]
 
 
 def subagent_mail(allow: Iterable[str], deny: Iterable[str]) -> Mapping[str, object]:

@@ -5,8 +5,7 @@ from itertools import groupby
 
 import anyio
 
-from swarm_controller.actions import control
-from swarm_controller.store import jetstream
+from swarm_controller.store import control_keys, jetstream
 from swarm_controller.views.waiting_mail import WaitingMail, find_waiting_mail
 from swarm_wire import agent_mail
 from swarm_wire.agent_events import EventType
@@ -33,7 +32,7 @@ async def drop(
                 for one in its_mail:
                     await _delete(link, events, one)
             finally:
-                await control.write(link, agent, lambda now: {"drops": now.drops + 1})
+                await control_keys.keep_books(link, agent, lambda now: {"drops": now.drops + 1})
     return doomed
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from swarm_controller.actions import control
-from swarm_controller.store import mailboxes
+from swarm_controller.store import control_keys, mailboxes
 from swarm_wire import hosts
 from swarm_wire.agent_control import MAX_GRANT_CHARS, MAX_GRANTS, AgentControl
 from swarm_wire.agent_progress import Question, QuestionKind
@@ -45,18 +44,18 @@ async def find(link: Link, agents: list[str]) -> list[Grant]:
 
 
 async def revoke(link: Link, agents: list[str], text: str) -> list[Grant]:
-    async def take_away(grant: Grant) -> None:
-        field = _FIELDS[grant.kind]
-        await control.write(
-            link,
-            grant.agent,
-            lambda now: {field: [one for one in getattr(now, field) if one != grant.grant] or None},
-        )
-
     def is_meant(one: Grant) -> bool:
         return one.grant == (text.lower() if one.kind == "host" else text).strip()
 
     if not (found := list(filter(is_meant, await find(link, agents)))):
         raise SwarmError(f"{text[:80]!r} is not granted", "see `swarm-controller grants`")
-    await fan_out(take_away, found)
+    gone = {_FIELDS[one.kind]: one.grant for one in found}
+
+    def without(now: AgentControl) -> Mapping[str, object]:
+        return {
+            field: [one for one in getattr(now, field) if one != grant] or None
+            for field, grant in gone.items()
+        }
+
+    await control_keys.change(link, "grants revoke", [one.agent for one in found], without)
     return found

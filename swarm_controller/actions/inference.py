@@ -1,17 +1,19 @@
 """Changes what agents run on."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Collection, Mapping
 from functools import partial
 
-from swarm_controller.store import buckets
+from swarm_controller.actions.taking_out import take_out
+from swarm_controller.store import buckets, rollouts
+from swarm_controller.store.audited_keys import AuditedChange, fields_of
 from swarm_controller.views.inference import Change, kept_revisions
 from swarm_wire.agent_inference import BUCKET, SETTINGS, AgentInference
+from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link
-from swarm_wire.client.streams import Stored
 from swarm_wire.codec import decode
 from swarm_wire.errors import InvalidInput, SwarmError, Undecodable
-from swarm_wire.names import suggest
+from swarm_wire.names import is_name, suggest
 
 
 def parse_field(text: str) -> str:
@@ -31,20 +33,37 @@ def parse_values(given: Mapping[str, object]) -> dict[str, object]:
 
 
 async def write(
-    link: Link, agent: str, fields: Mapping[str, object], stored: Stored | None = None
-) -> Change:
-    edit = partial(buckets.merge, schema=AgentInference, fields=fields)
-    value, revision = await buckets.rewrite(link, BUCKET, agent, edit, stored, decides=fields)
-    await buckets.signal(link, BUCKET, agent, revision)
-    return Change(agent, decode(value, AgentInference), revision)
+    link: Link, terms: list[str], named: Awaitable[list[str]], fields: Mapping[str, object]
+) -> list[Change]:
+    """`named` gives the agents that `terms` stand for. It reads all at once, which is quicker."""
+    lone = terms if len(terms) == 1 and is_name(terms[0]) else []
+    keys = fan_out(partial(buckets.read, link, BUCKET), lone)
+    agents, stored, under_way = await asyncio.gather(named, keys, rollouts.read_open(link))
+    taken_out = await take_out(link, under_way, agents, fields)
+    edits = {
+        agent: partial(
+            buckets.merge, schema=AgentInference, fields={**taken_out.get(agent, {}), **fields}
+        )
+        for agent in agents
+    }
+    known = dict(zip(lone, stored, strict=True))
+    written = await change_of(link, _action(fields), fields).make(
+        edits, forced=taken_out, known=known
+    )
+    return [
+        Change(agent, decode(value, AgentInference), revision)
+        for agent, (value, revision) in written.items()
+    ]
 
 
-async def write_once_known(
-    link: Link, agent: str, fields: Mapping[str, object], known: Awaitable[object]
-) -> Change:
-    """Reads the key while `known` checks the name, which spares a round trip."""
-    _, stored = await asyncio.gather(known, buckets.read(link, BUCKET, agent))
-    return await write(link, agent, fields, stored)
+def change_of(link: Link, action: str, decides: Collection[str]) -> AuditedChange:
+    return AuditedChange(link, action, BUCKET, partial(fields_of, AgentInference), decides)
+
+
+def _action(fields: Mapping[str, object]) -> str:
+    if all(value is None for value in fields.values()):
+        return "unset"
+    return f"set-{next(iter(fields))}".replace("_", "-") if len(fields) == 1 else "set"
 
 
 async def rollback(link: Link, agent: str, revision: int | None) -> Change:
@@ -60,6 +79,7 @@ async def rollback(link: Link, agent: str, revision: int | None) -> Change:
         inference = decode(value, AgentInference)
     except Undecodable as error:
         raise SwarmError(f"revision {revision} does not decode ({error})", "name another") from None
-    _, written = await buckets.rewrite(link, BUCKET, agent, lambda _: value, decides=SETTINGS)
-    await buckets.signal(link, BUCKET, agent, written)
-    return Change(agent, inference, written)
+    taken_out = await take_out(link, await rollouts.read_open(link), [agent], SETTINGS)
+    change = change_of(link, "rollback", SETTINGS)
+    written = await change.make({agent: lambda _: value}, forced=taken_out)
+    return Change(agent, inference, written[agent][1])

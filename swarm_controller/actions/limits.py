@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING
 import anyio
 import msgspec
 
-from swarm_controller.store import buckets, jetstream, mailboxes
+from swarm_controller.store import control_keys, jetstream, mailboxes
+from swarm_controller.store.control_keys import ControlChange
+from swarm_controller.store.counting import for_each
 from swarm_controller.store.directory import DirectoryReader
 from swarm_wire import agent_control
-from swarm_wire.agent_control import (
-    BUCKET,
-    LIMITS,
-    AgentControl,
-)
+from swarm_wire.agent_control import LIMITS, AgentControl
 from swarm_wire.client.link import Link
 from swarm_wire.declared import declared
 from swarm_wire.errors import InvalidInput, SwarmError
@@ -56,10 +54,14 @@ def parse_limits(given: Mapping[str, object], *, whole_swarm: bool) -> dict[str,
     return fields
 
 
-async def write_limits(link: Link, agent: str, fields: Mapping[str, object]) -> LimitsChange:
-    limits, revision = await buckets.set_fields(link, BUCKET, agent, AgentControl, fields)
-    await buckets.signal(link, BUCKET, agent, revision)
-    return LimitsChange(agent, limits, await mailboxes.shape(link, agent))
+async def write_limits(
+    link: Link, agents: list[str], fields: Mapping[str, object]
+) -> list[LimitsChange]:
+    async def shape(one: ControlChange) -> LimitsChange:
+        return LimitsChange(one.agent, one.control, await mailboxes.shape(link, one.agent))
+
+    changes = await control_keys.change(link, "set-limits", agents, lambda _: fields)
+    return await for_each("setting up mailboxes", shape, changes, at_once=8)
 
 
 async def tighten_forever(link: Link, draining: Iterable[str] | None) -> None:

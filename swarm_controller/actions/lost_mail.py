@@ -5,7 +5,7 @@ import logging
 
 import anyio
 
-from swarm_controller.actions import control
+from swarm_controller.store import control_keys
 from swarm_controller.views.lost_mail import find_lost_mail
 from swarm_wire.agent_events import Event, EventType
 from swarm_wire.client.event_log import EventLog
@@ -36,7 +36,7 @@ async def report_forever(link: Link, events: EventLog) -> None:
 
 async def _report(link: Link, events: EventLog, agent: str, lost: list[Event]) -> None:
     _log.warning("the broker has lost %d message(s) to %s; see `status`", len(lost), agent)
-    await control.write(link, agent, lambda now: {"mail_lost": now.mail_lost + len(lost)})
+    await control_keys.keep_books(link, agent, lambda now: {"mail_lost": now.mail_lost + len(lost)})
     for one in lost:  # Which is an end, so the next look passes it by.
         about = {"message_id": one.message_id, "sender": one.sender, "to": agent, "text": one.text}
         events.add(EventType.DROPPED, code="lost", **about)

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 
-from swarm_controller.actions import control
-from swarm_controller.store import counting, jetstream, mailboxes
+from swarm_controller.store import control_keys, counting, jetstream, mailboxes
 from swarm_wire import task_log
 from swarm_wire.client.link import Link
 from swarm_wire.client.live_board import LiveBoard
@@ -28,7 +27,9 @@ async def announce(link: Link, projects: Mapping[str, Project], agents: list[str
         is_in = any(project.has(agent) for project in projects.values())
         with suppress(Undecodable):  # Its header says so.
             if (await mailboxes.read_control(link, agent)).in_a_project != is_in:
-                await control.write(link, agent, lambda _: {"in_a_project": is_in or None})
+                await control_keys.keep_books(
+                    link, agent, lambda _: {"in_a_project": is_in or None}
+                )
 
     await live.decide(configured)
     await counting.for_each("telling agents of projects", tell, agents)

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from swarm_controller.actions import control, grants
-from swarm_controller.store import mailboxes, progress
+from swarm_controller.actions import grants
+from swarm_controller.store import control_keys, mailboxes, progress
 from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_progress import ALWAYS, MAX_ANSWER_CHARS, NO, YES, Question, QuestionKind
 from swarm_wire.client.link import Link
@@ -38,7 +38,7 @@ async def answer(link: Link, agent: str, question_id: str, text: str) -> str:
         granted = grants.granting(question, control) if for_good else {}
         return {"answers": kept | {question_id: text}, **granted}
 
-    await control.write(link, agent, edit)
+    await control_keys.change(link, "answer", [agent], edit, question)
     return text
 
 

@@ -1,26 +1,26 @@
 """Adds and removes schedules. The agents fire them."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import TypeAlias
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 import msgspec
 
+from swarm_controller.actions.control import parse_zone
 from swarm_controller.store import buckets, progress
-from swarm_controller.store.counting import for_each
+from swarm_controller.store.audited_keys import AuditedChange
 from swarm_controller.views.schedules import (
     ScheduleEntry,
     find_schedules,
     named_among,
-    read_schedules,
 )
 from swarm_wire import agent_schedules, limits
 from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_schedules import BUCKET, MAX_EVERY_SECONDS, MAX_SCHEDULES, Schedule, Schedules
-from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link
 from swarm_wire.codec import Payload, decode, encode
 from swarm_wire.errors import InvalidInput, MailRefused, SwarmError
@@ -46,7 +46,7 @@ class Timing:
     def schedule(self, text: str, now: datetime) -> Schedule:
         if [self.at, self.every, self.cron].count(None) != 2:
             raise InvalidInput("say when, with exactly one of --at, --every and --cron")
-        zone, seconds = _parse_zone(self.tz.strip()), None
+        zone, seconds = ZoneInfo(parse_zone(self.tz)), None
         if self.every is not None:
             seconds = self.every.total_seconds()
             if not (seconds.is_integer() and 1 <= seconds <= MAX_EVERY_SECONDS):
@@ -88,44 +88,36 @@ async def add(
         if len(names) >= MAX_SCHEDULES:
             raise SwarmError(f"{agent} has {MAX_SCHEDULES} schedules", "remove one first")
 
-    async def add_to(agent: str) -> ScheduleEntry:
-        def edit(table: _Table) -> _Table:
-            check(agent, set(table))
-            return table | {name: msgspec.Raw(encode(schedule))}
+    def edit(agent: str, table: _Table) -> _Table:
+        check(agent, set(table))
+        return table | {name: msgspec.Raw(encode(schedule))}
 
-        await _rewrite(link, agent, edit)
-        return ScheduleEntry(agent, name, schedule, None, schedule.next_after(now))
-
-    # All are checked first, so that a mistake changes nothing.
-    for agent, own in zip(
-        agents, await fan_out(lambda a: read_schedules(link, a), agents), strict=True
-    ):
-        check(agent, set(own))
-    return await for_each("writing", add_to, agents)
+    await _rewrite(link, "schedule add", agents, edit)
+    return [ScheduleEntry(one, name, schedule, None, schedule.next_after(now)) for one in agents]
 
 
 async def remove(link: Link, agents: list[str], name: str) -> list[ScheduleEntry]:
-    async def remove_one(entry: ScheduleEntry) -> ScheduleEntry:
-        await _rewrite(link, entry.agent, lambda t: {k: t[k] for k in t if k != entry.name})
-        return entry
+    found = named_among(await find_schedules(link, agents), name)
 
-    return await for_each(
-        "writing", remove_one, named_among(await find_schedules(link, agents), name)
-    )
+    def edit(_: str, table: _Table) -> _Table:
+        return {key: one for key, one in table.items() if key != found[0].name}
 
-
-def _parse_zone(name: str) -> ZoneInfo:
-    # `localtime` is another zone on each hive.
-    known = {zone.lower(): zone for zone in available_timezones() - {"localtime"}}
-    if name.lower() not in known:
-        raise InvalidInput(f"{name[:80]!r} is no time zone", "give one like Europe/Berlin")
-    return ZoneInfo(known[name.lower()])
+    await _rewrite(link, "schedule remove", [one.agent for one in found], edit)
+    return found
 
 
-async def _rewrite(link: Link, agent: str, edit: Callable[[_Table], _Table]) -> None:
-    def edit_bytes(old: bytes) -> bytes:
-        table = edit(decode(old, _RawSchedules).schedules)
+async def _rewrite(
+    link: Link, action: str, agents: list[str], edit: Callable[[str, _Table], _Table]
+) -> None:
+    """A mistake for one agent changes nothing for any."""
+
+    def edit_bytes(agent: str, old: bytes) -> bytes:
+        table = edit(agent, decode(old, _RawSchedules).schedules)
         return buckets.merge(old, Schedules, {"schedules": table or None})
 
-    _, revision = await buckets.rewrite(link, BUCKET, agent, edit_bytes)
-    await buckets.signal(link, BUCKET, agent, revision)
+    def shown(value: bytes) -> Mapping[str, object]:
+        table = decode(value, _RawSchedules).schedules
+        return {name: decode(bytes(one), object) for name, one in table.items()}
+
+    edits = {agent: partial(edit_bytes, agent) for agent in agents}
+    await AuditedChange(link, action, BUCKET, shown).make(edits)

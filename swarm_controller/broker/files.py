@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from swarm_controller.broker import config as broker_config
-from swarm_controller.broker.keyring import public_keys
+from swarm_controller.broker.keyring import PublicKeys, public_keys
 from swarm_controller.broker.nodes import Node, certified_names
 from swarm_host.config.schema import SwarmConfig
 from swarm_host.config.servers import BrokerConfig
@@ -31,8 +31,10 @@ def whole(swarm: SwarmDir, config: SwarmConfig, node: Node) -> str:
     return broker_config.server(config.broker, node, node.home) + accounts_of(swarm, config).text
 
 
-def write_accounts(swarm: SwarmDir, config: SwarmConfig) -> broker_config.Accounts:
-    accounts = accounts_of(swarm, config)
+def write_accounts(
+    swarm: SwarmDir, config: SwarmConfig, keys: PublicKeys
+) -> broker_config.Accounts:
+    accounts = broker_config.accounts(config.directory(), keys, config.broker)
     for folder in list(map(swarm.node, config.broker.nodes)) or [swarm.broker]:
         write_text(folder / _ACCOUNTS, accounts.text)
     return accounts

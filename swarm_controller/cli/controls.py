@@ -1,4 +1,4 @@
-"""Stopping agents, and what they may spend."""
+"""Stopping agents, and whom their subagents may mail."""
 
 from typing import Annotated
 
@@ -7,15 +7,10 @@ import typer
 from swarm_controller.actions.interrupts import Interruption
 from swarm_controller.cli.app import Common, command
 from swarm_controller.cli.arguments import (
-    DASHES_ARE_VALUES,
     Agents,
-    SomeAgents,
     comma_list,
-    parse_dollars,
 )
-from swarm_controller.cli.tables import table
 from swarm_host.terminal import note
-from swarm_wire.money import dollars
 
 Relations = Annotated[str, typer.Option(metavar="parent,child,sibling,*")]
 
@@ -58,38 +53,6 @@ async def interrupt(common: Common, agents: Agents) -> None:
     """End the running turn and stop all subagents. The turn's mail counts as handled."""
     async with common.connect() as controller:
         report_interruptions(common, await controller.interrupt(agents))
-
-
-@command(context_settings=DASHES_ARE_VALUES)
-async def set_budget(
-    common: Common,
-    agents: Agents,
-    usd: Annotated[str, typer.Argument(metavar="USD", help="Such as 20 or 2.50; none lifts it.")],
-) -> None:
-    """Limit what each agent may spend in a day, by UTC. @all includes those added later."""
-    amount = parse_dollars(usd)
-    limit = "no budget" if amount is None else f"{dollars(amount)} a day"
-    async with common.connect() as controller:
-        changes = await controller.set_budget(agents, amount)
-    for change in changes:
-        common.show({"agent": change.agent, "budget_usd": amount}, f"{change.agent}: {limit}")
-    if not changes:
-        note(f"The swarm has no agents yet. Each that is added gets {limit}.")
-
-
-@command()
-async def spend(
-    common: Common,
-    agents: SomeAgents = None,
-    days: Annotated[int, typer.Option(help="How many, counting today.")] = 7,
-) -> None:
-    """Show what was spent, by agent, day and model."""
-    async with common.connect() as controller:
-        found = await controller.spend(agents, days=days)
-    rows = [(one.agent, str(one.day), one.model, dollars(one.usd)) for one in found]
-    if len(rows) > 1:
-        rows.append(("total", "", "", dollars(sum(one.usd for one in found))))
-    common.show(found, *table(("AGENT", "DAY", "MODEL", "SPENT"), rows) or ["nothing was spent"])
 
 
 @command()

@@ -9,10 +9,10 @@ JOBS = {
     "Change who is in it": ("members", "tokens"),
     "Land a backlog": ("projects", "tasks", "report"),
     "Give it work": ("mail", "waiting_mail", "schedules", "questions"),
-    "See what it does": ("status", "logs", "notify"),
+    "See what it does": ("status", "logs", "audit", "notify"),
     "Read and talk": ("conversations",),
-    "Set what agents run on": ("settings",),
-    "Limit or stop them": ("controls", "limits", "grants"),
+    "Set what agents run on": ("settings", "rollouts"),
+    "Limit or stop them": ("budgets", "spend", "controls", "limits", "grants"),
     "Mend what is wrong": ("doctor", "dead_letters", "backups"),
 }
 """Importing one of these modules registers its commands."""

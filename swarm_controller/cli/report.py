@@ -93,7 +93,7 @@ class Screen:
         counts = ", ".join(f"{len(tasks)} {name}" for name, tasks in groups.items() if tasks)
         calm = "" if report.needs_you else " Nothing needs you."
         spend = self._typed(f"swarm-controller spend --days {report.spend_days}")
-        since = f"{report.spend_since:%Y-%m-%d %H:%M} UTC"
+        since = f"{report.spend_since:%Y-%m-%d %H:%M %Z}"
         return [
             _fit(f"Since {_minute(report.since)}: {counts or 'no tasks'}.{calm}"),
             f"Spent {_fit(dollars(report.usd), 16)} since {since}, in whole days: {spend}",

@@ -54,7 +54,7 @@ def _add_command(field: str, setting: Setting) -> None:
         value = setting.from_text(given) if setting.from_text else given
         values = parse_values({field: value})  # A mistake is told without waiting for the broker.
         if not options.get("yes") and (doubt := setting.warning(values[field])):
-            _confirm(doubt)
+            confirm(doubt)
         await _change(common, wait, timeout, lambda controller: controller.set(agents, **values))
 
     set_field.__doc__ = setting.summary
@@ -63,7 +63,7 @@ def _add_command(field: str, setting: Setting) -> None:
     command(name, options=yes, context_settings=DASHES_ARE_VALUES)(set_field)
 
 
-def _confirm(doubt: str) -> None:
+def confirm(doubt: str) -> None:
     if not sys.stdin.isatty():
         raise SwarmError(f"{doubt} Add --yes to set it as it is")
     note(doubt)

@@ -29,10 +29,6 @@ class Rollback(Body):
     revision: int | None = None
 
 
-class SetBudget(Selection):
-    usd: Annotated[float | None, Field(description="For each day. Null lifts it.")]
-
-
 class Pause(Selection):
     reason: str | None = None
 
@@ -53,11 +49,6 @@ class DropMail(Body):
 class Reset(Payload, frozen=True):
     agent: str
     reset: bool
-
-
-class Budget(Payload, frozen=True):
-    agent: str
-    budget_usd: float | None
 
 
 class Paused(Payload, frozen=True):
@@ -110,12 +101,6 @@ async def unset(swarm: Swarm, body: Unset) -> Response:
 @router.post("/rollback", responses=returning(Change))
 async def rollback(swarm: Swarm, body: Rollback) -> Response:
     return json(await swarm.rollback(body.agent, body.revision))
-
-
-@router.post("/set-budget", responses=returning(Budget, many=True))
-async def set_budget(swarm: Swarm, body: SetBudget) -> Response:
-    changes = await swarm.set_budget(body.agents, body.usd)
-    return json([Budget(one.agent, one.control.budget_usd) for one in changes])
 
 
 @router.post("/pause", responses=returning(Paused, many=True))

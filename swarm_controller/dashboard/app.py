@@ -15,7 +15,9 @@ from starlette.types import ASGIApp
 from swarm_controller import Controller
 from swarm_controller.dashboard import (
     actions,
+    governing,
     metrics,
+    money,
     readings,
     responses,
     sending,
@@ -55,7 +57,8 @@ def application(controller: Controller, viewers: stream.LiveViewers, site: Site)
     app.state.slow_readings = asyncio.Semaphore(task_readings.SLOW_READINGS_AT_ONCE)
     for error in (SwarmError, RequestValidationError, HTTPException):
         app.add_exception_handler(error, responses.refusal)
-    for module in (readings, actions, sending, task_readings, task_actions, stream, metrics):
+    of_agents = (readings, actions, sending, money, governing)
+    for module in (*of_agents, task_readings, task_actions, stream, metrics):
         app.include_router(module.router)
     app.get("/healthz", openapi_extra={"security": []})(health)
     app.head("/healthz", include_in_schema=False)(health)

@@ -13,11 +13,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from swarm_controller.dashboard.callers import Caller, Callers
 from swarm_controller.dashboard.site import Site
 from swarm_controller.members import tokens
+from swarm_controller.store import audit
 
 _READING = ("GET", "HEAD")
 _FOR_ANY_TOKEN = ("/api/session", "/openapi.json")
 _WITHOUT_TEXTS = re.compile(
-    r"/metrics|/api/(agents(/[^/]+(/history)?)?|spend|stream|projects|board|tasks(/[^/]+)?)"
+    r"/metrics|/api/(agents(/[^/]+(/history)?)?|spend|budgets|rollouts|stream"
+    r"|projects|board|tasks(/[^/]+)?)"
 )
 # Not `approve`: whoever asks for work must not be the person whom a project waits for.
 _FOR_TASKS = re.compile(
@@ -50,7 +52,10 @@ class Gate:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        await (self._turn_away(Request(scope)) or self._app)(scope, receive, send_with_headers)
+        app = self._turn_away(request := Request(scope)) or self._app
+        caller: Caller | None = getattr(request.state, "caller", None)
+        with audit.acting_as(f"token {caller.token.name}" if caller else "nobody"):
+            await app(scope, receive, send_with_headers)
 
     def _turn_away(self, request: Request) -> Response | None:
         host, path = request.headers.get("host", "").lower(), request.scope["path"]

@@ -9,12 +9,13 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from swarm_controller import AgentStatus
+from swarm_controller import AgentStatus, Budget
 from swarm_controller.dashboard.board import ProjectTally, tallies
 from swarm_controller.dashboard.task_access import access_of
 from swarm_controller.dashboard.wiring import Swarm, Who
 from swarm_wire.agent_state import TurnState
 from swarm_wire.errors import SwarmError
+from swarm_wire.swarm_rollouts import Rollout
 
 router = APIRouter()
 
@@ -28,19 +29,30 @@ _GAUGES: dict[str, tuple[str, Callable[[AgentStatus], float | None]]] = {
     "dead_letters": ("Mail that it gave up on.", lambda one: one.dead_letters),
     "questions": ("Questions that wait for a person.", lambda one: _count(one.header.questions)),
     "subagents": ("Subagents that are running.", lambda one: _count(one.header.subagents)),
-    "spend_today_usd": ("Since midnight, by UTC.", lambda one: one.spend_today_usd),
+    "spend_today_usd": (
+        "Since midnight, in the swarm's time zone.",
+        lambda one: one.spend_today_usd,
+    ),
     "budget_usd": ("Its daily budget, if it has one.", lambda one: one.requested_budget_usd),
     "settings_pending": (
         "1 while a requested model or effort is not in effect.",
         lambda one: bool(one.not_in_effect),
     ),
 }
+_POOL_GAUGES: dict[str, tuple[str, Callable[[Budget], float | None]]] = {
+    "budget_usd": ("The size of a shared budget.", lambda one: one.usd),
+    "used_usd": ("What is spent of it.", lambda one: one.used_usd),
+    "runs_out_timestamp_seconds": (
+        "When it will be spent at this rate, if that is before it starts again.",
+        lambda one: one.runs_out_at.timestamp() if one.runs_out_at else None,
+    ),
+}
 
 
 class _Scrape(Collector):
-    def __init__(self, statuses: list[AgentStatus] | None, projects: list[ProjectTally]) -> None:
+    def __init__(self, statuses: list[AgentStatus] | None, more: list[GaugeMetricFamily]) -> None:
         self._statuses = statuses
-        self._projects = projects
+        self._more = more
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         up, statuses = self._statuses is not None, self._statuses or []
@@ -63,19 +75,21 @@ class _Scrape(Collector):
                 if (value := value_of(one)) is not None:
                     family.add_metric([one.header.agent], value)
             yield family
-        if self._projects:
-            yield from _of_projects(self._projects)
+        yield from (family for family in self._more if family.samples)
 
 
 @router.get("/metrics", response_class=Response)
 async def metrics(swarm: Swarm, who: Who) -> Response:
     """In Prometheus's text format."""
-    statuses, projects = None, []
+    statuses, more = None, list[GaugeMetricFamily]()
     with suppress(SwarmError):
         statuses = await swarm.status(await who.narrow(swarm, None))
         access = await access_of(swarm, who)
-        projects = tallies(access.board, access.projects())
-    scrape = _Scrape(statuses, projects)
+        more += _of_projects(tallies(access.board, access.projects()))
+        if who.token.agents is None:
+            more += _of_pools(await swarm.budgets.shared())
+            more += _of_rollouts(await swarm.rollouts.list())
+    scrape = _Scrape(statuses, more)
     return Response(generate_latest(scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
@@ -92,6 +106,30 @@ def _of_projects(projects: list[ProjectTally]) -> tuple[GaugeMetricFamily, ...]:
         needy.add_metric([project.name], project.need_a_person)
         cost.add_metric([project.name], project.usd)
     return tasks, needy, cost
+
+
+def _of_pools(pools: list[Budget]) -> Iterator[GaugeMetricFamily]:
+    for name, (meaning, value_of) in _POOL_GAUGES.items():
+        family = GaugeMetricFamily(f"hive_swarm_pool_{name}", meaning, labels=["pool", "per"])
+        for pool in pools:
+            if (value := value_of(pool)) is not None:
+                family.add_metric([pool.name, pool.per.value], value)
+        yield family
+
+
+def _of_rollouts(rollouts: list[Rollout]) -> tuple[GaugeMetricFamily, ...]:
+    def family(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+        return GaugeMetricFamily(f"hive_swarm_rollout_{name}", meaning, labels=["rollout", *labels])
+
+    info = family("info", "What it tries, and its state.", "model", "effort", "state")
+    changed = family("changed_ratio", "The share of its agents that it has changed.")
+    cost = family("cost_ratio", "How many times as much a turn costs on the new settings.")
+    for one in rollouts:
+        info.add_metric([one.id, one.model or "", one.effort or "", one.state.value], 1)
+        changed.add_metric([one.id], len(one.changed) / max(len(one.agents), 1))
+        if ratio := one.figures.cost_ratio:
+            cost.add_metric([one.id], ratio.estimate)
+    return info, changed, cost
 
 
 def _family(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:

@@ -20,7 +20,6 @@ from swarm_controller.dashboard.wiring import OneAgent, SomeAgents, Swarm, Who
 from swarm_controller.members.tokens import Scope
 from swarm_controller.views.answers import KeptAnswer
 from swarm_controller.views.inference import Revision
-from swarm_controller.views.spend import Spend
 from swarm_controller.views.status import AgentStatus
 from swarm_controller.views.transcripts import Transcript
 from swarm_controller.views.waiting_mail import WaitingMail
@@ -114,12 +113,6 @@ async def dead_letters(
 ) -> Response:
     """The oldest first."""
     return json([one.to_json() for one in await swarm.dead_letters(agents, most=most)])
-
-
-@router.get("/spend", responses=returning(Spend, many=True))
-async def spend(swarm: Swarm, agents: SomeAgents, days: int = 7) -> Response:
-    """By agent, UTC day and model."""
-    return json(await swarm.spend(agents, days=days))
 
 
 def _for(who: Caller, status: AgentStatus) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from swarm_controller import AgentStatus, OpenQuestion, ScheduleEntry
+from swarm_controller import AgentStatus, OpenQuestion, ScheduleEntry, UnknownRollout
 from swarm_controller.views.task_history import TaskDetail
 from swarm_controller.views.tasks import UnknownTask
 from swarm_wire.agent_mail import Mail
@@ -79,7 +79,7 @@ async def refusal(_: Request, error: Exception) -> Response:
             status, text = error.status_code, error.detail
         case InvalidInput():
             status = 400
-        case UnknownAgent() | UnknownTask():
+        case UnknownAgent() | UnknownTask() | UnknownRollout():
             status = 404
         case BrokerAway():
             status = 503

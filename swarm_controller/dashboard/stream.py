@@ -154,4 +154,6 @@ def _activity(fleet: Fleet, link: Link) -> dict[str, Any]:
         "mail_last_day": activity.traffic(now, KEPT),
         "spend": by_hour,
         "spend_by_day": by_day,
+        "today": fleet.spend.today(now),
+        "timezone": fleet.spend.timezone,
     }

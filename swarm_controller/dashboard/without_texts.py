@@ -14,6 +14,7 @@ from swarm_wire.alerts import Alert, AlertCode
 _ONLY_OUR_WORDS = (
     *(AlertCode.BUDGET_SPENT, AlertCode.BUDGET_LOW, AlertCode.DEAD_LETTERS, AlertCode.OFFLINE),
     *(AlertCode.MAILBOX_FULL, AlertCode.MAILBOX_SHUT, AlertCode.MAIL_LOST),
+    AlertCode.ALLOWANCE_USED,
 )
 # Even what mends these may quote git, or say where a repository is.
 _OF_A_REPOSITORY = (AlertCode.LANDING_WAITS, AlertCode.PROJECT_TROUBLE, AlertCode.CANNOT_TAKE_TASKS)

@@ -5,8 +5,10 @@ from contextlib import asynccontextmanager
 
 from swarm_controller.actions import projects
 from swarm_controller.broker import files, system
-from swarm_controller.members import up_receipt
-from swarm_controller.store import counting, provisioning
+from swarm_controller.broker.keyring import public_keys
+from swarm_controller.members import auditing, up_receipt
+from swarm_controller.pools import settling
+from swarm_controller.store import audit_outbox, counting, provisioning
 from swarm_controller.store.access import Access
 from swarm_controller.store.provisioning import Applied, Storage
 from swarm_host.config.loading import config_text, parse_config
@@ -35,17 +37,20 @@ async def membership_lock(access: Access) -> AsyncIterator[None]:
         yield
 
 
-async def apply(access: Access, text: str, config: SwarmConfig) -> Applied:
-    """`config` is `text`, parsed. Call it under the `membership_lock`."""
+async def apply(access: Access, text: str, config: SwarmConfig, action: str = "apply") -> Applied:
+    """`config` is `text`, parsed, and `action` is for the audit log. Call it under the
+    `membership_lock`."""
     swarm, storage = access.swarm, Storage.of(config.broker)
     earlier = config_text(swarm.applied_config)
     async with access.connect() as link:
         if config.broker.max_storage_mb:
             await provisioning.shrink_history(link, storage)
-        warnings = await install_accounts(access, config)
+        warnings = await install_accounts(access, config, action)
         roles = {name: role_of(agent) for name, agent in config.agents.items()}
         applied = await provisioning.provision(link, config.directory(), roles, storage)
         await projects.announce(link, config.projects_for_members(), list(config.agents))
+        await settling.settle_all(link)
+        await audit_outbox.send(swarm, link)
     if earlier not in ("", text):
         before = parse_config(earlier, swarm.applied_config)
         if _fixed(before.broker) != _fixed(config.broker):
@@ -63,13 +68,15 @@ async def apply(access: Access, text: str, config: SwarmConfig) -> Applied:
     return applied
 
 
-async def install_accounts(access: Access, config: SwarmConfig) -> list[str]:
+async def install_accounts(access: Access, config: SwarmConfig, action: str) -> list[str]:
     """Returns any warnings."""
     async with access.connect(system=True) as admin:
         servers = await system.roll_call(admin)
         system.check_replicas(servers, config.broker.replicas)
         with counting.count("installing accounts", len(config.agents), counted=False):
-            accounts = files.write_accounts(access.swarm, config)
+            keys = public_keys(access.swarm, config)
+            auditing.record_changes(access.swarm, config, keys, action)
+            accounts = files.write_accounts(access.swarm, config, keys)
             await system.reload_accounts(admin, servers, accounts.marker)
     absent = (
         f"{servers.absent} node(s) did not answer, and each will start with the keys in its own "

@@ -11,7 +11,7 @@ from swarm_controller.broker import files
 from swarm_controller.broker.keyring import make_key, public_keys
 from swarm_controller.broker.nodes import Node, local_url, named, settled_nodes
 from swarm_controller.broker.system import ConfigDiffers
-from swarm_controller.members import applying, projects, rotation, tokens
+from swarm_controller.members import applying, auditing, projects, rotation, tokens
 from swarm_controller.members.backups import restoring, saving
 from swarm_controller.members.backups.saving import Backup
 from swarm_controller.members.config_edit import (
@@ -23,7 +23,7 @@ from swarm_controller.members.config_edit import (
 )
 from swarm_controller.members.projects import NewProject
 from swarm_controller.members.tokens import Token
-from swarm_controller.store import jetstream, mailboxes, provisioning, selection
+from swarm_controller.store import audit_outbox, jetstream, mailboxes, provisioning, selection
 from swarm_controller.store.access import Access
 from swarm_controller.store.provisioning import Applied
 from swarm_host.config.layers import over
@@ -77,7 +77,7 @@ class Membership:
         if not self._swarm.config.exists():
             raise SwarmError(f"there is no {self._swarm.config}", "run `up` or `add-agent` first")
         async with self._lock():
-            return await self._apply(self._text())
+            return await self._apply(self._text(), "apply")
 
     async def broker_config(self, *, port: int | None = None, node: str | None = None) -> str:
         """A whole config for a nats-server that you run yourself. It holds no secret."""
@@ -142,7 +142,7 @@ class Membership:
             if drop_mail or name not in applied.kept_mail:
                 await provisioning.erase(link, name)
                 if name in applied.kept_mail:
-                    return await self._apply(self._text())
+                    return await self._apply(self._text(), "remove-agent")
             return applied
 
     async def remove_observer(self, name: str) -> Applied:
@@ -168,12 +168,11 @@ class Membership:
             if terms := [term for term in project.members if term != selection.EVERYONE]:
                 selection.select(terms, config.directory())
             base = await projects.first_look(self._swarm, name, project)
-            self._save(
-                text := with_member(text, "projects", name, project.given() | {"base": base})
-            )
+            text = with_member(text, "projects", name, project.given() | {"base": base})
+            self._save(text, "add-project")
             config, applied, not_applied = self._parse(text), None, None
             try:
-                applied = await self._apply(text)
+                applied = await self._apply(text, "add-project")
                 await projects.publish_history(self._access, name, config.projects[name])
             except (BrokerAway, ConfigDiffers) as error:
                 not_applied = str(error)
@@ -189,8 +188,8 @@ class Membership:
         async with self._lock(), self._access.connect() as link:
             selection.known(name, self._parse(text := self._text()).projects, "project")
             await projects.check_nothing_is_open(link, name)
-            self._save(text := without_member(text, "projects", name))
-            applied = await self._apply(text)
+            self._save(text := without_member(text, "projects", name), "remove-project")
+            applied = await self._apply(text, "remove-project")
             await projects.erase(link, self._swarm, name)
             return applied
 
@@ -212,7 +211,7 @@ class Membership:
                     )
                 if getattr(member, "local", False):
                     raise SwarmError(f"`up` runs {name}, and so needs its secret", "give no key")
-                self._save(text := with_public_key(text, group, name, public_key))
+                self._save(text := with_public_key(text, group, name, public_key), "rotate-key")
                 key.unlink(missing_ok=True)
             elif member.public_key:
                 raise SwarmError(
@@ -222,21 +221,22 @@ class Membership:
                 )
             else:
                 make_key(key)
-            applied = await self._revoke(text, f"{name} has a new key, but the old one", "apply")
+            old_key = f"{name} has a new key, but the old one"
+            applied = await self._revoke(text, "rotate-key", old_key, "apply")
             return Enrolment(name, None if public_key else key, applied, None)
 
     async def add_token(self, name: str, scope: str, agents: selection.Agents | None = None) -> str:
         """For HTTP, with the scope `view`, `read`, `send` or `tasks`. Returns its secret."""
         terms = None if agents is None else selection.parse(agents)
         token = Token(parse_name(name, "token"), tokens.parse_scope(scope), terms)
-        async with self._lock():
+        async with self._lock_and_report():
             if terms:
                 selection.select(terms, self._parse(self._text()).directory())
             return tokens.add(self._swarm, token)
 
     async def remove_token(self, name: str) -> None:
         """It is refused from the next request on, and its streams end."""
-        async with self._lock():
+        async with self._lock_and_report():
             tokens.remove(self._swarm, parse_name(name, "token"))
 
     async def tokens(self) -> list[Token]:
@@ -244,12 +244,12 @@ class Membership:
 
     async def rotate_controller_keys(self) -> list[str]:
         """Its own key and the system key. Returns any warnings."""
-        async with self._lock(), self._access.connect():
+        async with self._lock_and_report(), self._access.connect():
             return await rotation.rotate_controller(self._access, self._parse(self._text()))
 
     async def rotate_certificates(self) -> list[str]:
         """Gives each server a new TLS key and certificate. Returns any warnings."""
-        async with self._lock():
+        async with self._lock_and_report():
             return await rotation.rotate_certificates(self._access, self._parse(self._text()))
 
     async def backup(self, file: str | os.PathLike[str], *, keys: bool = False) -> Backup:
@@ -283,34 +283,45 @@ class Membership:
             key_file = None if "public_key" in fields else key
             if key_file:
                 key_file.unlink(missing_ok=True)  # A namesake's revoked key must stay revoked.
-            self._save(text)
+            self._save(text, action := f"add-{group.removesuffix('s')}")
             try:
-                return Enrolment(name, key_file, await self._apply(text), None)
+                return Enrolment(name, key_file, await self._apply(text, action), None)
             except (BrokerAway, ConfigDiffers) as error:
                 return Enrolment(name, key_file, None, str(error))
 
     async def _remove(self, text: str, group: str, name: str, key: Path) -> Applied:
+        action = f"remove-{group.removesuffix('s')}"
         if name in getattr(self._parse(text), group):
-            self._save(text := without_member(text, group, name))
+            self._save(text := without_member(text, group, name), action)
         key.unlink(missing_ok=True)
         again = f"remove-agent {name}" if group == "agents" else "apply"
-        return await self._revoke(text, f"{name} is out of swarm.toml, but its key", again)
+        return await self._revoke(text, action, f"{name} is out of swarm.toml, but its key", again)
 
-    async def _revoke(self, text: str, whose_key: str, again: str) -> Applied:
+    async def _revoke(self, text: str, action: str, whose_key: str, again: str) -> Applied:
         try:
-            return await self._apply(text)
+            return await self._apply(text, action)
         except ConfigDiffers:
             raise ConfigDiffers(
                 f"{whose_key} still works",
                 f"install the output of `swarm-controller broker-config`, then run `{again}`",
             ) from None
 
-    async def _apply(self, text: str) -> Applied:
-        return await applying.apply(self._access, text, self._parse(text))
+    async def _apply(self, text: str, action: str) -> Applied:
+        return await applying.apply(self._access, text, self._parse(text), action)
 
-    def _save(self, text: str) -> None:
-        public_keys(self._swarm, self._parse(text))  # Makes any that is missing, or refuses.
+    def _save(self, text: str, action: str) -> None:
+        keys = public_keys(self._swarm, config := self._parse(text))  # Or it refuses.
+        auditing.record_changes(self._swarm, config, keys, action)
         save(self._swarm.config, text)
+
+    @asynccontextmanager
+    async def _lock_and_report(self) -> AsyncIterator[None]:
+        """For a change with no `apply`. If the broker is away, its record waits for the next."""
+        async with self._lock():
+            yield
+        with suppress(SwarmError):
+            async with self._access.connect() as link:
+                await audit_outbox.send(self._swarm, link)
 
     def _text(self) -> str:
         return config_text(self._swarm.config)

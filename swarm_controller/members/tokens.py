@@ -5,6 +5,9 @@ import secrets
 from enum import StrEnum
 from pathlib import Path
 
+from swarm_controller.store import audit_outbox
+from swarm_controller.store.audit import new_record
+from swarm_controller.store.secrets_in_text import TOKEN_PREFIX
 from swarm_host.files import write_text
 from swarm_host.layout import SwarmDir
 from swarm_wire.codec import Payload, decode, encode
@@ -12,8 +15,6 @@ from swarm_wire.errors import InvalidInput, SwarmError, Undecodable
 from swarm_wire.names import suggest
 
 MAX_TOKENS = 1000
-PREFIX = "hsw_"
-"""Lets a token be recognised, and kept out of a notification."""
 
 
 class Scope(StrEnum):
@@ -36,6 +37,10 @@ class Token(Payload, frozen=True):
     scope: Scope
     agents: list[str] | None = None
     """Names and tags. None for all."""
+
+    @property
+    def reach(self) -> dict[str, object]:
+        return {"scope": self.scope, "agents": self.agents or ["@all"]}
 
 
 def digest(secret: str) -> str:
@@ -65,11 +70,13 @@ def parse_scope(text: str) -> Scope:
 
 def add(swarm: SwarmDir, token: Token) -> str:
     """Returns its secret. Call it under the `membership_lock`, as `remove`."""
-    tokens, secret = load(swarm), PREFIX + secrets.token_hex(24)
+    tokens, secret = load(swarm), TOKEN_PREFIX + secrets.token_hex(24)
     if any(one.name == token.name for one in tokens.values()):
         raise SwarmError(f"there is a token named {token.name}", "remove it first")
     if len(tokens) >= MAX_TOKENS:
         raise SwarmError(f"there are {MAX_TOKENS} tokens", "remove some")
+    record = new_record("add-token", about=f"token {token.name}", after=token.reach)
+    audit_outbox.add(swarm, [record])
     write_text(file_of(swarm), encode(tokens | {digest(secret): token}).decode())
     return secret
 
@@ -80,4 +87,6 @@ def remove(swarm: SwarmDir, name: str) -> None:
     if kept == tokens:
         hint = suggest(name, (one.name for one in tokens.values()))
         raise SwarmError(f"no token is named {name!r}", hint)
+    (gone,) = (one for one in tokens.values() if one.name == name)
+    audit_outbox.add(swarm, [new_record("remove-token", about=f"token {name}", before=gone.reach)])
     write_text(file_of(swarm), encode(kept).decode())

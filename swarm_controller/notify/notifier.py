@@ -10,9 +10,10 @@ from anyio.abc import TaskGroup
 from swarm_controller.notify.courier import Courier
 from swarm_controller.notify.grouping import Grouping, News
 from swarm_controller.notify.notification import Notification, new_notification
-from swarm_controller.notify.redaction import known_secrets, without_tokens
+from swarm_controller.notify.redaction import known_secrets
 from swarm_controller.notify.state import StateFile
 from swarm_controller.notify.watcher import Watcher
+from swarm_controller.store.secrets_in_text import without_tokens
 from swarm_host.config.loading import load_config
 from swarm_host.config.receivers import ReceiverConfig
 from swarm_host.layout import SwarmDir

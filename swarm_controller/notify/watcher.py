@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from swarm_controller.notify.conditions import Condition, of_alerts, of_question
+from swarm_controller.notify.rollouts import EndedRollouts
 from swarm_controller.store import jetstream
 from swarm_controller.store.directory import DirectoryReader
 from swarm_controller.views import headers, status
@@ -46,6 +47,7 @@ class Watcher:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._reader = DirectoryReader(link)
+        self._rollouts = EndedRollouts(link)
         self._readings: dict[str, _Reading] = {}
         self._signs: dict[str, object] = {}
         self._to_read: dict[str, int] = {}
@@ -95,6 +97,7 @@ class Watcher:
         members = (await self._reader.directory()).agents
         dead = await jetstream.stream_info(self._link, agent_dead.STREAM, by_subject=True)
         counts = (dead.state.subjects if dead else None) or {}
+        await self._rollouts.read()
         # A machine that has slept has missed heartbeats too.
         if connection != self._connection or time.time() - self._looked_at > START_SECONDS:
             self._to_read |= dict.fromkeys(members, 1)
@@ -146,7 +149,7 @@ class Watcher:
                 self._last_arrival = time.monotonic()
 
     def _conditions(self) -> list[Condition]:
-        return [
+        return self._rollouts.conditions + [
             replace(one, doubtful=True) if self._may_be_a_restart(reading, one) else one
             for reading in self._readings.values()
             for one in reading.conditions

@@ -12,6 +12,9 @@ from swarm_controller.dashboard.site import Site
 from swarm_controller.dashboard.stream import LiveViewers
 from swarm_controller.landing.service import land_forever
 from swarm_controller.notify.notifier import notify_forever
+from swarm_controller.pools.service import allot_forever
+from swarm_controller.rollouts.service import roll_out_forever
+from swarm_controller.store import audit_outbox, roll_call
 from swarm_controller.store.access import Access
 from swarm_controller.store.transcript_room import make_room_forever
 from swarm_host.lifetime import task_group
@@ -29,7 +32,11 @@ async def serving(
     with suppress(BrokerAway):
         await link.connect()
     try:
-        async with kept_log(link, OPERATOR) as events, task_group() as tasks:
+        async with (
+            kept_log(link, OPERATOR) as events,
+            roll_call.answering(link),
+            task_group() as tasks,
+        ):
             controller, viewers = Controller(link, events, access.swarm), LiveViewers(link)
             tasks.start_soon(link.keep)
             tasks.start_soon(limits.tighten_forever, link, draining)
@@ -37,6 +44,9 @@ async def serving(
             tasks.start_soon(notify_forever, access.swarm, link)
             tasks.start_soon(make_room_forever, link)
             tasks.start_soon(land_forever, access.swarm, link)
+            tasks.start_soon(allot_forever, link)
+            tasks.start_soon(roll_out_forever, link)
+            tasks.start_soon(audit_outbox.send_forever, access.swarm, link)
             tasks.start_soon(viewers.run)
             app = application(controller, viewers, site)
             tasks.start_soon(serve_forever, app, site.listener)

@@ -12,6 +12,8 @@ from swarm_wire import (
     agent_events,
     agent_role,
     agent_transcript,
+    agent_turns,
+    audit_log,
     swarm_directory,
 )
 from swarm_wire.agent_progress import Progress
@@ -51,8 +53,12 @@ class Storage:
     @classmethod
     def of(cls, broker: "BrokerConfig") -> "Storage":
         quarter = (broker.max_storage_mb or 0) * 2**20 // 4
-        events = min(agent_events.MAX_BYTES, quarter or agent_events.MAX_BYTES)
-        shares = {agent_events.STREAM: events, agent_transcript.STREAM: quarter or -1}
+        shares = {
+            agent_events.STREAM: min(agent_events.MAX_BYTES, quarter or agent_events.MAX_BYTES),
+            agent_transcript.STREAM: quarter or -1,
+            agent_turns.STREAM: min(agent_turns.MAX_BYTES, quarter // 8 or agent_turns.MAX_BYTES),
+            audit_log.STREAM: min(audit_log.MAX_BYTES, quarter // 4 or audit_log.MAX_BYTES),
+        }
         return cls(broker.replicas, shares)
 
     def fit(self, config: dict[str, Any]) -> dict[str, Any]:
@@ -133,9 +139,7 @@ async def provision(
 async def _write_role(link: Link, agent: str, role: Role) -> None:
     stored, wanted = await buckets.read(link, agent_role.BUCKET, agent), encode(role)
     if buckets.value_of(stored) != wanted:
-        _, revision = await buckets.rewrite(
-            link, agent_role.BUCKET, agent, lambda _: wanted, stored
-        )
+        _, revision = await buckets.rewrite(link, agent_role.BUCKET, agent, lambda _: wanted)
         await buckets.signal(link, agent_role.BUCKET, agent, revision)
 
 

@@ -43,6 +43,16 @@ def select(terms: list[str], directory: Directory) -> list[str]:
     return list(dict.fromkeys(chosen))
 
 
+def covered(terms: Collection[str], directory: Directory) -> list[str]:
+    """As `select`, for terms that may have come to stand for nobody."""
+    wanted = set(terms)
+    return [
+        name
+        for name, member in directory.agents.items()
+        if not wanted.isdisjoint([EVERYONE, name, *(f"@{tag}" for tag in member.tags)])
+    ]
+
+
 def known(name: str, names: Collection[str], what: str = "agent") -> str:
     if name not in names:
         raise UnknownAgent(f"no {what} is named {name!r}", suggest(name, names))

@@ -6,34 +6,39 @@ key before it looks at the template again.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 
 import msgspec
 
-from swarm_controller.store import buckets, jetstream
+from swarm_controller.store import buckets, control_keys, jetstream
 from swarm_controller.store.directory import DirectoryReader
 from swarm_wire.agent_control import BUCKET, STREAM, TEMPLATE_KEY, AgentControl
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link
 from swarm_wire.codec import decode
+from swarm_wire.errors import Undecodable
 
 
 async def set_for_all(
-    link: Link, reader: DirectoryReader, fields: Mapping[str, object]
+    link: Link, reader: DirectoryReader, action: str, fields: Mapping[str, object]
 ) -> list[str]:
     """Writes to all but the directory's members, and returns those."""
     members = (await reader.directory()).agents
-    await buckets.set_fields(link, BUCKET, TEMPLATE_KEY, AgentControl, fields)
+    await control_keys.change(link, action, [TEMPLATE_KEY], lambda _: fields)
     info = await jetstream.stream_info(link, STREAM, by_subject=True) or jetstream.StreamInfo()
     keys = {subject.rpartition(".")[2] for subject in info.state.subjects or ()}
-
-    async def write_unless_removed(agent: str) -> None:
-        stored = await buckets.read(link, BUCKET, agent)
-        if stored and not stored.deleted:
-            await buckets.set_fields(link, BUCKET, agent, AgentControl, fields)
-
-    await fan_out(write_unless_removed, keys - members.keys() - {TEMPLATE_KEY})
+    others = sorted(keys - members.keys() - {TEMPLATE_KEY})
+    stored = await fan_out(partial(buckets.read, link, BUCKET), others)
+    away = [agent for agent, key in zip(others, stored, strict=True) if key and not key.deleted]
+    await control_keys.change(link, action, away, lambda _: fields)
     return list((await reader.directory()).agents)
+
+
+async def timezone(link: Link) -> str:
+    with suppress(Undecodable):
+        return decode(await template(link), AgentControl).timezone
+    return "UTC"
 
 
 async def template(link: Link) -> bytes:

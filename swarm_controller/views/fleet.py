@@ -15,7 +15,7 @@ from datetime import timedelta
 import anyio
 import msgspec
 
-from swarm_controller.store import progress
+from swarm_controller.store import progress, whole_swarm
 from swarm_controller.store.directory import DirectoryReader
 from swarm_controller.views import headers, logs, status
 from swarm_controller.views.activity import KEPT, Activity
@@ -151,6 +151,7 @@ class Fleet:
     async def _start_round(self) -> None:
         connection = self._link.connections
         members = (await self._reader.directory()).agents
+        self.spend.set_timezone(await whole_swarm.timezone(self._link))
         missed_hints = connection != self._last_connection
         due = [name for name in members if missed_hints or members[name] != self._members.get(name)]
         self._members, self._last_connection = members, connection

@@ -104,14 +104,14 @@ async def wait_in_effect(
             overdue = now >= (
                 last_online + _STARTING_SECONDS if timeout is None else started + timeout
             )
-            if overdue or _who_chooses_its_model(header):
+            if overdue or who_chooses_its_model(header):
                 raise NotInEffect(f"stored as revision {change.revision}, but {why_not(header)}")
             with anyio.move_on_after(0.5):
                 await published.wait()
 
 
 def why_not(header: Header) -> str:
-    if title := _who_chooses_its_model(header):
+    if title := who_chooses_its_model(header):
         return f"{header.agent} is {title}, which chooses its own model"
     if header.turn_state == TurnState.OFFLINE:
         return f"{header.agent} is offline; it applies when {header.agent} starts"
@@ -120,7 +120,7 @@ def why_not(header: Header) -> str:
     return f"{header.agent} has not read it yet ({header.settings_stale or header.turn_state})"
 
 
-def _who_chooses_its_model(header: Header) -> str | None:
+def who_chooses_its_model(header: Header) -> str | None:
     if header.model or not header.harness:
         return None
     from swarm_host.config.harnesses import HARNESSES  # Few commands need it, and it takes time.

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from shlex import quote
 
-from swarm_controller.store import jetstream, progress
+from swarm_controller.store import jetstream, progress, whole_swarm
 from swarm_controller.store.counting import for_each
 from swarm_controller.store.directory import DirectoryReader
 from swarm_controller.views import answers, status
@@ -20,10 +20,11 @@ from swarm_host.config.projects import ProjectConfig, is_url
 from swarm_host.git.remote import without_logins
 from swarm_host.layout import SwarmDir
 from swarm_wire import agent_answer
-from swarm_wire.agent_progress import KEPT_DAYS, day_of
+from swarm_wire.agent_progress import KEPT_DAYS
 from swarm_wire.client.link import Link
 from swarm_wire.client.projects import read_tip
 from swarm_wire.errors import SwarmError
+from swarm_wire.periods import day_of, midnight, zone_named
 from swarm_wire.task_board import Board
 from swarm_wire.task_states import OPEN, TaskState
 
@@ -64,8 +65,9 @@ class Report:
     usd: float
     """What all agents have spent on the `spend_days`. A task's own cost is from its start."""
     spend_days: int
-    """Spend is kept by the day, in UTC. These are the days that `since` reaches, today included."""
+    """Spend is kept by the day. These are the days that `since` reaches, today included."""
     spend_since: datetime
+    """In the swarm's time zone."""
     needs_you: list[Need]
     landed: list[TaskStatus]
     """The latest first."""
@@ -84,8 +86,8 @@ async def read(
 ) -> Report:
     now = await progress.now(link)
     since = now - max(min(age, now - _EPOCH), timedelta())
-    days = min((day_of(now) - day_of(since)).days + 1, KEPT_DAYS)
-    midnight = now.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    zone = zone_named(await whole_swarm.timezone(link))
+    days = min(((today := day_of(now, zone)) - day_of(since, zone)).days + 1, KEPT_DAYS)
 
     def in_state(*states: TaskState, after: datetime = _EPOCH) -> list[TaskStatus]:
         return [status_of(board, one) for one in board.in_state(*states) if one.changed_at >= after]
@@ -109,7 +111,7 @@ async def read(
         since=since,
         usd=round(sum(spent.values()), 9),
         spend_days=days,
-        spend_since=midnight - timedelta(days=days - 1),
+        spend_since=midnight(today - timedelta(days=days - 1), zone).astimezone(zone),
         needs_you=await find_needs(link, board, await status.read(link, reader, names)),
         landed=landed,
         failed=failed,

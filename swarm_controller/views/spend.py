@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import TypeVar
 
+from swarm_controller.store import whole_swarm
 from swarm_controller.store.progress import now, read
-from swarm_wire.agent_progress import KEPT_DAYS, KEPT_HOURS, Progress, day_of, hour_of
+from swarm_wire.agent_progress import KEPT_DAYS, KEPT_HOURS, Progress, hour_of
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link
 from swarm_wire.errors import InvalidInput
+from swarm_wire.periods import day_of, midnight, zone_named
 
 _CHARTED_DAYS = (7, 30)
 _MAX_NAMED = 5
@@ -47,7 +49,7 @@ class DailySpend:
 async def read_spend(link: Link, agents: list[str], days: int) -> list[Spend]:
     if not 1 <= days <= KEPT_DAYS:
         raise InvalidInput(f"days must be from 1 to {KEPT_DAYS}, which is all that is kept")
-    today = day_of(await now(link))
+    today = day_of(await now(link), zone_named(await whole_swarm.timezone(link)))
     progress = await fan_out(lambda agent: read(link, agent), agents)
     return [
         Spend(agent, day, model, usd)
@@ -63,8 +65,9 @@ class SwarmSpend:
 
     def __init__(self) -> None:
         self.changes = 0
+        self.timezone = "UTC"
         self._by_agent: dict[str, Progress] = {}
-        self._summed_for: tuple[int, datetime] | None = None
+        self._summed_for: tuple[int, datetime, date] | None = None
         self._sums: tuple[list[HourlySpend], list[DailySpend]] = [], []
 
     def put(self, agent: str, progress: Progress) -> None:
@@ -73,27 +76,34 @@ class SwarmSpend:
             self._by_agent[agent] = spend
             self.changes += 1
 
+    def set_timezone(self, timezone: str) -> None:
+        self.changes += timezone != self.timezone
+        self.timezone = timezone
+
+    def today(self, now: datetime) -> date:
+        return day_of(now, zone_named(self.timezone))
+
     def forget(self, agent: str) -> None:
         if self._by_agent.pop(agent, None):
             self.changes += 1
 
     def sums(self, now: datetime) -> tuple[list[HourlySpend], list[DailySpend]]:
         """By hour and agent for a day, and by day and model for 30."""
-        hour = hour_of(now)
-        if self._summed_for != (self.changes, hour):
-            self._summed_for = self.changes, hour
-            self._sums = self._by_hour(hour), self._by_day(day_of(now))
+        hour, today = hour_of(now), self.today(now)
+        if self._summed_for != (self.changes, hour, today):
+            self._summed_for = self.changes, hour, today
+            self._sums = self._by_hour(hour, today), self._by_day(today)
         return self._sums
 
-    def _by_hour(self, this_hour: datetime) -> list[HourlySpend]:
+    def _by_hour(self, this_hour: datetime, today: date) -> list[HourlySpend]:
         hours = [this_hour - timedelta(hours=back) for back in range(KEPT_HOURS)]
-        midnight = this_hour.replace(hour=0)
+        first = max(hour_of(midnight(today, zone_named(self.timezone))), hours[-1])
         amounts: dict[tuple[datetime, str], float] = {}
         for agent, progress in self._by_agent.items():
             own = {hour: sum(progress.hours.get(hour, {}).values()) for hour in hours}
             # What an older agent has spent today has no hour, and must still be in the total.
-            placed = sum(usd for hour, usd in own.items() if hour >= midnight)
-            own[midnight] += max(round(progress.spent_on(midnight.date()) - placed, 9), 0)
+            placed = sum(usd for hour, usd in own.items() if hour >= first)
+            own[first] += max(round(progress.spent_on(today) - placed, 9), 0)
             amounts |= {(hour, agent): usd for hour, usd in own.items() if 0 < usd < _MAX_USD}
         return [HourlySpend(*one) for one in _naming(_biggest(amounts, hours), amounts)]
 

@@ -14,16 +14,13 @@ from swarm_controller.store.directory import DirectoryReader
 from swarm_controller.store.jetstream import StreamInfo
 from swarm_controller.views.inference import read_inference
 from swarm_wire import agent_dead, agent_mail
-from swarm_wire.agent_control import DEFAULT_BUDGET_USD, AgentControl
+from swarm_wire.agent_control import DEFAULT_BUDGET_USD, LOW_BUDGET_SHARE, AgentControl
 from swarm_wire.agent_inference import AgentInference, Source
-from swarm_wire.agent_progress import day_of
 from swarm_wire.agent_state import NEVER_RAN, STOPPED, Header, TurnState
 from swarm_wire.alerts import OUTLASTING, Alert, AlertCode
 from swarm_wire.client.link import Link
 from swarm_wire.errors import Undecodable
 from swarm_wire.money import dollars
-
-_LOW_BUDGET_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -87,7 +84,7 @@ async def read(link: Link, reader: DirectoryReader, agents: list[str]) -> list[A
         control = AgentControl()
         with suppress(Undecodable):
             control = await mailboxes.read_control(link, agent)
-        spent = (await progress.read(link, agent)).spent_on(day_of(link.now()))
+        spent = (await progress.read(link, agent)).spent_today(link.now(), control.zone)
         mailbox = await jetstream.stream_info(link, agent_mail.stream(agent)) or StreamInfo()
         header, pending = await reader.header(agent), mailbox.state.messages
         control = _with_carried(control, header)
@@ -112,7 +109,7 @@ async def read(link: Link, reader: DirectoryReader, agents: list[str]) -> list[A
 
 def budget_is_low(spent_usd: float, budget_usd: float) -> bool:
     """Not once it is spent, which the agent says itself."""
-    return round(budget_usd * _LOW_BUDGET_SHARE, 9) <= spent_usd < budget_usd
+    return round(budget_usd * LOW_BUDGET_SHARE, 9) <= spent_usd < budget_usd
 
 
 def _with_carried(control: AgentControl, header: Header) -> AgentControl:

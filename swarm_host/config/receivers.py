@@ -21,6 +21,7 @@ class Kind(StrEnum):
 
     QUESTION = "question"
     PERMISSION = "permission"
+    ROLLOUT = "rollout"
     BROKER_AWAY = "broker_away"
     ALERT = "alert"
     """One whose code is from a newer agent."""
@@ -29,6 +30,7 @@ class Kind(StrEnum):
 PARKING = frozenset(
     {
         AlertCode.BUDGET_SPENT,
+        AlertCode.ALLOWANCE_USED,
         AlertCode.MODEL_FAILING,
         AlertCode.HARNESS_FAILING,
         AlertCode.NO_MODEL_KEY,
@@ -96,7 +98,7 @@ class ReceiverConfig(Table, frozen=True):
     `notify secret` prints."""
     on: list[Annotated[str, _kind]] | None = None
     """What it gets; by default, everything. Each entry is `question`, `permission`, `alert`,
-    `parked`, `broker_away` or an alert's code."""
+    `parked`, `rollout`, `broker_away` or an alert's code."""
 
     def __post_init__(self) -> None:
         if [self.apprise, self.webhook, self.command].count(None) != 2:

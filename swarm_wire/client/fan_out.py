@@ -16,6 +16,8 @@ async def fan_out(
     """Results come in the order of `items`. After a failure no more are begun, and it is raised
     with nothing running."""
     everything = list(items)
+    if len(everything) == 1:
+        return [await call(everything[0])]
     todo, results = enumerate(everything), dict[int, Result]()
     failures: list[BaseException] = []
 

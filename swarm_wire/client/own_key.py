@@ -102,6 +102,8 @@ class OwnKey(Generic[T]):
         """False while `value` is only a guess, since the bucket has never answered."""
         self.lost = False
         """Whether the bucket is there, and no longer has the key."""
+        self.answers = 0
+        """How often the bucket has answered."""
 
     @property
     def revision(self) -> int:
@@ -129,6 +131,7 @@ class OwnKey(Generic[T]):
         before = self.seen
         try:
             fetched = await direct_get(self._link, self._subject)
+            self.answers += 1
             self.known |= fetched is None
             self.lost = fetched is None and before is not None
         except NoResponders:  # The controller makes the bucket on its first write.

@@ -43,6 +43,12 @@ class Meter:
     def __init__(self):
         self.spent, self.warnings = 0, []
 
+    async def draw(self):
+        pass
+
+    def count(self, prompt_tokens, cached_tokens, *, is_priced):
+        pass
+
     def charge(self, model, usd):
         self.spent += usd
 

@@ -116,6 +116,8 @@ class ClaudeProcess:
             self.launch.begin_turn()
         session.origin = exchange.turn.chain.origin if exchange.turn else session.origin
         try:
+            if await self._must_halt_on_a_cloud(exchange):
+                return Outcome(Ending.HALTED)
             await self._say(prompt, exchange)
             outcome = await self._listen(exchange)
             if outcome.ending is Ending.OUTAGE:  # The operator knows the endpoint, and not this.
@@ -239,6 +241,13 @@ class ClaudeProcess:
             await self._unread.put(None)
             await self._disconnect()
 
+    async def _must_halt_on_a_cloud(self, exchange: Exchange) -> bool:
+        """Those calls do not pass the gateway, which draws on shared budgets for all others."""
+        if not self._cloud_cost:
+            return False
+        await exchange.meter.draw()
+        return exchange.meter.must_halt
+
     async def _say(self, text: str, exchange: Exchange) -> None:
         # A new uuid each time: one that it has seen before gets no result at all.
         exchange.unanswered.add(message_id := str(uuid.uuid4()))
@@ -275,7 +284,7 @@ class ClaudeProcess:
         calls = batch.get("tool_calls", ())
         if exchange := self._exchange:
             await exchange.at_boundary(calls[-1].get("tool_use_id") if calls else None)
-            exchange.halted = exchange.meter.must_halt
+            exchange.halted = await self._must_halt_on_a_cloud(exchange) or exchange.meter.must_halt
         if exchange is None or exchange is not self._exchange or exchange.halted:
             return {"continue_": False, "stopReason": "The swarm has halted this turn."}
         # What is written now joins the very next request. Mail that finds no boundary is never

@@ -19,8 +19,10 @@ from swarm_controller.members import applying
 from swarm_controller.members.backups import members, replaying
 from swarm_controller.members.backups.archive import File, Message, Start, records
 from swarm_controller.members.backups.saving import Backup
-from swarm_controller.store import counting, mailboxes
+from swarm_controller.pools import settling
+from swarm_controller.store import audit_outbox, counting, mailboxes
 from swarm_controller.store.access import Access
+from swarm_controller.store.audit import new_record
 from swarm_host.config.loading import config_text, load_config, parse_config
 from swarm_host.config.schema import SwarmConfig
 from swarm_host.layout import SwarmDir
@@ -44,6 +46,8 @@ async def restore(
         _check_present(swarm, overwrite=overwrite, keep_members=keep_members)
         # What may yet refuse comes before the members are touched.
         binary = None if await _is_running(access) else await find_nats_server(nats_server)
+        backup = {"file": str(path), "created": start.created, "keep_members": keep_members}
+        audit_outbox.add(swarm, [new_record("restore", agents, after=backup)])
         if not keep_members:
             warnings += members.own_keys_back(swarm, saved)
         if binary is None:
@@ -54,7 +58,7 @@ async def restore(
         config = parse_config(text := config_text(swarm.config), swarm.config)
         try:
             async with _broker(access, config, binary) as broker:
-                warnings += (await applying.apply(broker, text, config)).warnings
+                warnings += (await applying.apply(broker, text, config, "restore")).warnings
                 async with broker.connect() as link:
                     messages = (one for one in records(path) if isinstance(one, Message))
                     with counting.count("restoring", len(agents), counted=False):
@@ -63,6 +67,8 @@ async def restore(
                     await projects.announce(
                         link, config.projects_for_members(), list(config.agents)
                     )
+                    await settling.settle_all(link)
+                    await settling.drop_strays(link, "restore", list(config.agents))
                     await fan_out(
                         lambda agent: mailboxes.shape(link, agent), config.agents, at_once=8
                     )

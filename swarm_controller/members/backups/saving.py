@@ -17,7 +17,7 @@ from swarm_controller.members.backups.archive import (
     records,
     writing,
 )
-from swarm_controller.store import buckets, counting, jetstream, mailboxes
+from swarm_controller.store import audit_outbox, buckets, counting, jetstream, mailboxes
 from swarm_controller.store.access import Access
 from swarm_host.config.loading import config_text, parse_config
 from swarm_host.config.schema import SwarmConfig
@@ -54,6 +54,7 @@ async def back_up(access: Access, path: Path, *, keys: bool) -> Backup:
                 )
             config = parse_config(text, swarm.config)
             files, warnings = _secrets(swarm, config) if keys else ([], [])
+        await audit_outbox.send(swarm, link)
         owners = sorted(filter(None, map(mailboxes.owner, await jetstream.all_streams(link))))
         await jetstream.sync_clock(link)
         start = Start(VERSION, link.now(), bool(files))

@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from swarm_controller.notify.redaction import without_tokens
+from swarm_controller.store.secrets_in_text import without_tokens
 from tests.support.scripts import Steps, report, tool
 
 SECRET = "plover"

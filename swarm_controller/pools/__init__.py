@@ -1,0 +1,2 @@
+"""Shared budgets. `allotting` decides, `settling` reads and writes, and `service` does so again
+whenever an agent spends."""

@@ -1,0 +1,105 @@
+"""What two groups of agents have done in one step of a rollout. It does no I/O."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from statistics import fmean
+from typing import NamedTuple, TypeAlias
+
+from swarm_wire.agent_turns import PARKS, TurnRecord, TurnResult
+from swarm_wire.swarm_rollouts import GroupFigures, OpenRollout
+from swarm_wire.task_board import Board
+from swarm_wire.task_states import TaskState
+
+Turns: TypeAlias = Mapping[str, Sequence[TurnRecord]]
+"""By agent, oldest first."""
+
+_ENDED = (TaskState.LANDED, TaskState.FAILED, TaskState.BLOCKED)
+
+
+class EndedTask(NamedTuple):
+    agent: str
+    has_landed: bool
+    usd: float
+
+
+@dataclass(frozen=True)
+class Group:
+    turns: Turns
+    tasks: list[EndedTask] = field(default_factory=list)
+
+    def with_result(self, *results: TurnResult) -> list[TurnRecord]:
+        return [one for some in self.turns.values() for one in some if one.result in results]
+
+    def failures(self) -> tuple[int, int]:
+        """With the count of turns. Mail that fails again and again counts once."""
+        ended = self.with_result(TurnResult.DONE, TurnResult.FAILED)
+        firsts = [one for one in ended if not one.is_retry]
+        return sum(one.result == TurnResult.FAILED for one in firsts), len(firsts)
+
+    def figures(self) -> GroupFigures:
+        done, failed = self.with_result(TurnResult.DONE), self.with_result(TurnResult.FAILED)
+        return GroupFigures(
+            agents=len(self.turns),
+            turns=len(done) + len(failed),
+            failed=len(failed),
+            parks=len(self.with_result(*PARKS)),
+            usd_per_turn=_mean([one.usd for one in done]),
+            seconds_per_turn=_mean([one.seconds for one in done]),
+            tasks=len(self.tasks),
+            landed=sum(one.has_landed for one in self.tasks),
+            usd_per_task=_mean([one.usd for one in self.tasks]),
+        )
+
+
+@dataclass(frozen=True)
+class Evidence:
+    new: Group
+    old: Group
+    earlier: Turns
+    """From before the rollout."""
+    now: datetime
+
+
+def measured(turns: Turns, measure: Callable[[TurnRecord], float]) -> dict[str, list[float]]:
+    """Of the turns that were done."""
+    return {
+        agent: [measure(one) for one in some if one.result == TurnResult.DONE]
+        for agent, some in turns.items()
+    }
+
+
+def gather(held: OpenRollout, turns: Turns, board: Board | None, now: datetime) -> Evidence:
+    rollout, changed = held.rollout, set(held.rollout.changed)
+
+    def in_this_step(agent: str) -> list[TurnRecord]:
+        wanted = rollout.values.items() if agent in changed else ()
+        return [
+            one
+            for one in turns.get(agent, ())
+            if one.began_at >= held.step_began
+            and all(getattr(one, name) == value for name, value in wanted)
+        ]
+
+    new = {agent: in_this_step(agent) for agent in rollout.agents if agent in changed}
+    old = {agent: in_this_step(agent) for agent in rollout.agents if agent not in changed}
+    earlier = {
+        agent: [one for one in turns.get(agent, ()) if one.ended_at < rollout.started_at]
+        for agent in rollout.agents
+    }
+    return Evidence(Group(new, _tasks(new, board)), Group(old, _tasks(old, board)), earlier, now)
+
+
+def _tasks(turns: Turns, board: Board | None) -> list[EndedTask]:
+    """Those that have ended, and that only this group has worked on."""
+    ids = {one.task for some in turns.values() for one in some if one.task and not one.is_review}
+    tasks = [board.tasks[one] for one in sorted(ids & board.tasks.keys())] if board else []
+    return [
+        EndedTask(task.worker, task.state is TaskState.LANDED, task.usd)
+        for task in tasks
+        if task.worker and task.state in _ENDED and task.workers.keys() <= turns.keys()
+    ]
+
+
+def _mean(values: list[float]) -> float | None:
+    return round(fmean(values), 6) if values else None
