@@ -32,6 +32,7 @@ class Measure(StrEnum):
     IDLE = "idle"
     SCALE = "scale"
     SOAK = "soak"
+    ROLLOUTS = "rollouts"
 
 
 @app.command()

@@ -40,7 +40,7 @@ class Timezone(Payload, frozen=True):
     timezone: str
 
 
-@router.post("/set-budget", responses=returning(list[OwnBudget] | Budget))
+@router.post("/set-budget", responses=returning(list[OwnBudget], Budget))
 async def set_budget(swarm: Swarm, body: SetBudget) -> Response:
     """Returns a line for each agent, or else the shared budget. A lifted one is an empty list."""
     if not body.shared:
@@ -69,7 +69,7 @@ async def budgets(swarm: Swarm, who: Who, agents: SomeAgents) -> Response:
     return json(found)
 
 
-@router.get("/spend", responses=returning(list[Spend | Cost]))
+@router.get("/spend", responses=returning(Spend, Cost, many=True))
 async def spend(
     request: Request,
     swarm: Swarm,

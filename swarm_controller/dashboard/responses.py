@@ -57,11 +57,13 @@ def json(value: object, status: int = 200) -> Response:
     return Response(encode(value), status, media_type="application/json")
 
 
-def returning(result: Any, *, many: bool = False) -> dict[int | str, dict[str, Any]]:
-    """A route's `responses`."""
-    (good, bad), components = msgspec.json.schema_components(
-        [list[result] if many else result, Refusal], ref_template=_REFERENCE
+def returning(*results: Any, many: bool = False) -> dict[int | str, dict[str, Any]]:
+    """A route's `responses`. It returns one of `results`."""
+    (bad, *shapes), components = msgspec.json.schema_components(
+        [Refusal, *(list[result] if many else result for result in results)],
+        ref_template=_REFERENCE,
     )
+    good = {"anyOf": shapes} if shapes[1:] else shapes[0]
     SCHEMAS.update(components)
     return {
         status: {"description": text, "content": {"application/json": {"schema": schema}}}

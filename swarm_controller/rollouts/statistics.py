@@ -18,7 +18,7 @@ from swarm_wire.swarm_rollouts import Ratio
 
 ByAgent: TypeAlias = Mapping[str, Sequence[float]]
 
-_RISK = 0.005
+_RISK = 0.002
 """Of each single test."""
 _AGENTS_DIFFER = 0.05
 _LEAST_SPREAD = 0.02

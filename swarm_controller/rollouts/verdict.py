@@ -19,6 +19,8 @@ from swarm_wire.swarm_rollouts import Bounds, Figures, Ratio
 _MARGIN = 1 / 3
 _LEAST_OF_THE_OLD = 5
 _LEAST_TASKS = 5
+_MANY = 5
+"""Times the turns that were asked for."""
 
 
 class Decision(Enum):
@@ -45,8 +47,8 @@ class Verdict:
 def judge(
     evidence: Evidence, bounds: Bounds, *, is_first_step: bool, others_are_in_a_turn: bool = False
 ) -> Verdict:
-    """The first step must show that the cost is within its bound. A later one need only not show
-    that it is beyond."""
+    """The first step must show that the cost is within its bound. A later one goes back only if
+    it shows that the cost is beyond."""
     new, old = evidence.new, evidence.old
     cost, time = (
         statistics.ratio_of_means(
@@ -61,7 +63,7 @@ def judge(
     park = parks.gravest(evidence, others_are_in_a_turn=others_are_in_a_turn)
     if park and park.blame is Blame.MODEL:
         return Verdict(Decision.GO_BACK, park.words, figures)
-    if harm := next(_harms(evidence, figures, bounds), None):
+    if harm := next(_harms(evidence, figures, bounds, _MARGIN * is_first_step), None):
         return Verdict(Decision.GO_BACK, harm, figures)
     doubts = _doubts(evidence, figures, bounds, needs_proof=is_first_step)
     if doubt := park.words if park else next(doubts, None):
@@ -69,33 +71,30 @@ def judge(
     return Verdict(Decision.GO_ON, "it has kept within its bounds", figures)
 
 
-def _harms(evidence: Evidence, figures: Figures, bounds: Bounds) -> Iterator[str]:
+def _harms(evidence: Evidence, figures: Figures, bounds: Bounds, margin: float) -> Iterator[str]:
     (failed, turns), (others_failed, others) = evidence.new.failures(), evidence.old.failures()
-    if failed > bounds.max_failure_rate * turns and (
-        statistics.is_more_often(failed, turns, others_failed, others)
+    if _fails_too_often(evidence, bounds):
         # It must not go on making dead letters just because the others are idle.
-        or (
-            others < turns
-            and not others_failed
-            and failed == turns
-            and statistics.is_above_rate(failed, turns, bounds.max_failure_rate)
-        )
-    ):
-        yield _failures(evidence)
+        only_it_fails = (failed, others_failed) == (turns, 0)
+        if statistics.is_more_often(failed, turns, others_failed, others) or (
+            only_it_fails and statistics.is_above_rate(failed, turns, bounds.max_failure_rate)
+        ):
+            yield _failures(evidence)
     new, old = figures.new, figures.old
-    if statistics.is_more_often(
-        new.tasks - new.landed, new.tasks, old.tasks - old.landed, old.tasks
-    ):
+    if statistics.is_more_often(old.landed, old.tasks, new.landed, new.tasks):
         yield f"{new.landed} of {new.tasks} tasks landed, against {old.landed} of {old.tasks}"
+    ratios = []
     if not _too_few_turns(figures, bounds):
-        if _is_beyond(figures.cost_ratio, bounds.max_cost_ratio):
-            yield f"a turn costs {_times(figures.cost_ratio, bounds.max_cost_ratio)}"
-        if _is_beyond(figures.time_ratio, bounds.max_time_ratio):
-            yield f"a turn takes {_times(figures.time_ratio, bounds.max_time_ratio)}"
+        ratios.append(("a turn costs", figures.cost_ratio, bounds.max_cost_ratio))
+        ratios.append(("a turn takes", figures.time_ratio, bounds.max_time_ratio))
     if figures.cost_ratio and min(new.tasks, old.tasks) >= _LEAST_TASKS:
-        ratio = statistics.ratio_of_means(_task_costs(evidence.new), _task_costs(evidence.old), {})
-        if _is_beyond(ratio, bounds.max_cost_ratio):
-            yield f"a task costs {_times(ratio, bounds.max_cost_ratio)}"
+        costs = _task_costs(evidence.new), _task_costs(evidence.old)
+        ratios.append(
+            ("a task costs", statistics.ratio_of_means(*costs, {}), bounds.max_cost_ratio)
+        )
+    for what, ratio, most in ratios:
+        if ratio and ratio.estimate > most and ratio.low > most * (1 - margin):
+            yield f"{what} {_times(ratio, most)}"
 
 
 def _doubts(
@@ -103,14 +102,22 @@ def _doubts(
 ) -> Iterator[str]:
     if too_few := _too_few_turns(figures, bounds):
         yield too_few
-    (failed, turns), (others_failed, others) = evidence.new.failures(), evidence.old.failures()
-    if failed > max(bounds.max_failure_rate, others_failed / max(others, 1)) * turns:
-        yield f"too little evidence: {_failures(evidence)}"
+    may_last = figures.new.turns >= _MANY * max(bounds.turns, Bounds().turns)
+    way_out = "; more turns may not settle it, so `promote` or `abort` it" * may_last
+    if _fails_too_often(evidence, bounds):
+        yield f"too little evidence: {_failures(evidence)}{way_out}"
     cost, most = figures.cost_ratio, bounds.max_cost_ratio
     if cost is None:
         yield "its cost is unknown; give each model a price, or `promote` it as it is"
     elif cost.estimate > most or (needs_proof and cost.high >= most * (1 + _MARGIN)):
-        yield f"too little evidence: a turn costs {_times(cost, most)}"
+        yield f"too little evidence: a turn costs {_times(cost, most)}{way_out}"
+
+
+def _fails_too_often(evidence: Evidence, bounds: Bounds) -> bool:
+    """As far as the bare counts show."""
+    (failed, turns), (others_failed, others) = evidence.new.failures(), evidence.old.failures()
+    usual = others_failed / max(others, 1)
+    return failed > max(bounds.max_failure_rate, usual * (1 + _MARGIN)) * turns
 
 
 def _too_few_turns(figures: Figures, bounds: Bounds) -> str | None:
@@ -124,17 +131,12 @@ def _too_few_turns(figures: Figures, bounds: Bounds) -> str | None:
     return None
 
 
-def _is_beyond(ratio: Ratio | None, most: float) -> bool:
-    return ratio is not None and ratio.estimate > most and ratio.low > most * (1 - _MARGIN)
-
-
 def _failures(evidence: Evidence) -> str:
     (failed, turns), (others_failed, others) = evidence.new.failures(), evidence.old.failures()
     return f"{failed} of {turns} turns failed, against {others_failed} of {others}"
 
 
-def _times(ratio: Ratio | None, most: float) -> str:
-    assert ratio
+def _times(ratio: Ratio, most: float) -> str:
     within = f"{ratio.low:,.2f} to {ratio.high:,.2f}"
     return f"{ratio.estimate:,.2f} times as much ({within}), and the bound is {most:g}"
 

@@ -14,10 +14,11 @@ from swarm_controller.notify.state import read_state
 from swarm_controller.notify.watcher import Watcher
 from swarm_controller.store.access import Access
 from swarm_host.files import write_text
-from swarm_wire.agent_progress import Progress, Question, day_of
+from swarm_wire.agent_progress import Progress, Question
 from swarm_wire.agent_state import STOPPED, Header
 from swarm_wire.alerts import Alert
 from swarm_wire.client.background import in_background
+from swarm_wire.periods import day_of
 from tests.support.programs import until
 from tests.support.rig import WORKER
 from tests.support.scripts import Steps, call
