@@ -5,12 +5,12 @@ import { ask, field } from "./dialog.js";
 import { h } from "./dom.js";
 import { folded } from "./folding.js";
 import { count, dollars, listed, parseDollars } from "./format.js";
-import { ALIASES, likelyMeant } from "./models.js";
+import { modelField } from "./model_field.js";
+import { EFFORTS } from "./models.js";
 import { button } from "./widgets.js";
 import { redraw, state } from "./state.js";
 import { toast } from "./toasts.js";
 
-const EFFORTS = ["low", "medium", "high", "xhigh", "max"];
 const SETTING_HINT = "It applies from the next turn. Unset lets each agent's own setting apply.";
 export const MAX_LISTED = 1000; // Of one agent's waiting mail.
 const MAX_REMEMBERED = 200;
@@ -94,53 +94,9 @@ function askSetting(agents, name, fields, mayGoOn = () => true) {
 }
 
 export function setModel(agents) {
-  const known = new Set([...ALIASES, ...[...state.agents.values()].map((agent) => agent.model)]);
-  const options = [...known]
-    .filter(Boolean)
-    .slice(0, 20)
-    .map((value) => h("option", { value }));
-  let value = shared(agents, (agent) => agent.requested.model);
-  let [doubted, confirmed] = [null, null];
-  const submit = (model) => (event) => {
-    event.target.form.elements.model.value = value = confirmed = model;
-    event.target.form.requestSubmit();
-  };
-  const doubt = (meant) =>
-    h(
-      "div.doubt",
-      { role: "alert" },
-      h("p", {}, `${doubted} is no model that is known here. Did you mean ${meant}?`),
-      h(
-        "div.controls",
-        {},
-        button(`Use ${meant}`, submit(meant), { created: (node) => node.focus() }),
-        button(`Keep ${doubted}`, submit(doubted)),
-      ),
-    );
-  const fields = () => [
-    field(
-      "Model",
-      h("input", {
-        name: "model",
-        list: "models",
-        required: true,
-        value,
-        autocomplete: "off",
-        onfocus: (event) => event.target.select(),
-        oninput: (event) => {
-          [value, doubted] = [event.target.value, null];
-          redraw();
-        },
-      }),
-      SETTING_HINT,
-    ),
-    h("datalist", { id: "models" }, options),
-    doubted && doubt(likelyMeant(doubted)),
-  ];
-  askSetting(agents, "model", fields, (model) => {
-    doubted = model !== confirmed && likelyMeant(model) ? model : null;
-    return !doubted;
-  });
+  const value = shared(agents, (agent) => agent.requested.model);
+  const { view, accepts } = modelField({ value, required: true, hint: SETTING_HINT });
+  askSetting(agents, "model", view, accepts);
 }
 
 export function setEffort(agents) {
@@ -161,7 +117,8 @@ export function setBudget(agents) {
     required: true,
     autocomplete: "off",
   });
-  const hint = `${now && `It is ${now} now. `}For each agent and each day, by UTC. Type none to lift it.`;
+  const zone = state.activity ? `, from midnight ${state.activity.timezone}` : "";
+  const hint = `${now && `It is ${now} now. `}For each agent and each day${zone}. Type none to lift it.`;
   ask(
     `Budget of ${listed(agents)}`,
     "Set",

@@ -23,6 +23,8 @@ export async function call(path, body) {
     throw new Error(
       `the controller did not answer${body ? ", so this may not have been done" : ""}`,
     );
+  } finally {
+    if (body) state.changes += 1;
   }
   if (response.status === 401) {
     state.scope = "nobody";

@@ -9,13 +9,13 @@ import {
   setEffort,
   setModel,
 } from "./actions.js";
+import { changePoolOf, isOfAPool, showBudgets } from "./budget_actions.js";
 import { h } from "./dom.js";
 import { count, moment, sum } from "./format.js";
 import { taskAlertCard, taskCauseOf } from "./task_alerts.js";
-import { agentLink, button, card, mainAlert, mend, otherAlerts } from "./widgets.js";
+import { agentLink, agentLinks, button, card, mainAlert, mend, otherAlerts } from "./widgets.js";
 
 const MAX_WORDINGS = 4;
-const MAX_NAMES = 12;
 
 const order = (path, done) => (agents) => act(path, { agents }, done);
 const TRY_NOW = ["Try now", order("resume", "Trying again")];
@@ -23,11 +23,18 @@ const DISMISS = ["Dismiss", order("dismiss", "Dismissed")];
 const SET_ASIDE = ["Set mail aside", setAside];
 const DROP_MAIL = ["Drop waiting mail", dropAllMail];
 const SET_BUDGET = ["Set budget", setBudget];
+const RAISE_POOL = ["Raise shared budget", changePoolOf];
 const SET_MODEL = ["Set model", setModel];
 
 const MENDS_OF_PARKED = new Map([
   ["budget_spent", [SET_BUDGET, DROP_MAIL]],
   ["model_failing", [TRY_NOW, SET_MODEL, SET_ASIDE]],
+]);
+/** An agent's own budget mends none of these, and nor does trying again. */
+const MENDS_OF_A_POOL = new Map([
+  ["budget_spent", [RAISE_POOL]],
+  ["budget_low", [RAISE_POOL]],
+  ["allowance_used", [["See budgets", showBudgets]]],
 ]);
 const MENDS = new Map([
   ["budget_spent", [SET_BUDGET]],
@@ -53,7 +60,8 @@ export function causesOf(agents) {
     const words = { parked: alert.text, offline: agent.reason }[stuck] ?? "";
     const remedy = stuck === "offline" ? "" : alert.mend;
     const gist = unnamed(`${remedy} ${words}`, agent).replace(/[\w.]+/g, withoutFigures);
-    const key = taskCauseOf(alert) ?? `${stuck} ${alert.code} ${gist}`;
+    const key =
+      taskCauseOf(alert) ?? `${stuck} ${alert.code} ${isOfAPool(alert) ? alert.text : gist}`;
     if (!causes.has(key)) causes.set(key, { key, stuck, code: alert.code, cases: [] });
     causes.get(key).cases.push({ agent, alert });
   };
@@ -71,8 +79,7 @@ export function causeCard({ key, stuck, code, cases }, settling) {
   const agents = [...new Set(cases.map(({ agent }) => agent))];
   const names = agents.map((agent) => agent.agent);
   const [only] = agents.length === 1 ? agents : [];
-  const mends =
-    stuck === "parked" ? (MENDS_OF_PARKED.get(code) ?? [TRY_NOW, SET_ASIDE]) : MENDS.get(code);
+  const mends = mendsFor(stuck, alerts[0]);
   const waiting = stuck ? sum(agents, (agent) => agent.pending) : 0;
   const offered = mends?.filter((one) => one !== DROP_MAIL || waiting > 0 || !stuck);
   return card(
@@ -89,8 +96,17 @@ export function causeCard({ key, stuck, code, cases }, settling) {
       mendOf(cases),
       waiting > 0 && h("p.quiet", {}, `${count(waiting, "message")} waiting`),
     ],
-    offered?.map(([label, action]) => button(label, () => action(names), { unavailable })),
+    offered?.map(([label, action]) =>
+      button(label, () => action(names, alerts[0]), { unavailable }),
+    ),
   );
+}
+
+function mendsFor(stuck, alert) {
+  const { code } = alert;
+  if (isOfAPool(alert))
+    return [...MENDS_OF_A_POOL.get(code), ...(stuck && code === "budget_spent" ? [DROP_MAIL] : [])];
+  return stuck === "parked" ? (MENDS_OF_PARKED.get(code) ?? [TRY_NOW, SET_ASIDE]) : MENDS.get(code);
 }
 
 /** Each distinct text, with the agents that have it. */
@@ -103,21 +119,11 @@ function wordings(cases, withNames) {
   }
   const all = [...byText];
   const rest = [...new Set(all.slice(MAX_WORDINGS).flatMap(([, names]) => names))];
-  const wording = ([text, names]) => h("div", {}, h("p.text", {}, text), withNames && links(names));
+  const wording = ([text, names]) =>
+    h("div", {}, h("p.text", {}, text), withNames && agentLinks(names));
   if (!withNames) return all.map(wording);
   const others = rest.length > 0 && wording(["The same, in other words", rest]);
   return [all.slice(0, MAX_WORDINGS).map(wording), others];
-}
-
-function links(names) {
-  const all = `#${new URLSearchParams({ name: names.join(",") })}`;
-  return h(
-    "p.names",
-    {},
-    names.slice(0, MAX_NAMES).map(agentLink),
-    names.length > MAX_NAMES &&
-      h("a", { href: all }, `and ${(names.length - MAX_NAMES).toLocaleString()} more`),
-  );
 }
 
 function mendOf(cases) {

@@ -17,6 +17,12 @@ export function parseDollars(typed) {
   return figure ? Number(figure) : null;
 }
 
+/** Only none is 0%, and only all is 100%. */
+export function percent(share) {
+  if (share > 0 && share < 0.005) return "<1%";
+  return `${Math.min(Math.round(share * 100), share < 1 ? 99 : Infinity).toLocaleString()}%`;
+}
+
 export function span(milliseconds) {
   const seconds = Math.max(Math.floor(milliseconds / 1000), 0);
   const [unit, size] = UNITS.find(([, size]) => seconds >= size) ?? ["s", 1];
@@ -31,12 +37,19 @@ export function clock(time) {
 }
 
 /** With the year, unless that is this one. */
-export function day(time, { inUtc = false } = {}) {
+export function day(time) {
   const date = new Date(time);
-  const yearOf = (one) => (inUtc ? one.getUTCFullYear() : one.getFullYear());
-  const year = yearOf(date) === yearOf(new Date()) ? undefined : "numeric";
-  const timeZone = inUtc ? "UTC" : undefined;
-  return date.toLocaleDateString([], { year, month: "short", day: "numeric", timeZone });
+  const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  return date.toLocaleDateString([], { year, month: "short", day: "numeric" });
+}
+
+/** Of a date with no time, as `Date.parse` gives it. It reads the same in every time zone. */
+export function calendarDay(parsed) {
+  return new Date(parsed).toLocaleDateString([], {
+    month: "short",
+    day: "numeric",
+    timeZone: "UTC",
+  });
 }
 
 /** With the date, unless that is today's. */

@@ -2,7 +2,10 @@
 
 import { agentPage } from "./agent.js";
 import { needsAPerson } from "./attention.js";
+import { auditPage } from "./audit.js";
 import { board } from "./board.js";
+import { budgetsPage } from "./budgets.js";
+import { costsPage } from "./costs.js";
 import { dialog } from "./dialog.js";
 import { h, render } from "./dom.js";
 import { ignoreSecondClicks } from "./double_clicks.js";
@@ -11,14 +14,23 @@ import { stayLive } from "./live.js";
 import { login, logOut } from "./login.js";
 import { overview } from "./overview.js";
 import { projects } from "./projects.js";
+import { rolloutsPage } from "./rollouts.js";
 import { keepingComposerInPlace } from "./sending.js";
 import { button, empty } from "./widgets.js";
-import { drawWith, linkToBoard, place, redraw, state } from "./state.js";
+import { drawWith, place, reachesAll, redraw, seesTexts, state } from "./state.js";
 import { leaveTask, taskPage } from "./task.js";
 import { toasts } from "./toasts.js";
 
 const THEMES = ["auto", "light", "dark"];
 const SCOPES = { view: "View only", read: "Read only" };
+/** The pages that the top bar links to. One that the token cannot read is not there at all. */
+const SECTIONS = {
+  board: { title: "Tasks", view: board, isListed: () => projects()?.length > 0 },
+  budgets: { title: "Budgets", view: budgetsPage },
+  costs: { title: "Costs", view: costsPage },
+  rollouts: { title: "Rollouts", view: rolloutsPage, mayRead: reachesAll },
+  audit: { title: "Audit", view: auditPage, mayRead: () => reachesAll() && seesTexts() },
+};
 
 const root = document.documentElement;
 let shownPage = JSON.stringify(wanted());
@@ -27,13 +39,19 @@ let shownPage = JSON.stringify(wanted());
 function wanted() {
   const page = ["agent", "task"].find((key) => place().get(key));
   if (page) return { page, name: place().get(page) };
-  return { page: place().has("board") ? "board" : "overview" };
+  return { page: readableSections().find((key) => place().has(key)) ?? "overview" };
+}
+
+function readableSections() {
+  return Object.keys(SECTIONS).filter((key) => SECTIONS[key].mayRead?.() ?? true);
 }
 
 function draw() {
   const agents = [...(state.agents?.values() ?? [])];
   const { page, name } = wanted();
-  const subject = page === "board" ? "Tasks" : name;
+  const isAnother = JSON.stringify({ page, name }) !== shownPage;
+  if (isAnother) state.visits += 1;
+  const subject = SECTIONS[page]?.title ?? name;
   if (page !== "task") leaveTask();
   const needed = needsAPerson(agents);
   const mark = state.stale ? "(stale) " : needed ? `(${needed}) ` : "";
@@ -50,8 +68,8 @@ function draw() {
     dialog(),
     toasts(),
   ]);
-  if (JSON.stringify(wanted()) !== shownPage) {
-    shownPage = JSON.stringify(wanted());
+  if (isAnother) {
+    shownPage = JSON.stringify({ page, name });
     scrollTo(0, 0);
     document.querySelector("h1")?.focus({ preventScroll: true });
   }
@@ -60,7 +78,7 @@ function draw() {
 function content(page, name, agents) {
   if (!state.agents || !state.scope) return empty(`Connecting… ${state.stale ?? ""}`);
   if (page === "overview") return overview(agents);
-  if (page === "board") return board();
+  if (SECTIONS[page]) return h("div", { key: page }, SECTIONS[page].view());
   if (page === "task") return taskPage(name);
   return state.agents.has(name)
     ? agentPage(state.agents.get(name))
@@ -68,7 +86,6 @@ function content(page, name, agents) {
 }
 
 function topBar(page, name, loggedOut) {
-  const hasProjects = state.scope && state.agents && !loggedOut && projects()?.length > 0;
   const theme = root.dataset.theme;
   const nextTheme = () => {
     root.dataset.theme = localStorage.theme = THEMES[(THEMES.indexOf(theme) + 1) % THEMES.length];
@@ -78,22 +95,13 @@ function topBar(page, name, loggedOut) {
     "header.top",
     {},
     h(
-      "nav",
-      {},
-      h(
-        "a.brand",
-        { href: "#" },
-        h("img", { src: "/static/icon.svg", alt: "" }),
-        h("span", {}, "Hive Swarm"),
-      ),
-      hasProjects &&
-        h(
-          "a.to-board",
-          { href: linkToBoard(), "aria-current": page === "board" ? "page" : null },
-          "Tasks",
-        ),
-      name && h("span.crumb", {}, name),
+      "a.brand",
+      { href: "#" },
+      h("img", { src: "/static/icon.svg", alt: "" }),
+      h("span", {}, "Hive Swarm"),
     ),
+    state.scope && state.agents && !loggedOut && sectionLinks(page),
+    h("span.crumb", {}, name),
     SCOPES[state.scope] && h("span.badge", {}, SCOPES[state.scope]),
     !loggedOut &&
       h(
@@ -107,6 +115,19 @@ function topBar(page, name, loggedOut) {
       "aria-label": `Theme: ${theme}`,
     }),
     state.scope && !loggedOut && button("Log out", logOut, { class: "plain" }),
+  );
+}
+
+function sectionLinks(page) {
+  const link = (key, href, title) =>
+    h("a", { key, href, "aria-current": key === page ? "page" : null }, title);
+  return h(
+    "nav",
+    {},
+    link("overview", "#", "Swarm"),
+    readableSections()
+      .filter((key) => SECTIONS[key].isListed?.() ?? true)
+      .map((key) => link(key, `#${key}`, SECTIONS[key].title)),
   );
 }
 

@@ -1,8 +1,12 @@
-// Slips in a model's name. `likely_meant` in swarm_wire/agent_inference.py has the same rule.
+// The known models and efforts, and slips in a model's name.
 
 export const ALIASES = ["fable", "haiku", "opus", "sonnet"];
+export const EFFORTS = ["low", "medium", "high", "xhigh", "max"];
 
-/** The known model of which this looks like a slip, or null. */
+/**
+ * The known model of which this looks like a slip, or null.
+ * `likely_meant` in swarm_wire/agent_inference.py has the same rule.
+ */
 export function likelyMeant(model) {
   const typed = model.toLowerCase();
   const alias = typed.match(/^([^[]+)(\[.*)?$/);

@@ -26,7 +26,8 @@ function totals(agents) {
     number: agents.filter((agent) => agent.turn_state === name).length,
   })).filter(({ number }) => number);
   const unbounded = agents.filter((agent) => agent.requested_budget_usd === null).length;
-  const budgets = `of ${dollars(sum(agents, (agent) => agent.requested_budget_usd))} in budgets`;
+  const budgets = `of ${dollars(sum(agents, (agent) => agent.requested_budget_usd))} in own budgets`;
+  const without = `${count(unbounded, "agent")} with no own budget`;
   const hives = new Set(
     agents.filter((agent) => agent.turn_state !== "offline").map((agent) => agent.hive),
   );
@@ -59,7 +60,7 @@ function totals(agents) {
     total(
       dollars(sum(agents, (agent) => agent.spend_today_usd)),
       "spent today",
-      h("p.quiet", {}, unbounded ? `${count(unbounded, "agent")} with no budget` : budgets),
+      h("p.quiet", {}, h("a", { href: "#budgets" }, unbounded ? without : budgets)),
     ),
     total(
       sum(agents, (agent) => agent.pending).toLocaleString(),

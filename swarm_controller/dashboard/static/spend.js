@@ -1,7 +1,7 @@
 // Spend over time, as stacked bars: by agent for the last day, and by model for longer.
 
 import { h } from "./dom.js";
-import { clock, day, dollars, sum } from "./format.js";
+import { calendarDay, clock, dollars, sum } from "./format.js";
 import { choice, empty, panel } from "./widgets.js";
 import { now, redraw, state } from "./state.js";
 
@@ -31,7 +31,7 @@ function byHour() {
     name: agent,
     usd,
   }));
-  return { entries, step: HOUR, bars: 25, label: clock };
+  return { entries, step: HOUR, bars: 25, last: Math.floor(now() / HOUR) * HOUR, label: clock };
 }
 
 function byDay(days) {
@@ -40,8 +40,9 @@ function byDay(days) {
     name: one.model,
     usd: one.usd,
   }));
-  const label = (at) => day(at, { inUtc: true });
-  return { entries, step: DAY, bars: days, label };
+  const { today, timezone } = state.activity;
+  const note = `Days begin at midnight ${timezone}.`;
+  return { entries, step: DAY, bars: days, last: Date.parse(today), label: calendarDay, note };
 }
 
 /** The biggest names, and one more series for all the rest. */
@@ -70,8 +71,8 @@ function roundUp(value) {
   return unit * [1, 2, 4, 6, 8, 10].find((multiple) => unit * multiple >= value * 0.999);
 }
 
-function chart({ entries, step, bars, label }) {
-  const first = (Math.floor(now() / step) - bars + 1) * step;
+function chart({ entries, step, bars, last, label, note }) {
+  const first = last - (bars - 1) * step;
   const series = seriesOf(
     entries.filter(({ at }) => at >= first),
     first,
@@ -146,6 +147,7 @@ function chart({ entries, step, bars, label }) {
           h("span.quiet", {}, dollars(sum(values, Number))),
         ),
       ),
+      note && h("li.note.quiet", {}, note),
     ),
   ];
 }

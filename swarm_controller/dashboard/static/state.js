@@ -7,6 +7,8 @@ export const state = {
   mailChanges: 0, // Goes up when this page has sent or dropped mail.
   taskNews: null, // Changes when the controller has heard of a change to a task.
   taskChanges: 0, // Goes up when this page has changed one.
+  changes: 0, // Goes up when this page has asked for any change.
+  visits: 0, // Goes up when another page is opened.
   connection: 0, // Goes up with each new one, after which whatever was fetched may have changed.
   stale: null, // Why what is shown may be old.
   freshAt: null,
@@ -48,6 +50,11 @@ export function mayAct() {
 
 export function seesTexts() {
   return state.scope !== "view";
+}
+
+/** Whether the token is not limited to some agents. */
+export function reachesAll() {
+  return state.activity !== null;
 }
 
 /** The address bar holds what is shown, and the filters, so both can be bookmarked. */

@@ -102,6 +102,18 @@ export function agentLink(name) {
     : h("span.name", {}, name);
 }
 
+/** The first few, and a link to the table of them all. */
+export function agentLinks(names, most = 12) {
+  const all = () => `#${new URLSearchParams({ name: names.join(",") })}`;
+  return h(
+    "p.names",
+    {},
+    names.slice(0, most).map(agentLink),
+    names.length > most &&
+      h("a", { href: all() }, `and ${(names.length - most).toLocaleString()} more`),
+  );
+}
+
 /** While `unavailable` it does nothing. Unlike a disabled one, it keeps the focus. */
 export function button(label, action, { unavailable, ...props } = {}) {
   const onclick = unavailable ? null : action;
@@ -123,6 +135,15 @@ export function choice(label, options, chosen, choose) {
   );
 }
 
+export function pageHeading(title, remark, ...controls) {
+  return h(
+    "div.heading.page-heading",
+    {},
+    h("div.title", {}, h("h1", { tabindex: -1 }, title), h("p.quiet", {}, remark)),
+    h("div.controls", {}, controls),
+  );
+}
+
 export function panel(title, aside, ...content) {
   return h(
     "section.panel",
@@ -141,9 +162,13 @@ export function factList(rows) {
   );
 }
 
+/** What is between backticks becomes code. */
+export function withCode(text) {
+  return text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
+}
+
 export function mend(text) {
-  const parts = text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
-  return text && h("p.quiet.text", {}, "Mend: ", parts);
+  return text && h("p.quiet.text", {}, "Mend: ", withCode(text));
 }
 
 export function card(key, tone, title, aside, body, controls) {

@@ -1,6 +1,7 @@
 """What the tests of the page do to it, and to a swarm to fill it."""
 
 from datetime import UTC, datetime, timedelta
+from secrets import token_hex
 
 from playwright.async_api import expect
 
@@ -22,6 +23,14 @@ async def press(scope, name):
     await scope.get_by_role("button", name=name, exact=True).click()
 
 
+async def confirm(page, verb):
+    await press(page.get_by_role("dialog"), verb)
+
+
+async def fits(page):
+    return await page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
 async def show(swarm, agent, turn_state, **header):
     """As the header of an agent that has no process."""
     await swarm.forge(f"agent-state.{agent}", {"agent": agent, "turn_state": turn_state, **header})
@@ -38,6 +47,13 @@ async def put_question(swarm, agent, kind, text):
     times = {"asked_at": now, "deadline": now + timedelta(hours=1)}
     question = {"id": f"{agent}:1", "kind": kind, "text": text, **times}
     await swarm.forge(f"agent-progress.{agent}", {"questions": [question]})
+
+
+async def take_turns(swarm, agent, *turns):
+    """Stores the records of turns that have just ended."""
+    usual = {"ended_at": datetime.now(UTC), "seconds": 0, "result": "done"}
+    records = [{"id": token_hex(8), **usual, **one} for one in turns]
+    await swarm.forge(f"agent-turns.{agent}", {"turns": records})
 
 
 async def left_of(scope, word):

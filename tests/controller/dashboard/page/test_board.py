@@ -3,22 +3,14 @@
 from playwright.async_api import expect
 
 from swarm_wire import task_log
-from tests.controller.dashboard.page.driving import PHONE, log_in, press, row, show
+from tests.controller.dashboard.page.driving import PHONE, confirm, fits, log_in, press, row, show
 from tests.controller.dashboard.task_forging import add_many, block, say
 
 MARKUP = "<img src=x onerror=alert(1)> **A cart**"
 
 
-async def confirm(page, verb):
-    await press(page.get_by_role("dialog"), verb)
-
-
 async def act(page, verb):
     await press(page.locator("main"), verb)
-
-
-async def fits(page):
-    return await page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 async def test_a_task_is_added_read_rejected_and_approved_and_never_unseen(shop, page):
@@ -70,7 +62,7 @@ async def test_the_board_is_bounded_live_and_fits_a_phone(shop, page):
     await page.set_viewport_size(PHONE)
     async with page.expect_response("**/api/projects"):
         await log_in(page, shop.rig)
-    await expect(page.locator(".to-board, .projects")).to_have_count(0)
+    await expect(page.locator("nav [href='#board'], .projects")).to_have_count(0)
     await shop.add_project()
     await add_many(shop, 70)
     await say(shop, "operator", "later", task_log.Added("shop", "x" * 200, after=("shop-7",)))

@@ -47,3 +47,31 @@ async def test_each_tab_keeps_its_own_scope_until_one_logs_out(swarm, page):
         await expect(tab.get_by_role("heading", name="Log in")).to_be_visible()
         await expect(tab.get_by_role("alert")).to_have_count(0)
     assert await page.evaluate("sessionStorage.length") == 0
+
+
+async def test_a_lesser_token_gets_only_the_pages_that_it_can_read_and_no_actions(swarm, page):
+    await swarm.add("iris", "juno", harness="api")
+    await swarm.controller.set_budget("@all", 3)
+    await swarm.controller.budgets.share("@all", 5)
+    await swarm.controller.rollouts.start("@all", model="opus")
+    await swarm.serve()
+    refused = []
+    page.on("response", lambda response: response.status >= 400 and refused.append(response.url))
+    shown = {"Budgets": "of $3.00 a day", "Rollouts": "Changed 1 of 2", "Audit": "rollout start"}
+    for scope, agents, pages in (
+        ("read", None, ["Budgets", "Rollouts", "Audit"]),
+        ("view", None, ["Budgets", "Rollouts"]),
+        ("read", "iris", ["Budgets"]),
+    ):
+        token = await swarm.members.add_token(f"{scope}-{agents or 'all'}", scope, agents)
+        await page.goto(f"{swarm.site.url}/?token={token}#audit")
+        links = page.get_by_role("navigation").get_by_role("link")
+        await expect(links).to_have_text(["Swarm", "Budgets", "Costs", *pages[1:]])
+        await expect(page.locator("h1")).to_have_text("Audit" if "Audit" in pages else "The swarm")
+        for name in pages:
+            await links.filter(has_text=name).click()
+            await expect(page.locator("main")).to_contain_text(shown[name])
+            buttons = page.locator("main button:not(.choice *)")
+            await expect(buttons).to_have_text(["Refresh"] * (name == "Audit"))
+    await expect(page.get_by_label("Shared budgets")).to_have_count(0)
+    assert refused == []
