@@ -27,7 +27,7 @@ function totals(agents) {
   })).filter(({ number }) => number);
   const unbounded = agents.filter((agent) => agent.requested_budget_usd === null).length;
   const budgets = `of ${dollars(sum(agents, (agent) => agent.requested_budget_usd))} in own budgets`;
-  const without = `${count(unbounded, "agent")} with no own budget`;
+  const without = `${count(unbounded, "agent")} with no budget of ${unbounded === 1 ? "its" : "their"} own`;
   const hives = new Set(
     agents.filter((agent) => agent.turn_state !== "offline").map((agent) => agent.hive),
   );
