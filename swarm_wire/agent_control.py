@@ -101,10 +101,6 @@ class AgentControl(Payload, frozen=True):
     """Counts `resume` commands, so that a parked agent tries again even if it misses the signal."""
     budget_usd: Annotated[float, msgspec.Meta(ge=0, le=MAX_BUDGET_USD)] | None = DEFAULT_BUDGET_USD
     """For each day. Null: no limit."""
-    timezone: str = "UTC"
-    """By which days begin. It is the same for the whole swarm."""
-    allowances: dict[str, Allowance] = {}  # noqa: RUF012 (msgspec copies it)
-    """By the key of each shared budget that covers it."""
     subagent_mail_allow: tuple[str, ...] = (Relation.ANY,)
     subagent_mail_deny: tuple[str, ...] = ()
     answers: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
@@ -122,6 +118,10 @@ class AgentControl(Payload, frozen=True):
     """When `reset` last asked for a fresh conversation."""
     in_a_project: bool = False
     """Whether it has the log of tasks to follow. `apply` sets it."""
+    timezone: str = "UTC"
+    """By which days begin. It is the same for the whole swarm."""
+    allowances: dict[str, Allowance] = {}  # noqa: RUF012 (msgspec copies it)
+    """By the key of each shared budget that covers it."""
 
     @property
     def zone(self) -> tzinfo:

@@ -13,7 +13,7 @@ from typing import TypeAlias, TypeVar
 import msgspec
 
 from swarm_wire import jetstream
-from swarm_wire.codec import Moment, Payload
+from swarm_wire.codec import Moment, Payload, encode
 from swarm_wire.pace import Pace, with_charge
 from swarm_wire.periods import day_of, midnight
 
@@ -157,7 +157,7 @@ def merge(ours: Progress, theirs: Progress) -> Progress:
     later = {name: max(at, ours.marks.get(name, at)) for name, at in theirs.marks.items()}
     kept = _latest(KEPT_DAYS, spend)
     earlier = max(one.earlier_usd + _total(one.spend, but_for=kept) for one in (ours, theirs))
-    last = theirs if theirs.pace and (not ours.pace or theirs.pace.at > ours.pace.at) else ours
+    last = max(ours, theirs, key=lambda one: (one.total_usd, one.call_usd, encode(one.pace)))
     return msgspec.structs.replace(
         ours,
         spend=kept,

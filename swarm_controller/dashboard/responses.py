@@ -2,6 +2,7 @@
 
 from dataclasses import is_dataclass
 from datetime import datetime
+from types import GenericAlias
 from typing import Any, get_type_hints
 
 import msgspec
@@ -60,7 +61,7 @@ def json(value: object, status: int = 200) -> Response:
 def returning(*results: Any, many: bool = False) -> dict[int | str, dict[str, Any]]:
     """A route's `responses`. It returns one of `results`."""
     (bad, *shapes), components = msgspec.json.schema_components(
-        [Refusal, *(list[result] if many else result for result in results)],
+        [Refusal, *(GenericAlias(list, one) if many else one for one in results)],
         ref_template=_REFERENCE,
     )
     good = {"anyOf": shapes} if shapes[1:] else shapes[0]

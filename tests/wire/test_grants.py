@@ -109,6 +109,11 @@ FORBIDDEN = [
     "$JS.ACK.MAIL_atlas.inbox.MAIL_iris.inbox.1.1.0",
     "$JS.API.STREAM.DELETE.MAIL_atlas",
     "$JS.API.STREAM.PURGE.MAIL_atlas",
+    "audit.log",
+    *(f"$JS.API.STREAM.{verb}.AUDIT" for verb in ("PURGE", "DELETE", "MSG.DELETE", "MSG.GET")),
+    "agent-turns.atlas",
+    "$KV.swarm-pools.0123456789ab",
+    "$KV.swarm-rollouts.open",
 ]
 
 
