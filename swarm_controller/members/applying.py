@@ -3,6 +3,8 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from msgspec.structs import replace
+
 from swarm_controller.actions import projects
 from swarm_controller.broker import files, system
 from swarm_controller.broker.keyring import public_keys
@@ -43,8 +45,10 @@ async def apply(access: Access, text: str, config: SwarmConfig, action: str = "a
     swarm, storage = access.swarm, Storage.of(config.broker)
     earlier = config_text(swarm.applied_config)
     async with access.connect() as link:
-        if config.broker.max_storage_mb:
-            await provisioning.shrink_history(link, storage)
+        if config.broker.max_storage_mb and (large := await provisioning.oversized(link, storage)):
+            # A broker that is over its limit refuses to make even one of them smaller.
+            await install_accounts(access, config, action, limits_storage=False)
+            await provisioning.shrink(link, large, storage)
         warnings = await install_accounts(access, config, action)
         roles = {name: role_of(agent) for name, agent in config.agents.items()}
         applied = await provisioning.provision(link, config.directory(), roles, storage)
@@ -68,7 +72,9 @@ async def apply(access: Access, text: str, config: SwarmConfig, action: str = "a
     return applied
 
 
-async def install_accounts(access: Access, config: SwarmConfig, action: str) -> list[str]:
+async def install_accounts(
+    access: Access, config: SwarmConfig, action: str, *, limits_storage: bool = True
+) -> list[str]:
     """Returns any warnings."""
     async with access.connect(system=True) as admin:
         servers = await system.roll_call(admin)
@@ -76,6 +82,8 @@ async def install_accounts(access: Access, config: SwarmConfig, action: str) -> 
         with counting.count("installing accounts", len(config.agents), counted=False):
             keys = public_keys(access.swarm, config)
             auditing.record_changes(access.swarm, config, keys, action)
+            if not limits_storage:
+                config = replace(config, broker=replace(config.broker, max_storage_mb=None))
             accounts = files.write_accounts(access.swarm, config, keys)
             await system.reload_accounts(admin, servers, accounts.marker)
     absent = (

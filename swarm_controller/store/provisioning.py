@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from swarm_controller.store import buckets, jetstream, mailboxes, transcript_room, whole_swarm
 from swarm_controller.store.counting import for_each
+from swarm_controller.store.jetstream import StreamInfo
 from swarm_wire import (
     agent_control,
     agent_events,
@@ -66,14 +67,18 @@ class Storage:
         return config | ({"max_bytes": share} if share else {}) | {"num_replicas": self.replicas}
 
 
-async def shrink_history(link: Link, storage: Storage) -> None:
-    """Comes before a lower limit on storage: once 2.10 is over that, it refuses this change too."""
-    for stream, share in storage.shares.items():
-        info = await jetstream.stream_info(link, stream)
-        if info and not 0 < info.config["max_bytes"] <= share:
-            if stream == agent_transcript.STREAM:
-                await transcript_room.make_room(link, share)
-            await jetstream.put_stream(link, {"name": stream, "max_bytes": share}, info)
+async def oversized(link: Link, storage: Storage) -> list[StreamInfo]:
+    """The streams that may take more than their shares."""
+    found = [(await jetstream.stream_info(link, name), one) for name, one in storage.shares.items()]
+    return [info for info, share in found if info and not 0 < info.config["max_bytes"] <= share]
+
+
+async def shrink(link: Link, streams: list[StreamInfo], storage: Storage) -> None:
+    for info in streams:
+        share = storage.shares[name := info.config["name"]]
+        if name == agent_transcript.STREAM:
+            await transcript_room.make_room(link, share)
+        await jetstream.put_stream(link, {"name": name, "max_bytes": share}, info)
 
 
 async def provision(
