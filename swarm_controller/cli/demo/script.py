@@ -3,8 +3,17 @@
 import re
 import threading
 
-from swarm_controller.cli.demo.tides import FEET, GOAL, MENDED, MISTAKE, MODULE, RANGE, Feature
-from swarm_offline import Reply, Request, ToolCall, echo
+from swarm_controller.cli.demo.tides import (
+    FEET,
+    GOAL,
+    MENDED,
+    MISTAKE,
+    MODULE,
+    QUESTION,
+    RANGE,
+    Feature,
+)
+from swarm_offline import Reply, Request, Response, ToolCall, echo
 
 _PATIENCE_SECONDS = 240
 
@@ -24,6 +33,10 @@ class Cast:
                 return (self._review if job[1] else self._work)(request, feature)
         if prompt.startswith(GOAL):
             return _lead(results)
+        if prompt.startswith(QUESTION):
+            if "opus" in request.model:
+                return Response("Let us begin with the moon...", 1000, 9000)
+            return Response("About six hours.", 1000, 300)
         if prompt.startswith("summarise README.md"):
             if not results:
                 return ToolCall("Read", {"file_path": "README.md"})

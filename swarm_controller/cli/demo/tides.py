@@ -7,6 +7,7 @@ from swarm_host.files import write_text
 from swarm_host.git.program import git
 
 CHECK = "python3 -m unittest"
+QUESTION = "How long is it from high tide to low?"
 GOAL = "Sailors want heights in feet, and the range of a tide. Split that into tasks."
 MODULE = "tides.py"
 README = "# Tide tables\n\nPredicts high and low water for any harbour, from its last 30 days.\n"

@@ -22,7 +22,7 @@ from swarm_host.terminal import printable, say, say_json
 from swarm_offline import MARK, OfflineModel
 from swarm_wire.errors import SwarmError
 
-_LANDING_SECONDS = 600
+_PATIENCE_SECONDS = 600
 
 
 async def run_demo(nats_server: str | None, http_port: int | None, *, as_json: bool) -> None:
@@ -70,6 +70,7 @@ class _Tour:
 
     async def play(self) -> None:
         await self._switch_the_model()
+        await self._try_a_bad_model()
         if not confinement.available().kind.allows_a_shell:
             self.tell(
                 "With a sandbox, agents have a shell and land tasks. This machine gives none."
@@ -91,6 +92,18 @@ class _Tour:
         await self._run("set-model", "lead", "opus", "--wait")
         await self._run("send", "lead", "summarise README.md", "--wait")
 
+    async def _try_a_bad_model(self) -> None:
+        self.tell("On a team, a new model tries itself first. This script makes opus ramble.")
+        for agent in ("iris", "atlas"):
+            await self._run("add-agent", agent)
+        await self._run("set-budget", "@all", "20", "--shared", "--per", "total")
+        started = await self._run("rollout", "start", "iris,atlas", "--model", "opus", "--turns=2")
+        for _ in range(2):
+            await self._run("send", "iris,atlas", tides.QUESTION, "--wait")
+        rollout = started.partition(":")[0]
+        await self._run("rollout", "wait", rollout, "--timeout", str(_PATIENCE_SECONDS), exits=1)
+        await self._run("spend", "--by", "model")
+
     async def _use_the_shell(self) -> None:
         write_text(decoy := self._root / "home/.ssh/id_ed25519", "This key is a decoy.\n")
         self.tell("An agent has a shell, in a sandbox. It cannot read your key.")
@@ -98,19 +111,18 @@ class _Tour:
 
     async def _land_a_goal(self) -> None:
         await tides.make_repository(self._root / "tides")
-        self.tell("Now the main job. Two workers and a reviewer join, on a small git repository.")
-        for agent in ("iris", "atlas", "rev"):
-            await self._run("add-agent", agent)
+        self.tell("Now the main job. Two workers and a reviewer, on a small git repository.")
+        await self._run("add-agent", "rev")
         roles = ("--workers", "iris,atlas", "--reviewers", "rev", "--leads", "lead")
         await self._run("add-project", "tides", "./tides", "--check", tides.CHECK, *roles)
         await self._run("send", "lead", tides.GOAL, "--wait")
         self.tell(
             "One task will fail its check, and the other conflict. Each goes back to a worker."
         )
-        await self._run("task", "wait", "--all", "--timeout", str(_LANDING_SECONDS))
+        await self._run("task", "wait", "--all", "--timeout", str(_PATIENCE_SECONDS))
         self.tell("Each is now one checked commit on the branch swarm. In the morning you read:")
 
-    async def _run(self, *arguments: str) -> None:
+    async def _run(self, *arguments: str, exits: int = 0) -> str:
         typed, output = shlex.join(["swarm-controller", *arguments]), ""
         if not self._as_json:
             self.tell(f"$ {typed}")
@@ -126,7 +138,8 @@ class _Tour:
                 output += text
                 if not self._as_json:
                     print(printable(text), end="", flush=True)
-        if process.returncode:
+        if process.returncode != exits:
             raise SwarmError(f"the demo stopped at `{typed}`")
         if self._as_json:
             say_json({"command": typed, "output": output})
+        return output

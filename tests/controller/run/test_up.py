@@ -249,6 +249,8 @@ async def test_the_demo_lands_a_goal_whatever_the_users_git_config_and_spends_no
     before, after = outputs("summarise")
     assert before.startswith("[scripted] claude-sonnet")
     assert after.startswith("[scripted] claude-opus")
+    (verdict,) = outputs("rollout wait")
+    assert "of opus was rolled back: a turn costs" in verdict
     (refused,) = outputs("'run ")
     assert ("The sandbox hides" in refused, "decoy" in refused) == (True, False)
     (report,) = outputs("controller report")
@@ -287,5 +289,5 @@ async def test_the_demo_says_what_the_machine_lacks_and_does_the_rest(rig, lack,
     demo = rig.spawn(sys.executable, "-c", program, *arguments)
     await until(lambda: '"ready"' in demo.out or not demo.running, timeout=120)
     assert (said in demo.out, "add-project" in demo.out) == (True, False)
-    assert "Agents with no tasks (1)" in demo.out
+    assert "Agents with no tasks (3)" in demo.out
     assert await demo.stop(signal.SIGINT) == 0
