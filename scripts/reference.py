@@ -27,6 +27,7 @@ from swarm_host.config import projects, receivers, run_keys, schema, servers
 from swarm_host.config.harness_kind import Promise
 from swarm_host.config.harnesses import HARNESSES
 from swarm_host.config.table import Table, default_of, unwrapped
+from swarm_wire import audit_log, swarm_pools, swarm_rollouts
 from swarm_wire.agent_control import LIMITS, AgentControl
 from swarm_wire.alerts import AlertCode
 from swarm_wire.stores import MAIL, STORES, NotSaved, OnRemoval, Readers
@@ -209,9 +210,10 @@ def _stores() -> str:
         Readers.EVERYONE: "everyone",
         Readers.MEMBERS: "a project's members",
     }
+    keys = {swarm_pools.STREAM: "<key>", swarm_rollouts.STREAM: "<key>", audit_log.STREAM: "log"}
     rows = [
         (
-            f"`{one.subject('<agent>')}`",
+            f"`{one.subject(keys.get(one.name(), '<agent>'))}`",
             f"`{one.name('<agent>')}`",
             "the sender" if one is MAIL else "that agent" if one.agent_writes else "the controller",
             readers[one.readers],

@@ -29,6 +29,7 @@ _PLAIN_ID = re.compile(r"[a-z0-9:_-]{1,100}")
 _FOR_AGENTS: dict[str, str] = {
     AlertCode.BUDGET_SPENT: "set-budget {} USD",
     AlertCode.BUDGET_LOW: "set-budget {} USD",
+    AlertCode.ALLOWANCE_USED: "serve",
     AlertCode.DEAD_LETTERS: "dead-letters list {}",
     AlertCode.HOP_LIMIT: "resume {}",
     AlertCode.MAIL_LOST: "logs {}",
@@ -166,10 +167,13 @@ def _of_agents(statuses: list[AgentStatus]) -> Iterator[Need]:
     for status in statuses:
         for alert in replace(status, task_alerts=()).alerts:
             alike[alert.code, alert.text][status.header.agent] = alert.mend
+    pooled = {one.header.agent for one in statuses if one.shared_budgets}
     for (code, text), mends in alike.items():
         agents = sorted(mends)
         command = _FOR_AGENTS.get(code, "status {}").format(",".join(agents))
         commands = _typed(command if len(agents) <= _MOST_NAMED else "doctor")
+        if code in (AlertCode.BUDGET_SPENT, AlertCode.BUDGET_LOW) and pooled & mends.keys():
+            commands = _typed("budgets")  # Their own may not be the one that binds.
         if code == AlertCode.OFFLINE and len(agents) <= _MOST_NAMED:
             commands = [f"hive-agent run {' '.join(agents)}"]
         named = f"{listed(agents, _MOST_NAMED)}: {text}"

@@ -41,6 +41,8 @@ class AgentStatus:
     """Whether it is offline with mail that would start a turn."""
     mail_lost: int = 0
     task_alerts: tuple[Alert, ...] = ()
+    shared_budgets: int = 0
+    """How many it draws on."""
 
     @property
     def alerts(self) -> list[Alert]:
@@ -102,6 +104,7 @@ async def read(link: Link, reader: DirectoryReader, agents: list[str]) -> list[A
             left and await mailboxes.oldest_that_starts_a_turn(link, agent) is not None,
             control.mail_lost,
             tuple(of_tasks.get(agent, ())),
+            len(control.allowances),
         )
 
     return await for_each("reading", one, agents)

@@ -51,7 +51,8 @@ async def test_the_read_only_token_sees_no_text_anywhere_and_a_read_token_does(s
     viewer, reader = await swarm.http(swarm.site.tokens["viewer"]), await token(swarm, "r", "read")
     assert await seen_by(viewer) == await seen_by(await token(swarm, "wall", "view")) == set()
     assert await seen_by(reader) == {
-        *("agents", "iris", "transcript", "answers", "mail", "schedules", "questions", "stream")
+        *("agents", "iris", "transcript", "answers", "mail", "schedules", "questions", "stream"),
+        "audit",
     }
     assert (await viewer.get("/api/agents/iris")).json()["turn_state"] == "done"
     assert (await reader.post("/api/pause", json={"agents": "iris"})).status_code == 403

@@ -66,6 +66,7 @@ async def test_a_team_parks_at_its_pool_says_so_and_goes_on_when_it_is_raised(sw
     header = await parked_by(swarm, "iris", "budget_spent")
     assert (header.reason, header.until) == (f"{words} is spent", None)
     assert await swarm.spent("iris") == 1
+    assert "swarm-controller budgets\n" in (await swarm.run("report")).out
     assert "$1.00 (100%)" in (await swarm.run("budgets")).out
     metric = 'hive_swarm_pool_used_usd{per="total",pool="@builders"} 1.0'
     assert metric in (await http.get("/metrics")).text
@@ -139,23 +140,28 @@ async def test_100_agents_on_four_hives_keep_to_a_pool_while_two_controllers_are
     await swarm.members.apply()
     for hive in range(4):
         swarm.launch(*names[hive::4], "--hive", f"hive-{hive}")
-    swarm.model.script, requests = endless(0.05), swarm.model.requests
-    controllers = [swarm.background("serve", "--http-port", "0") for _ in range(2)]
+    swarm.model.script, model = endless(0.05), swarm.model
+
+    def controller(name):
+        broker = ("--url", swarm.dir.url(), "--key-file", swarm.dir.controller_key)
+        return swarm.background("serve", "--http-port", "0", "--dir", swarm.root / name, *broker)
+
+    controllers = [controller("one"), controller("two")]
     await swarm.controller.budgets.share("@all", 15, per="total")
     await asyncio.gather(*(swarm.controller.send(name, "work") for name in names))
     for calls in (60, 180):
-        await until(lambda calls=calls: len(requests) >= calls, 150)
+        await until(lambda calls=calls: len(model.requests) >= calls, 150)
         await controllers.pop(0).kill()
-        controllers.append(swarm.background("serve", "--http-port", "0"))
+        controllers.append(controller(f"after-{calls}"))
 
     async def all_are_parked():
         headers = [one.header for one in await swarm.controller.status()]
         return all("is spent" in (one.reason or "") for one in headers)
 
-    await until(lambda: len(requests) >= 300, 150)
+    await until(lambda: len(model.requests) >= 300, 150)
     await until(all_are_parked, 90)
-    assert len(requests) < 300 + len(names)
-    assert (await pool(swarm)).used_usd == pytest.approx(0.05 * len(requests))
+    assert len(model.requests) < 300 + len(names)
+    assert (await pool(swarm)).used_usd == pytest.approx(0.05 * len(model.requests))
     assert all(one.pending == 1 for one in await swarm.controller.status())
 
 
@@ -208,7 +214,7 @@ async def test_a_pool_outlives_a_backup_and_binds_still_if_the_broker_loses_it(s
     await parked_by(swarm, "iris", "budget_spent")
 
     await swarm.broker.kill()
-    shutil.rmtree(swarm.dir.broker / "jetstream")
+    shutil.rmtree(swarm.dir.broker / "data")
     await swarm.start_broker()
     await swarm.members.apply()
     await swarm.shows("iris", turn_state="parked", carried=("allowances",))
@@ -245,14 +251,14 @@ async def test_a_removed_agents_spend_stays_counted(swarm):
 
 async def test_mistakes_are_refused_and_change_nothing(swarm):
     await swarm.add("iris", tags=["builders"])
-    for words, refusal in (
-        ("set-budget @bilders 5 --shared", "did you mean builders"),
-        ("set-budget iris 5 --shared --per year", "use day, week, month, total"),
-        ("set-budget iris 5 --per week", "add --shared"),
-        ("set-budget iris 9999999 --shared", "from 0 to 1000000"),
-        ("set-budget iris none --shared", "has no such shared budget"),
-        ("set-timezone Mars/Olympus", "is no time zone"),
+    for words, code, refusal in (
+        ("set-budget @bilders 5 --shared", 1, "did you mean builders"),
+        ("set-budget iris 5 --shared --per year", 2, "use day, week, month, total"),
+        ("set-budget iris 5 --per week", 2, "add --shared"),
+        ("set-budget iris 9999999 --shared", 2, "from 0 to 1000000"),
+        ("set-budget iris none --shared", 1, "has no such shared budget"),
+        ("set-timezone Mars/Olympus", 2, "is no time zone"),
     ):
-        assert refusal in (await swarm.run(*words.split())).refusal()
+        assert refusal in (await swarm.run(*words.split())).refusal(code)
     (own,) = (await swarm.run("budgets", "--json")).json
     assert (own["kind"], own["usd"], own["timezone"]) == ("agent", 25, "UTC")

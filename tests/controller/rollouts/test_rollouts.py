@@ -179,8 +179,8 @@ async def test_two_rollouts_cannot_hold_one_agent(swarm):
     assert [f"{won.id} holds a" in str(one) for one in results].count(True) == 3
 
 
-@pytest.mark.parametrize(("verb", "model"), [("promote", "opus"), ("abort", None)])
-async def test_killed_at_any_write_it_is_finished_by_the_next_controller(swarm, verb, model):
+@pytest.mark.parametrize(("verb", "left"), [("promote", "opus"), ("abort", None)])
+async def test_killed_at_any_write_it_is_finished_by_the_next_controller(swarm, verb, left):
     await fleet(swarm, "abc", running=False)
     async with doomed(swarm) as one:
 
@@ -195,7 +195,7 @@ async def test_killed_at_any_write_it_is_finished_by_the_next_controller(swarm, 
                     assert await models(swarm) == ["opus", "opus", None]
                     await getattr(swarm.controller.rollouts, verb)(name)
             if await swarm.controller.rollouts.list():
-                assert await models(swarm) == [model] * 3
+                assert await models(swarm) == [left] * 3
             assert await rollouts.read_open(one.link) == {}
             await swarm.controller.unset("@all", "model")
             if survived:
@@ -247,13 +247,14 @@ async def test_mistakes_are_refused_and_change_nothing(swarm):
         ("start @all", "nothing to try"),
         ("start a --model opus", "none to compare with"),
         ("start @all --model opus --canary 2", "--canary is from 1 to 1"),
-        ("start @all --model opsu", "did you mean opus"),
         ("start @all --model opus --max-failure-rate 10", "a share from 0 to 1"),
         ("start @all --model opus --max-cost-ratio nan", "above 0"),
         ("start @all --model opus --turns 0", "--turns is from 1"),
-        ("abort nothing", "no rollout has the id"),
     ):
-        assert refusal in (await swarm.run("rollout", *words.split())).refusal()
+        assert refusal in (await swarm.run("rollout", *words.split())).refusal(2)
+    slip = await swarm.run("rollout", "start", "@all", "--model", "opsu")
+    assert "did you mean opus" in slip.refusal()
+    assert "no rollout has the id" in (await swarm.run("rollout", "abort", "nothing")).refusal()
     assert (await swarm.run("rollout")).out == "no rollouts\n"
     ran = await swarm.run("rollout", "start", "@all", "--effort", "low")
     assert "until `up` or `serve` runs" in ran.err

@@ -188,7 +188,7 @@ async def test_no_key_erases_a_record_and_a_backup_brings_them_back(swarm):
     assert b"error" in (await hub.request("$JS.API.STREAM.MSG.DELETE.AUDIT", b'{"seq":1}')).data
     await swarm.members.backup(backup := swarm.root / "backup")
     await swarm.broker.kill()
-    shutil.rmtree(swarm.dir.broker / "jetstream")
+    shutil.rmtree(swarm.dir.broker / "data")
     await swarm.start_broker()
     for _ in range(2):
         await swarm.members.restore(backup, overwrite=True)

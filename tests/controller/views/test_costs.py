@@ -42,7 +42,7 @@ async def test_each_model_and_effort_has_its_figures_and_they_add_up_to_the_spen
     (by_agent,) = (await swarm.run("spend", "--by", "agent", "--json")).json
     assert (by_agent["agent"], by_agent["usd"]) == ("iris", await swarm.spent("iris"))
     assert "(other)" in (await swarm.run("spend", "--by", "model")).out
-    assert "use model, agent" in (await swarm.run("spend", "--by", "moon")).refusal()
+    assert "use model, agent" in (await swarm.run("spend", "--by", "moon")).refusal(2)
     await agent.kill()
 
 
