@@ -22,7 +22,7 @@ import swarm_controller.cli
 from hive_agent.harness.api.config import ApiConfig
 from swarm_controller.cli.app import app as controller_app
 from swarm_controller.cli.jobs import JOBS, module_of
-from swarm_controller.dashboard import actions
+from swarm_controller.dashboard import actions, governing, money
 from swarm_host.config import projects, receivers, run_keys, schema, servers
 from swarm_host.config.harness_kind import Promise
 from swarm_host.config.harnesses import HARNESSES
@@ -180,7 +180,8 @@ def _limits() -> str:
 
 def _posts() -> str:
     rows = []
-    for route in (one for one in actions.router.routes if isinstance(one, APIRoute)):
+    routes = [one for module in (actions, money, governing) for one in module.router.routes]
+    for route in (one for one in routes if isinstance(one, APIRoute) and one.methods == {"POST"}):
         body = inspect.signature(route.endpoint).parameters.get("body")
         fields = body.annotation.model_fields if body else {}
         required = [name for name, field in fields.items() if field.is_required()]
