@@ -67,7 +67,7 @@ class Restore(Enum):
 
     ADD_MISSING = auto()
     IF_THERE_ARE_NONE = auto()
-    """An old message must not pass for the latest."""
+    """On its subject. An old message must not pass for the latest."""
     AS_REVISIONS = auto()
     MERGE_PROGRESS = auto()
     AS_MEMORY = auto()

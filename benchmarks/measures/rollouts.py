@@ -14,6 +14,7 @@ from statistics import median
 from benchmarks.figures import Figure
 from benchmarks.stage import Plan
 from swarm_controller.rollouts import evidence, steps, verdict
+from swarm_controller.rollouts.parks import Others
 from swarm_wire.agent_turns import TurnRecord, TurnResult
 from swarm_wire.swarm_rollouts import Bounds, OpenRollout, Rollout, RolloutState
 
@@ -85,7 +86,7 @@ def simulate(fleet: Fleet, cost_factor: float, seed: int) -> tuple[RolloutState 
         for name in names:
             turns[name].append(turn(name, now, is_new=name in rollout.changed))
         found = evidence.gather(held, turns, None, now)
-        judged = verdict.judge(found, rollout.bounds, is_first_step=is_first)
+        judged = verdict.judge(found, Others(), rollout.bounds, is_first_step=is_first)
         if judged.goes_back:
             return RolloutState.ROLLED_BACK, of_canaries
         if judged.goes_on:

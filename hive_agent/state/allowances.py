@@ -16,7 +16,7 @@ WAIT_SECONDS = 15
 """How long a call waits for more, or for the broker, before the agent parks."""
 
 _BROKER_SECONDS = 5
-_RAISE_IT = "raise it with `set-budget --shared`"
+_RAISE_IT = "raise it with `set-budget --shared`, for the same agents and the same `--per`"
 
 
 class Allowances:

@@ -157,9 +157,11 @@ class HeaderPublisher:
         lift = f"run `swarm-controller set-budget {spec.name} none`"
         warned_on, warning = self._budget_warning
         # Nobody expects the default to bind a program whose cost we cannot see.
-        if not spec.kind.has_a_known_cost and budget not in (None, DEFAULT_BUDGET_USD):
+        is_chosen = budget not in (None, DEFAULT_BUDGET_USD)
+        if not spec.kind.has_a_known_cost and (is_chosen or is_pooled):
             text = f"its budget cannot bind: {spec.kind.title}'s cost is unknown"
-            alerts.append(Alert(AlertCode.BUDGET_UNBOUND, text, lift))
+            mend = lift if is_chosen else "share that budget by a tag that this agent does not have"
+            alerts.append(Alert(AlertCode.BUDGET_UNBOUND, text, mend))
         elif (budget is not None or is_pooled) and warned_on == self.settings.effective.model:
             mend = "give the model a price under `prices` in its table"
             mend += "" if is_pooled else f", or {lift}"

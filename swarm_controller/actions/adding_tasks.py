@@ -102,7 +102,7 @@ async def _record(link: Link, project: str, drafts: Sequence[Draft]) -> None:
     """By their titles, since most have no id yet."""
     for first in range(0, len(drafts), _IN_ONE_RECORD):
         tasks = [
-            {"title": one.title, "id": one.id, "budget_usd": one.budget_usd}
+            {"title": one.title, "budget_usd": one.budget_usd} | ({"id": one.id} if one.id else {})
             for one in drafts[first : first + _IN_ONE_RECORD]
         ]
         await audit.record(link, "task add", about=f"project {project}", after={"tasks": tasks})

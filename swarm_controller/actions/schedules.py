@@ -13,6 +13,7 @@ import msgspec
 from swarm_controller.actions.control import parse_zone
 from swarm_controller.store import buckets, progress
 from swarm_controller.store.audited_keys import AuditedChange
+from swarm_controller.store.secrets_in_text import HIDDEN
 from swarm_controller.views.schedules import (
     ScheduleEntry,
     find_schedules,
@@ -115,9 +116,15 @@ async def _rewrite(
         table = edit(agent, decode(old, _RawSchedules).schedules)
         return buckets.merge(old, Schedules, {"schedules": table or None})
 
-    def shown(value: bytes) -> Mapping[str, object]:
-        table = decode(value, _RawSchedules).schedules
-        return {name: decode(bytes(one), object) for name, one in table.items()}
-
     edits = {agent: partial(edit_bytes, agent) for agent in agents}
-    await AuditedChange(link, action, BUCKET, shown).make(edits)
+    await AuditedChange(link, action, BUCKET, audited).make(edits)
+
+
+def audited(value: bytes) -> Mapping[str, object]:
+    """What the audit log may see of an agent's schedules. Like any prompt, a text is hidden."""
+    table = decode(value, _RawSchedules).schedules
+    found = {name: decode(bytes(one), object) for name, one in table.items()}
+    return {
+        name: one | {"text": HIDDEN} if isinstance(one, dict) else HIDDEN
+        for name, one in found.items()
+    }

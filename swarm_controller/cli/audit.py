@@ -9,6 +9,7 @@ import typer
 from swarm_controller.cli.app import Common, command
 from swarm_controller.cli.arguments import Follow, SomeAgents, parse_since
 from swarm_controller.cli.tables import cut, local_time
+from swarm_host.terminal import note
 from swarm_wire.audit_log import AuditRecord
 from swarm_wire.codec import encode
 from swarm_wire.names import listed
@@ -30,12 +31,16 @@ async def audit(
 ) -> None:
     """Show who changed what, and when."""
     age = timedelta.max if since is None else parse_since(since)
+    is_empty = True
     async with (
         common.connect() as controller,
         aclosing(controller.audit(agents, since=age, follow=follow)) as records,
     ):
         async for record in records:
             common.show(record, _line(record))
+            is_empty = False
+    if is_empty:
+        note(f"no record names {cut(agents)}" if agents else "nothing was recorded in that time")
 
 
 def _line(record: AuditRecord) -> str:

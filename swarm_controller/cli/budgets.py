@@ -83,6 +83,10 @@ async def _share(common: Common, controller: Controller, agents: str, usd: float
     pool = await controller.budgets.share(agents, usd, per=per)
     limit = f"{dollars(pool.usd)} {pool.per.in_words}"
     common.show(pool, f"{cut(pool.name)}: {limit}, shared by {len(pool.agents)} agent(s)")
+    for other in await controller.budgets.shared():
+        if other.name == pool.name and other.per != pool.per:
+            also = f"{dollars(other.usd)} {other.per.in_words}"
+            note(f"They also share {also}, which `--per {other.per}` changes.")
     if not await controller.is_served():
         note("warning: until `up` or `serve` runs, each agent has only its first allowance")
 

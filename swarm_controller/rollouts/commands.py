@@ -16,7 +16,7 @@ from swarm_controller.store.selection import Agents
 from swarm_controller.views import status
 from swarm_controller.views.inference import who_chooses_its_model
 from swarm_controller.views.status import AgentStatus
-from swarm_wire.agent_inference import parse_effort, parse_model
+from swarm_wire.agent_inference import Source, parse_effort, parse_model
 from swarm_wire.client.link import Link
 from swarm_wire.errors import BrokerAway, InvalidInput, SwarmError
 from swarm_wire.names import listed
@@ -181,7 +181,11 @@ def _check_room(under_way: ById, agents: list[str]) -> None:
 
 
 def _would_change(status: AgentStatus, values: Values) -> bool:
-    has_them = all(getattr(status.requested, name) == value for name, value in values.items())
+    def present(name: str) -> object:
+        is_its_own = getattr(status.header, f"{name}_source") is not Source.SWARM
+        return getattr(status.requested, name) or (is_its_own and getattr(status.header, name))
+
+    has_them = all(present(name) == value for name, value in values.items())
     return not (has_them or who_chooses_its_model(status.header))
 
 

@@ -1,6 +1,6 @@
 """What two groups of agents have done in one step of a rollout. It does no I/O."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from statistics import fmean
@@ -44,7 +44,7 @@ class Group:
             turns=len(done) + len(failed),
             failed=len(failed),
             parks=len(self.with_result(*PARKS)),
-            usd_per_turn=_mean([one.usd for one in done]),
+            usd_per_turn=_mean([usd for some in self.turns.values() for usd in costs(some)]),
             seconds_per_turn=_mean([one.seconds for one in done]),
             tasks=len(self.tasks),
             landed=sum(one.has_landed for one in self.tasks),
@@ -61,12 +61,20 @@ class Evidence:
     now: datetime
 
 
-def measured(turns: Turns, measure: Callable[[TurnRecord], float]) -> dict[str, list[float]]:
-    """Of the turns that were done."""
-    return {
-        agent: [measure(one) for one in some if one.result == TurnResult.DONE]
-        for agent, some in turns.items()
-    }
+def costs(turns: Sequence[TurnRecord]) -> list[float]:
+    """One for each turn that was done or has failed. What the others cost is added to the next."""
+    found, carried = list[float](), 0.0
+    for turn in turns:
+        carried += turn.usd
+        if turn.result in (TurnResult.DONE, TurnResult.FAILED):
+            found.append(carried)
+            carried = 0
+    return [*found[:-1], found[-1] + carried] if found else []
+
+
+def times(turns: Sequence[TurnRecord]) -> list[float]:
+    """Of those that were done. A second is added, lest a harness's restart decide on quick ones."""
+    return [one.seconds + 1 for one in turns if one.result == TurnResult.DONE]
 
 
 def gather(held: OpenRollout, turns: Turns, board: Board | None, now: datetime) -> Evidence:
@@ -90,10 +98,14 @@ def gather(held: OpenRollout, turns: Turns, board: Board | None, now: datetime) 
     return Evidence(Group(new, _tasks(new, board)), Group(old, _tasks(old, board)), earlier, now)
 
 
+def task_ids(turns: Turns) -> set[str]:
+    return {one.task for some in turns.values() for one in some if one.task and not one.is_review}
+
+
 def _tasks(turns: Turns, board: Board | None) -> list[EndedTask]:
     """Those that have ended, and that only this group has worked on."""
-    ids = {one.task for some in turns.values() for one in some if one.task and not one.is_review}
-    tasks = [board.tasks[one] for one in sorted(ids & board.tasks.keys())] if board else []
+    known = board.tasks if board else {}
+    tasks = [known[one] for one in sorted(task_ids(turns) & known.keys())]
     return [
         EndedTask(task.worker, task.state is TaskState.LANDED, task.usd)
         for task in tasks

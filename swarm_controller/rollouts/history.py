@@ -8,7 +8,7 @@ from functools import partial
 from swarm_controller.rollouts.evidence import Turns
 from swarm_controller.store import jetstream
 from swarm_controller.views import turns
-from swarm_wire.agent_turns import STREAM, TurnRecord, subject
+from swarm_wire.agent_turns import STREAM, TurnRecord, TurnResult, subject
 from swarm_wire.client.link import Link
 from swarm_wire.swarm_rollouts import MAX_TURNS, Rollout
 
@@ -56,7 +56,7 @@ class History:
         return True
 
     def _add(self, agent: str, turn: TurnRecord) -> None:
-        if agent in self._agents and not turn.is_a_subagents:
+        if agent in self._agents and not (turn.is_a_subagents or turn.result == TurnResult.ASIDE):
             is_earlier = turn.ended_at < self._rollout.started_at
             kept = (self._earlier if is_earlier else self._since)[agent]
             if all(one.id != turn.id for one in kept):

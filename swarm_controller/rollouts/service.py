@@ -10,9 +10,11 @@ from msgspec.structs import replace
 
 from swarm_controller.rollouts import evidence, steps, writing
 from swarm_controller.rollouts.history import History
+from swarm_controller.rollouts.parks import Others
 from swarm_controller.store import rollouts
 from swarm_controller.store.directory import DirectoryReader
 from swarm_controller.views import status
+from swarm_wire.agent_state import TurnState
 from swarm_wire.agent_turns import PARKS
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link
@@ -92,23 +94,29 @@ class _Run:
         if not (has_news or held.rollout.figures.new.parks or state != self._judged):
             return None
         found = evidence.gather(held, self._history.turns, board, self._link.now())
-        sample = rest[:_MAX_HEADERS] if found.new.with_result(*PARKS) else []
-        in_a_turn = any(one.in_turn for one in await fan_out(self._reader.header, sample))
+        others = await self._others(rest) if found.new.with_result(*PARKS) else Others()
 
         def judge() -> "Verdict":
             from swarm_controller.rollouts import verdict  # In the thread, since it is slow.
 
-            return verdict.judge(
-                found,
-                held.rollout.bounds,
-                is_first_step=held.rollout.state is RolloutState.CANARY,
-                others_are_in_a_turn=in_a_turn,
-            )
+            is_first = held.rollout.state is RolloutState.CANARY
+            return verdict.judge(found, others, held.rollout.bounds, is_first_step=is_first)
 
         verdict = await anyio.to_thread.run_sync(judge)
         is_stored = (verdict.reason, verdict.figures) == (held.rollout.reason, held.rollout.figures)
         self._judged = state if is_stored else None
         return verdict
+
+    async def _others(self, rest: list[str]) -> Others:
+        """By a sample, which begins with those whose last turn has parked them."""
+        turns = self._history.turns
+        parked = {agent for agent, some in turns.items() if some and some[-1].result in PARKS}
+        sample = sorted(rest, key=lambda agent: agent not in parked)[:_MAX_HEADERS]
+        headers = await fan_out(self._reader.header, sample)
+        held_up = (
+            one.agent for one in headers if one.in_turn or one.turn_state == TurnState.PARKED
+        )
+        return Others(any(one.in_turn for one in headers), frozenset(held_up))
 
     async def _by_work(self, agents: list[str]) -> list[str]:
         return steps.busiest_first(await status.read(self._link, self._reader, agents))

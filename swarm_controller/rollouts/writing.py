@@ -10,6 +10,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from swarm_controller.actions.inference import change_of
+from swarm_controller.rollouts import steps
 from swarm_controller.store import audit, buckets, rollouts
 from swarm_controller.store.audited_keys import fields_of
 from swarm_controller.store.directory import DirectoryReader
@@ -17,7 +18,7 @@ from swarm_controller.store.rollouts import ById
 from swarm_wire.agent_inference import AgentInference
 from swarm_wire.client.link import Link
 from swarm_wire.errors import SwarmError
-from swarm_wire.swarm_rollouts import OpenRollout, Rollout, Values
+from swarm_wire.swarm_rollouts import OpenRollout, Rollout, RolloutState, Values
 
 
 class Outdated(SwarmError):
@@ -51,6 +52,20 @@ async def carry_out(link: Link, name: str) -> Rollout:
             else:
                 return held.rollout
     return (await rollouts.read_ended(link))[name]
+
+
+async def abort_all(link: Link, reason: str, also: ById) -> None:
+    """`also` are rollouts that the broker need not have as open, though its keys are theirs."""
+
+    def edit(now: ById) -> ById:
+        return {
+            name: one if one.ending else steps.put_back(one, RolloutState.ABORTED, reason)
+            for name, one in (now | also).items()
+        }
+
+    if also or await rollouts.read_open(link):
+        for name in await rollouts.change_open(link, edit):
+            await carry_out(link, name)
 
 
 async def _write_keys(link: Link, held: OpenRollout) -> set[str]:

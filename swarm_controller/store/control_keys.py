@@ -34,7 +34,8 @@ async def change(
 ) -> list[ControlChange]:
     """For what the operator decides. `action` and `answering` are for the audit log."""
     decides = [name for name in edit(AgentControl()) if name in LASTING]
-    about = f"question {answering.id}: {answering.text}" if answering else None
+    # Not its text, in which an agent may quote any secret that it has seen.
+    about = f"{answering.kind} {answering.id}" if answering else None
     audited = AuditedChange(link, action, BUCKET, partial(_shown, answering), decides, about)
     written = await audited.make(dict.fromkeys(agents, on_bytes(edit)))
     return [

@@ -11,7 +11,7 @@ from contextlib import suppress
 from datetime import datetime
 from itertools import groupby
 
-from swarm_controller.members.backups import renaming
+from swarm_controller.members.backups import recording, renaming
 from swarm_controller.members.backups.archive import Message
 from swarm_controller.store import buckets, jetstream, mailboxes
 from swarm_controller.store.directory import DirectoryReader
@@ -76,10 +76,10 @@ async def _restore(
                 await mailboxes.close(link, agent)
         case Restore.AS_TASKS:
             count = await _tasks(link, into, messages)
-        case Restore.ADD_MISSING | Restore.IF_THERE_ARE_NONE if is_member or not saved.by_agent:
-            there = await _digests(link, into, agent)
-            if not (there and saved.restore is Restore.IF_THERE_ARE_NONE):
-                count = await _add_missing(link, there, messages)
+        case Restore.ADD_MISSING if is_member or not saved.by_agent:
+            count = await _add_missing(link, await _digests(link, into, agent), messages)
+        case Restore.IF_THERE_ARE_NONE if is_member or not saved.by_agent:
+            count = await _on_unused_subjects(link, into, agent, messages)
     return count
 
 
@@ -100,6 +100,7 @@ async def _settings(link: Link, into: Store, agent: str, revisions: list[Message
         missing = []
     if holds and not missing and buckets.value_of(kept[-1]) == final:
         return 0
+    await recording.record(link, into, agent, buckets.value_of(kept[-1] if holds else None), final)
     last = missing.pop() if missing and missing[-1] is revisions[-1] else None
     for one in missing:
         await store(link, subject, one.data, _dated(one.at) | {SUPERSEDED: "1"})
@@ -175,6 +176,18 @@ async def _tasks(link: Link, into: Store, entries: Iterable[Message]) -> int:
         board.tasks, entries, lambda one: _digest(one.subject, one.data) in there
     )
     return await _add_missing(link, there, apart)
+
+
+async def _on_unused_subjects(
+    link: Link, into: Store, agent: str, messages: Iterable[Message]
+) -> int:
+    stream, subject = into.name(agent), into.subject(agent)
+    used = {one.subject async for one in jetstream.walk(link, stream, subject)}
+    missing = [one for one in messages if one.subject not in used]
+    for one in missing:
+        await recording.record(link, into, agent, b"{}", one.data)
+        await store(link, one.subject, one.data, _dated(one.at))
+    return len(missing)
 
 
 async def _add_missing(link: Link, there: set[bytes], messages: Iterable[Message]) -> int:

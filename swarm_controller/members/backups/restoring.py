@@ -20,15 +20,22 @@ from swarm_controller.members.backups import members, replaying
 from swarm_controller.members.backups.archive import File, Message, Start, records
 from swarm_controller.members.backups.saving import Backup
 from swarm_controller.pools import settling
+from swarm_controller.rollouts import writing
 from swarm_controller.store import audit_outbox, counting, mailboxes
 from swarm_controller.store.access import Access
 from swarm_controller.store.audit import new_record
+from swarm_controller.store.rollouts import ById
 from swarm_host.config.loading import config_text, load_config, parse_config
 from swarm_host.config.schema import SwarmConfig
 from swarm_host.layout import SwarmDir
 from swarm_host.locks import locked
+from swarm_wire import swarm_rollouts
 from swarm_wire.client.fan_out import fan_out
+from swarm_wire.codec import decode
 from swarm_wire.errors import BrokerAway, SwarmError
+from swarm_wire.jetstream import key_subject
+
+_WHY_ABORTED = "a backup was restored"
 
 
 class SwarmInUse(SwarmError):
@@ -60,9 +67,11 @@ async def restore(
             async with _broker(access, config, binary) as broker:
                 warnings += (await applying.apply(broker, text, config, "restore")).warnings
                 async with broker.connect() as link:
+                    await writing.abort_all(link, _WHY_ABORTED, {})
                     messages = (one for one in records(path) if isinstance(one, Message))
                     with counting.count("restoring", len(agents), counted=False):
                         written = await replaying.replay(link, messages, agents)
+                    await writing.abort_all(link, _WHY_ABORTED, _rollouts_open_in(path))
                     # The backup has brought back the projects as they were then.
                     await projects.announce(
                         link, config.projects_for_members(), list(config.agents)
@@ -102,6 +111,15 @@ def _read_through(path: Path) -> tuple[Start, dict[str, str]]:
     if "swarm.toml" not in texts:
         raise SwarmError(f"{path} holds no swarm.toml", "give a file that `backup` wrote")
     return start, texts
+
+
+def _rollouts_open_in(path: Path) -> ById:
+    """Their canaries' keys in the backup have the settings that were only being tried."""
+    subject, found = key_subject(swarm_rollouts.BUCKET, swarm_rollouts.OPEN), ById()
+    for one in records(path):
+        if isinstance(one, Message) and one.subject == subject:
+            found = decode(one.data, swarm_rollouts.OpenRollouts).rollouts
+    return found
 
 
 async def _is_running(access: Access) -> bool:

@@ -226,15 +226,29 @@ async def test_a_pool_outlives_a_backup_and_binds_still_if_the_broker_loses_it(s
     assert (await pool(swarm)).used_usd == 1
 
 
-async def test_a_backup_brings_back_no_allowance_of_a_pool_that_is_gone(swarm):
-    await swarm.add("iris", "atlas")
-    await swarm.controller.budgets.share("iris", 1)
+async def test_a_backup_brings_back_each_missing_pool_and_no_allowance_without_one(swarm):
+    await swarm.add("iris", "atlas", "stray")
+    budgets, hub = swarm.controller.budgets, await swarm.raw_controller()
+    await budgets.share("iris", 1)
+    await budgets.share("atlas", 1)
+    stray = b'{"allowances":{"gone":{"pool":"gone","up_to":0,"serial":1}}}'
+    await hub.request("$KV.agent-control.stray", stray)
     await swarm.members.backup(backup := swarm.root / "backup")
-    await swarm.controller.budgets.share("atlas", 1)
-    await swarm.controller.budgets.lift("iris")
+    await budgets.share("atlas", 2)
+    await budgets.lift("iris")
     await swarm.members.restore(backup, overwrite=True)
-    assert not (await swarm.controller.limits("iris")).allowances
-    assert (await swarm.controller.limits("atlas")).allowances
+    assert {one.name: one.usd for one in await budgets.shared()} == {"iris": 1, "atlas": 2}
+    assert (await swarm.controller.limits("iris")).allowances
+    assert not (await swarm.controller.limits("stray")).allowances
+    restored = [one.after async for one in swarm.controller.audit() if one.action == "restore"]
+    assert {"shared_by": "iris", "per": "day", "budget_usd": 1} in restored
+
+
+async def test_a_pool_of_another_period_is_pointed_out(swarm):
+    await swarm.add("iris")
+    await swarm.controller.budgets.share("@all", 1, per="total")
+    ran = await swarm.run("set-budget", "@all", "100", "--shared")
+    assert "They also share $1.00 in total, which `--per total` changes." in ran.err
 
 
 async def test_a_removed_agents_spend_stays_counted(swarm):

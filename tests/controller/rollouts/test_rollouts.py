@@ -171,6 +171,26 @@ async def test_canaries_that_are_taken_out_are_replaced_while_there_are_enough(s
     assert await models(swarm) == ["haiku", None, "haiku"]
 
 
+async def test_an_agent_that_has_the_model_from_swarm_toml_is_left_out(swarm):
+    await fleet(swarm, "ab")
+    await swarm.claude("c", model="opus")
+    assert (await swarm.controller.rollouts.start("@all", model="opus")).agents == ("a", "b")
+
+
+async def test_a_restore_leaves_no_agent_on_a_model_that_was_only_being_tried(swarm):
+    await fleet(swarm, running=False)
+    controller = swarm.controller
+    await controller.set_model("a", "haiku")
+    then = await controller.rollouts.start("@all", model="opus")
+    await swarm.members.backup(backup := swarm.root / "backup")
+    await controller.rollouts.abort(then.id)
+    await swarm.add("late")
+    await controller.rollouts.start("@all", model="fable", canary=6)
+    await swarm.members.restore(backup, overwrite=True, keep_members=True)
+    assert await models(swarm) == ["haiku", *[None] * 6]
+    assert [one.state for one in await controller.rollouts.list()] == ["aborted"] * 2
+
+
 async def test_two_rollouts_cannot_hold_one_agent(swarm):
     await fleet(swarm, running=False)
     starts = [swarm.controller.rollouts.start(f"a,{other}", model="opus") for other in "bcde"]

@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks.measures.rollouts import FLEETS, simulate
 from swarm_controller.rollouts.evidence import EndedTask, Evidence, Group
+from swarm_controller.rollouts.parks import Others
 from swarm_controller.rollouts.steps import next_size
 from swarm_controller.rollouts.verdict import judge
 from swarm_wire.agent_turns import TurnRecord
@@ -19,12 +20,12 @@ def turns(count, usd=0.1, result="done", ago=100, seconds=1, **more):
     return [TurnRecord("", ended, seconds, result, usd=usd, **more)] * count
 
 
-def verdict(new, old, earlier=None, tasks=([], []), in_a_turn=False, **bounds):
+def verdict(new, old, earlier=None, tasks=([], []), in_a_turn=False, held_up=(), **bounds):
     new, old = (
         {name: one} if isinstance(one, list) else one for name, one in (("n", new), ("o", old))
     )
     evidence = Evidence(Group(new, tasks[0]), Group(old, tasks[1]), earlier or {}, NOW)
-    found = judge(evidence, Bounds(**bounds), is_first_step=True, others_are_in_a_turn=in_a_turn)
+    found = judge(evidence, Others(in_a_turn, held_up), Bounds(**bounds), is_first_step=True)
     return f"{found.decision.name}: {found.reason}"
 
 
@@ -54,6 +55,13 @@ def test_it_seldom_rolls_back_an_equal_model_or_passes_one_that_costs_double(fle
         (turns(30, result="failed"), turns(30, result="failed"), "WAIT"),
         (turns(9, result="failed", is_retry=True) + turns(20), turns(50), "GO_ON"),
         (turns(50, result="cut_short"), turns(50), "WAIT"),
+        (turns(4, 5), turns(5), "GO_BACK: a turn costs 50.00 times"),
+        ({"a": turns(1, 5), "b": turns(1, 5)}, turns(9), "WAIT: too little evidence: 2 of 20"),
+        (turns(4, 0.16), turns(9, 0.09) + turns(9, 0.11), "WAIT: too little evidence: 4 of 20"),
+        ((turns(1, result="cut_short") + turns(1)) * 20, turns(5), "GO_BACK: a turn costs 2.00"),
+        (turns(20) + turns(1, 9, "failed"), turns(20), "WAIT: too little evidence: a turn costs"),
+        (turns(20) + turns(1, 9, "cut_short"), turns(20), "WAIT: too little evidence: a turn co"),
+        (turns(19) + turns(1, seconds=200), turns(20), "WAIT: too little evidence: a turn takes"),
     ],
 )
 def test_turns(new, old, expected):
@@ -81,8 +89,13 @@ def test_tasks_count_by_the_share_that_lands_and_by_their_cost():
         (tasks(1, 7), "GO_BACK: 1 of 8 tasks landed, against 19 of 20"),
         (tasks(8, 0, usd=3), "GO_BACK: a task costs 3.00 times"),
         (tasks(7, 1), "GO_ON"),
+        (tasks(2, 2), "WAIT: too little evidence: 2 of 4 tasks landed"),
+        (tasks(4, 0, usd=10), "WAIT: too little evidence: a task costs 10.00 times"),
+        ([], "WAIT: too little evidence: no task has ended on the new settings"),
     ):
-        assert verdict(turns(20), turns(20), tasks=(new, tasks(19, 1))).startswith(expected)
+        at_work = turns(20, task="fix")
+        assert verdict(at_work, at_work, tasks=(new, tasks(19, 1))).startswith(expected)
+    assert verdict(turns(20), turns(20), tasks=([], tasks(19, 1))).startswith("GO_ON")
 
 
 def parked(ago):
@@ -108,6 +121,15 @@ def parked(ago):
 )
 def test_parks(new, old, in_a_turn, expected):
     assert verdict(new, old, in_a_turn=in_a_turn).startswith(expected)
+
+
+def test_an_old_park_is_an_outage_only_if_it_has_held_its_agent_since():
+    assert verdict(parked(60), parked(5000), held_up={"o"}).startswith("WAIT: an outage")
+    assert verdict(parked(60), parked(5000)).startswith("GO_BACK")
+    assert verdict(parked(60), parked(5000) + turns(1, ago=58)).startswith("GO_BACK")
+    assert verdict(parked(60) + turns(20, ago=9), parked(5000) + turns(9, ago=9)).startswith(
+        "GO_ON"
+    )
 
 
 def test_each_step_but_the_last_leaves_half_to_compare_with():

@@ -57,6 +57,7 @@ async def test_each_change_of_a_setting_or_a_limit_has_its_before_and_after(swar
     shown = (await swarm.run("audit", "atlas", "--since", "1h")).out
     assert f"{ME}  set-budget  atlas, iris: budget_usd 25.0 -> none\n" in shown
     assert "pause" not in shown
+    assert (await swarm.run("audit", "irsi")).err == "no record names irsi\n"
 
 
 async def test_members_keys_tokens_and_edits_by_hand_are_recorded_with_no_secret(swarm):
@@ -71,7 +72,7 @@ async def test_members_keys_tokens_and_edits_by_hand_are_recorded_with_no_secret
     )
     await members.apply()
     await swarm.controller.pause("iris", f"{token} {seed} sk-ant-{'x' * 30}")
-    await swarm.controller.add_schedule("iris", f"use {token}", every=timedelta(days=1))
+    await swarm.controller.add_schedule("iris", f"use {secret}", every=timedelta(days=1))
     await members.remove_token("ci")
     await members.remove_agent("iris")
 
@@ -103,10 +104,7 @@ async def test_answers_grants_and_tasks_are_recorded_by_the_token_that_made_them
     await operator.post("/api/answer", json={"id": question.id, "text": "blue"})
     (answer,) = await records(swarm, "answer")
     assert (answer.by, answer.agents) == ("token _operator", ("iris",))
-    assert (answer.about, answer.after) == (
-        f"question {question.id}: Which colour?",
-        {"answer": "blue"},
-    )
+    assert (answer.about, answer.after) == (f"question {question.id}", {"answer": "blue"})
 
     hub = await swarm.raw_controller()
     await hub.request("$KV.agent-control.w1", b'{"granted_hosts":["a.example"]}')
@@ -195,4 +193,6 @@ async def test_no_key_erases_a_record_and_a_backup_brings_them_back(swarm):
     await until(swarm.controller.status)
     after = await records(swarm)
     assert [one for one in after if one.action != "restore"] == before
-    assert len(after) == len(before) + 2
+    changes = [(one.agents, one.before, one.after) for one in after if one.before]
+    assert changes.count((("iris",), {"budget_usd": 25}, {"budget_usd": None})) == 2
+    assert len(after) == len(before) + 3
