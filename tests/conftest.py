@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from swarm_controller.install.nats_server import find_nats_server
 from swarm_offline import OfflineModel
-from tests.support import servers
+from tests.support import servers, warm
 from tests.support.rig import Rig
 from tests.support.shop import Shop
 
@@ -61,6 +61,7 @@ def model():
 @pytest.fixture
 async def rig(tmp_path: Path, model, nats_server):
     """A swarm's directory and an environment, with nothing running."""
+    warm.prepare()
     rig = Rig(tmp_path, model)
     yield rig
     await rig.close()

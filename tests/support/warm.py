@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 _MAINS = {"hive-agent": "hive_agent.cli", "swarm-controller": "swarm_controller.cli"}
@@ -31,6 +32,14 @@ _FORKS.set_forkserver_preload(
         __name__,
     ]
 )
+
+
+@cache
+def prepare():
+    """On a busy machine this takes so long that a broker would drop the test's connections."""
+    first = _FORKS.Process()
+    first.start()
+    first.join()
 
 
 def start(command, environment, cwd, *files):
