@@ -171,6 +171,15 @@ def check(folder: Path, swarm_dir: _Dir = None) -> None:
     anyio.run(serve, SwarmDir.find(swarm_dir), folder)
 
 
+@app.command(hidden=True)
+def host(swarm_dir: _Dir = None, as_json: _Json = False) -> None:
+    """Run agents for `up`, which starts this itself."""
+    from hive_agent import hosting
+
+    log_to_stderr(as_json=as_json)
+    anyio.run(hosting.host, SwarmDir.find(swarm_dir))
+
+
 def main() -> None:
     # Both the names and the command are lists, so the parser cannot tell where one ends.
     arguments = sys.argv[1:]

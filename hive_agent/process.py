@@ -28,8 +28,7 @@ _TELL_EVERY = 100
 
 async def run_agents(specs: list[Spec], health_file: Path | None = None) -> None:
     """One agent's failure leaves the others running; the last one's is raised."""
-    # Two locks, the journal's three files and a connection; then the pipes of its harnesses.
-    if problem := open_files.make_room(len(specs), least=7, most=20):
+    if problem := open_files.make_room(len(specs), open_files.OF_AN_AGENT):
         raise SwarmError(problem)
     notifier = Notifier()
     with closing(_Agents(specs)) as agents:
@@ -104,9 +103,7 @@ class _Agents:
             await anyio.sleep(_HEALTH_SECONDS)
 
     async def _report(self, spec: Spec, error: Exception, beside: TaskGroup) -> None:
-        why = stop_reason.explain(error, spec)
-        if not isinstance(stop_reason.first_cause(error), stop_reason.FORESEEN):
-            _log.error("%s met an unexpected error", spec.name, exc_info=error)
+        why = stop_reason.report(error, spec)
         if self.running:
             self._failed += 1
             _log.error("%s has stopped: %s", spec.name, why)

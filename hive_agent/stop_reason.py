@@ -1,5 +1,6 @@
 """Says why an agent has stopped, to whoever reads its log or its header."""
 
+import logging
 import os
 import sqlite3
 
@@ -16,7 +17,9 @@ from swarm_wire.client.link import agent_link
 from swarm_wire.codec import encode
 from swarm_wire.errors import BrokerAway, SwarmError
 
-FORESEEN = (SwarmError, sqlite3.Error, OSError)
+_log = logging.getLogger(__name__)
+
+_FORESEEN = (SwarmError, sqlite3.Error, OSError)
 """Any other error is a fault of ours, and its traceback is worth having."""
 
 
@@ -34,6 +37,13 @@ def explain(error: BaseException, spec: Spec) -> str:
         case OSError(filename=str(path)):
             return f"cannot use {path}: {cause.strerror}; {mend}"
     return f"it failed with {type(cause).__name__}: {cause}; its files are in {spec.state_dir}"
+
+
+def report(error: Exception, spec: Spec) -> str:
+    """As `explain`, and logs any traceback that is worth having."""
+    if not isinstance(first_cause(error), _FORESEEN):
+        _log.error("%s met an unexpected error", spec.name, exc_info=error)
+    return explain(error, spec)
 
 
 async def show_offline(spec: Spec, why: str) -> bool:

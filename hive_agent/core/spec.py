@@ -226,31 +226,46 @@ def specs(given_names: list[str], flags: Flags) -> list[Spec]:
             others = (kind for kind in HARNESSES.values() if kind.name != harness)
             theirs = {key for kind in others for key in kind.exclusive_keys}
             table = {key: value for key, value in table.items() if key not in theirs}
-        config = validate(RunConfig, table | flags.overrides)
-        harness_dir = swarm.resolve(config.harness_dir) if config.harness_dir else None
-        if flags.harness_dir:
-            harness_dir = flags.harness_dir / name if len(names) > 1 else flags.harness_dir
-        workdir = swarm.workdir(name, config.workdir)
-        in_key_dir = flags.key_dir / f"{name}.key" if flags.key_dir else None
-        return Spec(
-            name=name,
-            hive=(flags.hive or socket.gethostname())[:100],
-            url=lambda: flags.url.strip() if flags.url else swarm.url(),
-            key_file=key_file or in_key_dir or swarm.agent_key(name),
-            harness_dir=(harness_dir or swarm.harness_dir(name)).resolve(),
-            workdir=(flags.workdir or workdir).resolve(),
-            config=config,
-            kind=config.kind,
-            swarm=swarm,
-            ca=flags.ca or os.environ.get("SWARM_CA"),
-            key_dir=flags.key_dir,
-            other_harness_dirs=harness_dirs,
-            config_file=flags.config,
-            confined_by=flags.confined_by,
-            own_table=None if is_the_swarms and name in tables else table | flags.overrides,
+        harness_dir = flags.harness_dir and (
+            flags.harness_dir / name if len(names) > 1 else flags.harness_dir
         )
+        own = replace(flags, key_file=key_file, harness_dir=harness_dir)
+        made = _spec(name, table := table | flags.overrides, swarm, own, harness_dirs)
+        return made if is_the_swarms and name in tables else replace(made, own_table=table)
 
     return [spec(name) for name in names]
+
+
+def local_spec(
+    name: str, table: Mapping[str, Any], swarm: SwarmDir, harness_dirs: Sequence[Path]
+) -> Spec:
+    """Of an agent that `up` runs, on its table in the applied `swarm.toml`."""
+    table = {key: one for key, one in table.items() if key in _RUN_KEYS}
+    return _spec(name, table, swarm, Flags(config=swarm.applied_config), harness_dirs)
+
+
+def _spec(
+    name: str, table: dict[str, Any], swarm: SwarmDir, flags: Flags, harness_dirs: Sequence[Path]
+) -> Spec:
+    config = validate(RunConfig, table)
+    named = swarm.resolve(config.harness_dir) if config.harness_dir else None
+    in_key_dir = flags.key_dir / f"{name}.key" if flags.key_dir else None
+    return Spec(
+        name=name,
+        hive=(flags.hive or socket.gethostname())[:100],
+        url=lambda: flags.url.strip() if flags.url else swarm.url(),
+        key_file=flags.key_file or in_key_dir or swarm.agent_key(name),
+        harness_dir=(flags.harness_dir or named or swarm.harness_dir(name)).resolve(),
+        workdir=(flags.workdir or swarm.workdir(name, config.workdir)).resolve(),
+        config=config,
+        kind=config.kind,
+        swarm=swarm,
+        ca=flags.ca or os.environ.get("SWARM_CA"),
+        key_dir=flags.key_dir,
+        other_harness_dirs=harness_dirs,
+        config_file=flags.config,
+        confined_by=flags.confined_by,
+    )
 
 
 def _key_from_environment(swarm: SwarmDir) -> Path | None:

@@ -29,8 +29,7 @@ async def running_server(
 ) -> AsyncIterator[None]:
     """Enters once it takes connections. If it exits after that, it is started again."""
     listen.free("--port")
-    # A connection, a mailbox and a stream of answers.
-    if problem := open_files.make_room(agents, least=3, most=6):
+    if problem := open_files.make_room(agents, open_files.OF_THE_BROKER):
         _log.warning("the broker may fail: %s", problem)
     server = Child(
         "nats-server",

@@ -1,5 +1,6 @@
 """Keeps one child process running."""
 
+import asyncio
 import logging
 import signal
 import subprocess
@@ -7,19 +8,18 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import anyio
 from anyio.abc import Process
 from anyio.streams.text import TextReceiveStream
 
 from swarm_host import process_tree
-from swarm_host.backoff import backoff
-from swarm_host.lifetime import FINISH_SIGNAL, task_group
+from swarm_host.backoff import Restarts
+from swarm_host.lifetime import task_group
 
 _log = logging.getLogger(__name__)
 
-_HEALTHY_SECONDS = 30
 _STOP_SECONDS = 15
 _SIGNALS_APART_SECONDS = 0.2
 """Two that come closer together may arrive as one."""
@@ -46,12 +46,14 @@ class Child:
     exits: int = 0
     _process: Process | None = None
     _finishing: bool = False
+    _line: bytes | None = None
+    _has_news: asyncio.Event = field(default_factory=asyncio.Event)
     _scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     _stopped: anyio.Event = field(default_factory=anyio.Event)
 
     async def keep_running(self) -> None:
         """Restarts it, more slowly each time, until it is stopped or cancelled."""
-        failures = 0
+        restarts = Restarts()
         try:
             with self._scope:
                 while True:
@@ -60,26 +62,22 @@ class Child:
                     if self._finishing:
                         return
                     self.exits += 1
-                    failures = 1 if time.monotonic() - started > _HEALTHY_SECONDS else failures + 1
-                    delay = backoff(failures, first=0.5, most=30)
+                    delay = restarts.delay(ran_seconds=time.monotonic() - started)
                     _log.warning("%s %s; starting it again in %.1f s", self.name, how, delay)
                     await anyio.sleep(delay)
         finally:
             self._stopped.set()
 
-    def ask_to_finish(self) -> None:
-        """It may take as long as its work does, and is not started again."""
+    def tell(self, line: bytes) -> None:
+        """On its standard input, now and whenever it starts. It may miss all but the latest."""
+        self._line = line
+        self._has_news.set()
+
+    def let_go(self) -> None:
+        """Once it has exited, it is not started again."""
+        self._finishing = True
         if self._process is None:
             self._scope.cancel()
-        elif not self._finishing:
-            with suppress(ProcessLookupError):
-                self._process.send_signal(FINISH_SIGNAL)
-        self._finishing = True
-
-    def cut_short(self) -> None:
-        """With no grace period."""
-        self.grace = self.grace and replace(self.grace, seconds=0)
-        self._scope.cancel()
 
     async def stop(self) -> None:
         self._scope.cancel()
@@ -97,14 +95,17 @@ class Child:
         # In a session of its own, so that Ctrl-C reaches only us and we stop things in order.
         self._process = process = await anyio.open_process(
             [*process_tree.exec_prefix(), *self.command],
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.DEVNULL if self._line is None else subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE if self.relay else None,
             env=self.environment,
             start_new_session=True,
         )
         try:
-            await self._relay_stderr(process)
+            async with task_group() as tasks:
+                tasks.start_soon(self._keep_it_told, process)
+                await self._relay_stderr(process)
+                await process.wait()
             return await process.wait()
         finally:
             with anyio.CancelScope(shield=True):
@@ -112,6 +113,13 @@ class Child:
                     await _let_finish(process, self.grace)
                 await _end(process)
             self._process = None
+
+    async def _keep_it_told(self, process: Process) -> None:
+        with suppress(OSError, anyio.BrokenResourceError, anyio.ClosedResourceError):
+            while process.stdin:
+                self._has_news.clear()
+                await process.stdin.send(b"%s\n" % self._line)
+                await self._has_news.wait()
 
     async def _relay_stderr(self, process: Process) -> None:
         if process.stderr is None or self.relay is None:

@@ -1,37 +1,69 @@
-"""The agents that `up` runs, each in a process of its own."""
+"""The agents that `up` runs, and the processes that they share."""
 
 import logging
+import math
 import os
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 import anyio
-import anyio.lowlevel
 from anyio.abc import TaskGroup
 
 from swarm_controller.broker.supervisor import Child, Grace
 from swarm_controller.members import up_receipt
-from swarm_host.config.loading import load_config
-from swarm_host.config.schema import AgentConfig
+from swarm_host import open_files
+from swarm_host.config.loading import config_text, parse_with_tables
 from swarm_host.layout import SwarmDir
+from swarm_host.roster import Entry, Roster
 from swarm_wire.client.key_file import read_seed
+from swarm_wire.codec import encode
 from swarm_wire.errors import SwarmError
+from swarm_wire.names import listed
 
 _log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 0.1
-_A_CROWD = 100
+_FEW = 8
+_MOST_IN_A_PROCESS = 500
+
+
+def processes_for(agents: int) -> int:
+    """A few agents get one each. More get one for each core, until those are full."""
+    if agents <= _FEW:
+        return agents
+    room = max(1, min(_MOST_IN_A_PROCESS, open_files.room_for(open_files.OF_AN_AGENT)))
+    return max(min(os.cpu_count() or 1, _FEW), math.ceil(agents / room))
 
 
 @dataclass(frozen=True)
-class _Running:
-    child: Child
+class _Wanted:
     table: dict[str, Any]
+    run_keys: dict[str, Any]
+    grace_seconds: float
     seed: str | None
+
+    def outdates(self, running: "_Wanted") -> bool:
+        # With no readable key, it would only fail where it still runs.
+        return self.run_keys != running.run_keys or self.seed not in (running.seed, None)
+
+
+@dataclass(frozen=True)
+class _Applied:
+    local: dict[str, _Wanted]
+    members: set[str]
+    harness_dirs: list[str]
+
+
+@dataclass(eq=False)
+class _Process:
+    child: Child
+    agents: dict[str, Entry | None] = field(default_factory=dict)
+    told: Roster | None = None
+    grace_seconds: float = 0
 
 
 class LocalAgents:
@@ -53,10 +85,13 @@ class LocalAgents:
             for name, value in (os.environ if environment is None else environment).items()
             if name not in ("SWARM_URL", "SWARM_KEY_FILE", "SWARM_CA")
         }
-        self._json_logs = json_logs
+        # -P, so that no module is taken from the directory that `up` was started in.
+        self._command = [sys.executable, "-P", "-m", "hive_agent", "host", "--dir", str(swarm.root)]
+        self._command += ["--json"] * json_logs
         self._hurry = hurry
-        self._wanted: dict[str, AgentConfig] = {}
-        self._running: dict[str, _Running] = {}
+        self._editions = count()
+        self._running: dict[str, _Wanted] = {}
+        self._processes: list[_Process] = []
 
     async def follow(self) -> None:
         seen = None
@@ -64,60 +99,69 @@ class LocalAgents:
             while True:
                 try:
                     if (version := up_receipt.applied_version(self._swarm)) != seen:
-                        self._match()
+                        self._match(await anyio.to_thread.run_sync(_read, self._swarm))
                         confirm(seen := version)
                 except (OSError, SwarmError) as error:
                     _log.warning("cannot tell which agents to run: %s", error)
                     await anyio.sleep(5)
                 await anyio.sleep(_WATCH_SECONDS)
 
-    def _match(self) -> None:
+    def _match(self, applied: _Applied) -> None:
         """It waits for no agent, so one in a long turn holds up no other, and no later edit."""
-        agents = load_config(self._swarm.applied_config).agents
-        self._wanted = {name: agent for name, agent in agents.items() if agent.local}
-        if len(self._wanted) >= _A_CROWD > len(self._running):
-            _log.warning(
-                "%d local agents take a process each; declare them external, and share one with "
-                "`hive-agent run A B C ...`, which takes a hundredth of the memory",
-                len(self._wanted),
-            )
-        for name, running in self._running.items():
-            if name not in agents:
-                running.child.cut_short()
-            elif self._is_outdated(name, running):
-                running.child.ask_to_finish()
-        for name in self._wanted.keys() - self._running.keys():
-            self._start(name)
+        for process in self._processes:
+            for name in list(process.agents):
+                if name not in applied.members:
+                    del process.agents[name]
+                elif name not in applied.local:
+                    process.agents[name] = None
+                elif process.agents[name] and applied.local[name].outdates(self._running[name]):
+                    self._enter(process, name, applied.local[name])
+        self._running = {name: one for name, one in self._running.items() if name in applied.local}
+        staying = [one for one in self._processes if any(one.agents.values())]
+        processes = processes_for(len(applied.local))
+        for name in (name for name in applied.local if name not in self._running):
+            if len(staying) < processes:
+                staying.append(self._new_process())
+            self._enter(min(staying, key=lambda one: len(one.agents)), name, applied.local[name])
+        for process in self._processes:
+            self._tell(process, Roster(dict(process.agents), applied.harness_dirs))
 
-    def _is_outdated(self, name: str, running: _Running) -> bool:
-        if name not in self._wanted or self._wanted[name].run_keys() != running.table:
-            return True
-        # With no readable key, a new process would only fail where this one still runs.
-        return _seed_in(self._swarm.agent_key(name)) not in (running.seed, None)
+    def _enter(self, process: _Process, name: str, wanted: _Wanted) -> None:
+        self._running[name] = wanted
+        process.agents[name] = Entry(wanted.table, next(self._editions))
+        process.grace_seconds = max(process.grace_seconds, wanted.grace_seconds)
 
-    def _start(self, name: str) -> None:
-        agent = self._wanted[name]
-        grace = Grace(agent.grace_seconds, self._hurry)
-        child = Child(name, self._command(name), self._environment, grace=grace)
-        seed = _seed_in(self._swarm.agent_key(name))
-        self._running[name] = _Running(child, agent.run_keys(), seed)
-        self._tasks.start_soon(self._run, name, child)
+    def _tell(self, process: _Process, roster: Roster) -> None:
+        if roster != process.told:
+            process.told, child = roster, process.child
+            child.name = listed(roster.agents, 3) or child.name
+            child.grace = Grace(process.grace_seconds, self._hurry)
+            child.tell(encode(roster))
+            if roster.is_the_last:
+                child.let_go()
 
-    async def _run(self, name: str, child: Child) -> None:
-        await child.keep_running()
-        await anyio.lowlevel.checkpoint_if_cancelled()  # `up` may have been stopped meanwhile.
-        del self._running[name]
-        if name in self._wanted:
-            self._start(name)
+    def _new_process(self) -> _Process:
+        async def run() -> None:
+            await process.child.keep_running()
+            self._processes.remove(process)
 
-    def _command(self, agent: str) -> list[str]:
-        # -P, so that no module is taken from the directory that `up` was started in.
-        command = [sys.executable, "-P", "-m", "hive_agent", "run", agent]
-        command += ["--dir", str(self._swarm.root), "--config", str(self._swarm.applied_config)]
-        return [*command, "--json"] if self._json_logs else command
+        self._processes.append(process := _Process(Child("", self._command, self._environment)))
+        self._tasks.start_soon(run)
+        return process
 
 
-def _seed_in(key_file: Path) -> str | None:
+def _read(swarm: SwarmDir) -> _Applied:
+    config, written = parse_with_tables(config_text(swarm.applied_config), swarm.applied_config)
+    local = {
+        name: _Wanted(written.table_of(name), one.run_keys(), one.grace_seconds, _seed(swarm, name))
+        for name, one in config.agents.items()
+        if one.local
+    }
+    harness_dirs = [one.harness_dir for one in config.agents.values() if one.harness_dir]
+    return _Applied(local, set(config.agents), harness_dirs)
+
+
+def _seed(swarm: SwarmDir, agent: str) -> str | None:
     with suppress(SwarmError):
-        return read_seed(key_file)
+        return read_seed(swarm.agent_key(agent))
     return None

@@ -1,15 +1,17 @@
 """What a large swarm needs of its machine."""
 
+import os
 import re
 import resource
+from pathlib import Path
 
-import anyio
 import psutil
+import tomlkit
 
-from swarm_controller.run import local_agents
-from swarm_host.lifetime import task_group
-from tests.support.programs import until
-from tests.support.rig import BIN
+from swarm_controller.run.local_agents import processes_for
+from swarm_host.files import write_text
+from tests.support.programs import alive, until
+from tests.support.rig import BIN, WORKER
 
 
 async def crowd(swarm, count):
@@ -55,10 +57,58 @@ async def test_a_broker_that_will_be_short_of_files_is_explained(rig):
     assert re.search(r"^error: .* raise its limit on open files .*\n\Z", applied.err, re.MULTILINE)
 
 
-async def test_up_advises_against_a_process_for_each_of_a_crowd(swarm, monkeypatch, caplog):
-    monkeypatch.setattr(local_agents, "_A_CROWD", 2)
-    await crowd(swarm, 2)
-    async with task_group() as tasks:
-        agents = local_agents.LocalAgents(swarm.dir, tasks, swarm.environment, False, anyio.Event())
-        tasks.start_soon(agents.follow)
-        await until(lambda: re.search("2 local agents .* `hive-agent run A B", caplog.text))
+def test_a_few_agents_get_a_process_each_and_many_share(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 4)
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (1024, 2**20))
+    assert [processes_for(agents) for agents in (0, 8, 9, 2000, 10_000)] == [0, 8, 4, 4, 20]
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (1024, 1064))
+    assert processes_for(1000) == 20
+
+
+async def test_agents_that_share_a_process_fail_restart_and_leave_alone(rig):
+    names = [f"a{number}" for number in range(33)]
+    tables = {name: {"command": WORKER, "env": {"EDIT": name}} for name in names}
+
+    async def apply():
+        write_text(rig.dir.config, tomlkit.dumps({"agents": tables}))
+        await rig.members.apply()
+
+    up = await rig.up()
+    await apply()
+    pids = {name: (await rig.shows(name, turn_state="idle")).pid for name in names}
+    assert len(set(pids.values())) <= 8
+    busy, edited, removed, leaving, broken, *_ = (one for one in names if pids[one] == pids["a0"])
+    held, last = await rig.hold(busy), await rig.hold(leaving)
+    await rig.hold(removed)
+    cut_short = rig.running_worker(removed)
+
+    tables[edited] = {"command": ["echo", "new"]}
+    (in_the_way := rig.root / "in-the-way").touch()
+    tables[broken]["harness_dir"] = str(in_the_way / "harness")
+    tables[leaving]["external"] = True
+    await apply()
+    await rig.members.remove_agent(removed, drop_mail=True)
+    assert await rig.ask(edited, "hi") == "new"
+    await until(lambda: not alive(cut_short))
+    await until(lambda: up.err.count(f"{broken} has stopped: ") >= 2)
+    assert "in-the-way" in (await rig.shows(broken, turn_state="offline")).reason
+    in_the_way.unlink()
+    assert "read: hi" in await rig.ask(broken, "hi")
+
+    for name, receipt in ((leaving, last), (busy, held)):
+        rig.release(name)
+        await rig.answer(name, receipt)
+        assert len(rig.turns(name)) == 1
+    await rig.shows(leaving, turn_state="offline")
+    await rig.shows(busy, pid=pids[busy], turn_state="idle")
+
+    psutil.Process(pids[busy]).kill()
+    assert await rig.ask(edited, "again") == "new"
+    assert (await rig.status(leaving)).header.turn_state == "offline"
+
+
+async def test_no_program_of_an_agents_can_read_its_processes_roster(rig):
+    await rig.up()
+    await rig.add("iris", command=WORKER)
+    pid = (await rig.shows("iris", turn_state="idle")).pid
+    assert Path(f"/proc/{pid}/fd/0").resolve() == Path(os.devnull)

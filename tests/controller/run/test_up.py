@@ -91,10 +91,8 @@ async def test_adding_changing_or_removing_an_agent_disturbs_no_other(rig):
     async def churn():
         await rig.add("atlas", command=["echo", "old"])
         assert await rig.ask("atlas", "hi") == "old"
-        old = (await rig.status("atlas")).header.pid
         rig.dir.config.write_text(rig.dir.config.read_text().replace('"old"', '"new"'))
         assert (await rig.run("apply")).code == 0
-        await until(lambda: not psutil.pid_exists(old))
         assert await rig.ask("atlas", "hi") == "new"
         await rig.drained("atlas")
         new = (await rig.status("atlas")).header.pid
