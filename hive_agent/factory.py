@@ -177,9 +177,11 @@ def build_agent(
         return conversation(place, subagent_harness(place, one.handle, one.parent), one.handle)
 
     tree: Tree = Tree(name, link, journal, events, settings, inbox)
+    own_slot = spec.new_slot()
     subagents = Subagents(
-        journal, events, settings, holds, alerts, header, questions, tree, subagent_conversation
-    )
+        journal, events, settings, holds, alerts, header, questions, tree, subagent_conversation,
+        own_slot, spec.new_slot,
+    )  # fmt: skip
 
     # Tasks
     def assignment() -> Assignment | None:
@@ -232,11 +234,12 @@ def build_agent(
     own = conversation(at_home, harness)
     loop = TurnLoop(
         spec, link, mailbox, sender, journal, settings, progress, holds, alerts, header,
-        transcript, inbox, outbox, firings, idle, own, memory, attachment, task_worker,
+        transcript, inbox, outbox, firings, idle, own, memory, attachment, task_worker, own_slot,
     )  # fmt: skip
     aside = SideConversations(
-        name, link, sender, mailbox, journal, events, settings, holds, harness, memory, new_meter
-    )
+        name, link, sender, mailbox, journal, events, settings, holds, harness, memory, new_meter,
+        spec.new_slot,
+    )  # fmt: skip
     dispatch = Dispatch(
         name, mailbox, journal, events, progress, alerts, inbox, dead_letters, own_asks,
         aside.answer_ask,

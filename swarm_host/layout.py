@@ -126,6 +126,11 @@ class SwarmDir:
     def harness_dir(self, agent: str) -> Path:
         return self.root / "harness" / agent
 
+    @property
+    def hive_queue(self) -> Path:
+        """Has a file for each harness process that runs, or waits to. No agent has this name."""
+        return self.root / "harness" / ".queue"
+
     def workdir(self, agent: str, named: str | None = None) -> Path:
         """`named` is its `workdir` in `swarm.toml`."""
         return self.resolve(named) if named else self.root / "work" / agent

@@ -74,6 +74,8 @@ class Confinement(StrEnum):
 
 class TurnState(StrEnum):
     IDLE = "idle"
+    QUEUED = "queued"
+    """It has work, and waits for room on its hive."""
     THINKING = "thinking"
     COMPACTING = "compacting"
     WAITING = "waiting"

@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec import structs
 
+from hive_agent.core.hive_queue import Slot
 from swarm_host.config.harness_kind import HarnessKind
 from swarm_host.config.harnesses import HARNESSES
 from swarm_host.config.layers import harness_named_in, over
@@ -175,6 +176,9 @@ class Spec:
 
     def dialer(self) -> Dialer:
         return Dialer(self.url, self.key_file, self.ca, self.swarm.ca_certificate)
+
+    def new_slot(self) -> Slot:
+        return Slot(self.swarm.hive_queue, self.kind.usual_memory_mb)
 
     def make_workdir(self) -> None:
         """Raises `WorkdirMissing`. One that the operator named is made only the first time."""

@@ -14,12 +14,12 @@ from pathlib import Path
 from hive_agent.core.journal import Journal
 from hive_agent.core.spec import Spec
 from hive_agent.gateway.gateway import Gateway, Session
-from hive_agent.sandbox import bounds, bubblewrap, environment, landlock, policy
+from hive_agent.sandbox import bubblewrap, environment, landlock, policy
 from hive_agent.sandbox.launch import Launch
 from hive_agent.sandbox.links import follow, within
 from hive_agent.sandbox.open_turn import OpenTurns
 from hive_agent.sandbox.policy import Access, Needs
-from swarm_host import confinement
+from swarm_host import confinement, memory
 from swarm_host.config import credentials
 from swarm_host.files import read_text
 from swarm_wire import hosts
@@ -184,7 +184,7 @@ class Sandbox:
         tmp = bubblewrap.TMP if launch.has_own_tmp else spec.tmp
         launch.environment |= environment.in_the_sandbox(spec, session.proxy_url, tmp, excludes)
         if sys.platform == "linux":
-            memory_mb = config.max_memory_mb or bounds.half_the_memory_mb()
+            memory_mb = config.max_memory_mb or memory.memory_mb() // 2
             launch.await_entry(ports, memory_mb, config.max_processes)
 
     def _look(self) -> None:

@@ -13,6 +13,7 @@ from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from hive_agent.core import prompts
+from hive_agent.core.hive_queue import Slot
 from hive_agent.core.journal import Journal
 from hive_agent.core.toolbox import Call, ToolError
 from hive_agent.core.wakeup import Wakeup, wait_for_any
@@ -40,6 +41,7 @@ from swarm_wire.errors import SubagentCode
 @dataclass
 class _Running:
     conversation: Conversation
+    slot: Slot
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
 
 
@@ -54,8 +56,11 @@ class Subagents:
     questions: Questions
     tree: Tree
     new_conversation: Callable[[Subagent], Conversation]
+    agents_slot: Slot
+    new_slot: Callable[[], Slot]
 
     def __post_init__(self) -> None:
+        self._slot_left = Wakeup()
         self._running: dict[str, _Running] = {}
         self.one_ended = Wakeup()
         self.tree.give_up = self._give_up
@@ -174,7 +179,7 @@ class Subagents:
 
     def _start(self, subagent: Subagent) -> None:
         handle = subagent.handle
-        self._running[handle] = _Running(self.new_conversation(subagent))
+        self._running[handle] = _Running(self.new_conversation(subagent), self.new_slot())
         self.header.show(subagents=len(self._running))
         self.events.add(
             EventType.SUBAGENT_STARTED,
@@ -196,14 +201,30 @@ class Subagents:
                     alert = _parked_alert(handle, parked.reason) if parked else None
                     self.alerts.set("parked", alert, subagent=handle)
                     if not running.conversation.next_batch():
+                        self._leave(running.slot)
                         await running.conversation.wait()
+                    elif not running.slot.take(at_once=self._one_may_skip_the_queue):
+                        await running.conversation.wait(
+                            also=[running.slot.changed, self.agents_slot.changed, self._slot_left]
+                        )
                     elif await self._take_turn(subagent, running.conversation):
                         break
         finally:
+            self._leave(running.slot)
             del self._running[handle]
             self.one_ended.notify()
             self.alerts.end_those_of(handle)
             self.header.show(subagents=len(self._running))
+
+    @property
+    def _one_may_skip_the_queue(self) -> bool:
+        """An agent that waits for its subagents could otherwise hold its slot for ever."""
+        has_one_at_work = any(one.slot.is_held for one in self._running.values())
+        return self.agents_slot.is_held and not has_one_at_work
+
+    def _leave(self, slot: Slot) -> None:
+        slot.leave()
+        self._slot_left.notify()
 
     async def _take_turn(self, subagent: Subagent, conversation: Conversation) -> bool:
         """Returns whether it has answered."""

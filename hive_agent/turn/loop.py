@@ -9,6 +9,7 @@ from typing import Protocol, TypeAlias
 
 import anyio
 
+from hive_agent.core.hive_queue import Slot
 from hive_agent.core.journal import Journal
 from hive_agent.core.spec import Spec
 from hive_agent.core.wakeup import Wakeup
@@ -22,7 +23,7 @@ from hive_agent.state.holds import Holds
 from hive_agent.state.memory import MemoryKeeper
 from hive_agent.state.progress import ProgressKeeper
 from hive_agent.state.settings import LiveSettings
-from hive_agent.state.shown_state import Hold
+from hive_agent.state.shown_state import Hold, ShownState
 from hive_agent.state.transcript import TranscriptKeeper
 from hive_agent.turn.attachment import Attachment
 from hive_agent.turn.conversation import Conversation
@@ -33,6 +34,7 @@ from swarm_host.backoff import backoff
 from swarm_wire import agent_answer
 from swarm_wire.agent_answer import Answer
 from swarm_wire.agent_memory import Unfinished
+from swarm_wire.agent_state import TurnState
 from swarm_wire.alerts import Alert, AlertCode
 from swarm_wire.client.link import Link
 from swarm_wire.client.mailbox import Mailbox
@@ -42,6 +44,7 @@ from swarm_wire.codec import encode
 from swarm_wire.errors import BrokerAway
 
 _MEMORY_SECONDS = 30
+_QUEUED = ShownState(TurnState.QUEUED, "its hive runs as many harnesses as its memory allows")
 
 
 Finish: TypeAlias = Callable[[RunningTurn, Outcome], Awaitable[None]]
@@ -83,28 +86,13 @@ class TurnLoop:
     memory: MemoryKeeper
     attachment: Attachment
     tasks: Tasks
+    slot: Slot
     _warm_until: datetime | None = None
 
     async def run_forever(self) -> None:
-        while True:
-            if not (self._next_batch() or self.attachment.is_wanted or self._reset_is_due):
-                self.header.enter(self.conversation.parked or self.tasks.parked or self.idle.state)
-                if self.tasks.is_due and not self.conversation.parked:
-                    await self._take_a_task()
-                else:
-                    await self._wait()
-                continue
-            await self.settings.read()
-            if self.holds.is_informed and not await self.memory.prepare():
-                continue
-            if self.attachment.is_wanted:
-                with self.holds.working(), self.memory.in_use():
-                    await self.attachment.run()
-            elif batch := self._next_batch():
-                with self.holds.working():
-                    await self._take_turn(batch)
-                # Cancelled tasks leave cycles that hold the turn's mail, and collections are rare.
-                gc.collect(1)
+        with self.slot:
+            while True:
+                await self._take_a_step()
 
     async def store_answer(self) -> None:
         """Returns once the broker has the answer of the last turn that the journal has."""
@@ -138,19 +126,66 @@ class TurnLoop:
         self.idle.update()
         return self.conversation.next_batch()
 
-    async def _wait(self) -> None:
-        if self._warm_until and self.link.now() >= self._warm_until:
-            self._warm_until = None
-            await self.conversation.harness.close()
+    async def _take_a_step(self) -> None:
+        has_mail, conversation = bool(self._next_batch()), self.conversation
+        if self.attachment.is_wanted or self._reset_is_due or (has_mail and self.slot.take()):
+            await self._converse()
+            return
+        has_a_task = not has_mail and self.tasks.is_due and not conversation.parked
+        if (has_mail or has_a_task) and not self.slot.take():
+            self.header.enter(_QUEUED)
+            await self._wait()
+            return
+        self.header.enter(conversation.parked or self.tasks.parked or self.idle.state)
+        if has_a_task:
+            await self._take_a_task()
         else:
-            until = parked.until if (parked := self.tasks.parked) else None
-            ends = self.firings.next, self.idle.ends, self._warm_until, until
-            await self.conversation.wait(*ends, also=[self.attachment.changed, self.tasks.changed])
+            await self._rest()
+
+    async def _converse(self) -> None:
+        await self.settings.read()
+        if self.holds.is_informed and not await self.memory.prepare():
+            return
+        if self.attachment.is_wanted:
+            self.slot.take(at_once=True)
+            with self.holds.working(), self.memory.in_use():
+                await self.attachment.run()
+        elif (batch := self._next_batch()) and self.slot.take():
+            with self.holds.working():
+                await self._take_turn(batch)
+            # Cancelled tasks leave cycles that hold the turn's mail, and collections are rare.
+            gc.collect(1)
+            await self._give_way()
+
+    async def _rest(self) -> None:
+        if self._warm_until and (self.slot.is_wanted or self.link.now() >= self._warm_until):
+            await self._cool_down()
+            return
+        if not self._warm_until:
+            self.slot.leave()
+        await self._wait()
+
+    async def _wait(self) -> None:
+        until = parked.until if (parked := self.tasks.parked) else None
+        ends = self.firings.next, self.idle.ends, self._warm_until, until
+        also = [self.attachment.changed, self.tasks.changed, self.slot.changed]
+        await self.conversation.wait(*ends, also=also)
+
+    async def _give_way(self) -> None:
+        """If it has more to do, it then goes to the back of the queue."""
+        if self.slot.is_wanted:
+            await self._cool_down()
+
+    async def _cool_down(self) -> None:
+        self._warm_until = None
+        await self.conversation.harness.close()
+        self.slot.leave()
 
     async def _take_a_task(self) -> None:
         with self.holds.working():
             await self.conversation.harness.close()  # The task has a harness of its own.
             await self.tasks.take_one(self._finish)
+        await self._give_way()
 
     async def _take_turn(self, batch: list[Letter]) -> None:
         # Up to the very end, so that saving the memory does not hold up the answer.

@@ -12,6 +12,7 @@ from typing import Any
 import anyio
 
 from hive_agent.core import prompts
+from hive_agent.core.hive_queue import Slot
 from hive_agent.core.journal import Journal
 from hive_agent.harness.protocol import Ending, Harness, Outcome
 from hive_agent.state.holds import Holds
@@ -46,9 +47,10 @@ class SideConversations:
     harness: Harness
     memory: MemoryKeeper
     new_meter: Callable[[], Meter]
+    new_slot: Callable[[], Slot]
 
     def __post_init__(self) -> None:
-        self._slots = anyio.Semaphore(_AT_ONCE)
+        self._at_once = anyio.Semaphore(_AT_ONCE)
 
     async def answer_ask(self, delivery: Delivery, ask: Ask) -> None:
         meter = self.new_meter()
@@ -57,7 +59,7 @@ class SideConversations:
             self.holds.working(),
             anyio.move_on_after(ask.deadline_seconds - waited) as deadline,
         ):
-            async with self._slots:
+            async with self._at_once:
                 self._log(EventType.TAKEN, delivery, ask)
                 answer = await self._think(delivery.sender, ask, meter)
             await self._deliver(delivery.sender, answer)
@@ -80,7 +82,9 @@ class SideConversations:
         if not settings.control.mail:
             return Outcome(Ending.FAILED, "its mail is turned off")
         if holds.may_start:
-            with holds.until_paused():
+            # Its asker holds a slot, so to wait for one could be to wait for ever.
+            with holds.until_paused(), self.new_slot() as slot:
+                slot.take(at_once=True)
                 outcome = await self.harness.run_aside(prompt, settings.effective, meter)
                 if outcome.ending is not Ending.HALTED:
                     return outcome

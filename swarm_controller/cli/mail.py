@@ -25,6 +25,7 @@ _STUCK = (
     TurnState.PAUSED,
     TurnState.WAITING,
     TurnState.ATTACHED,
+    TurnState.QUEUED,
 )
 
 

@@ -17,6 +17,7 @@ _WITH_AN_ALERT = (TurnState.OFFLINE, TurnState.PARKED)
 _MENDS: dict[str, str] = {
     TurnState.PAUSED: "`swarm-controller resume {agent}`",
     TurnState.WAITING: "answer it: `swarm-controller questions {agent}`",
+    TurnState.QUEUED: "wait, or move agents to another hive, or raise SWARM_HARNESS_MB on that one",
     TurnState.THINKING: "see `logs {agent}`, and `interrupt {agent}` if it is getting nowhere",
 }
 _RESTART = "see `swarm-controller logs {agent}`, and restart it"

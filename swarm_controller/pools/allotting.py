@@ -76,8 +76,6 @@ class _Books:
             if total > account.spent:
                 self._used = round(self._used + total - account.spent, 9)
                 account.active_at, account.call_usd = self._now, _sane(progress.call_usd)
-            elif total < account.spent:  # It has lost its count, so its allowance is too high.
-                self._set(account, total)
             account.spent = total
 
     def enrol(self, members: set[str], readings: Mapping[str, Progress]) -> None:

@@ -71,6 +71,8 @@ class HarnessKind:
 
     default_model = "sonnet"
     default_silence_seconds = 300.0
+    usual_memory_mb = 0
+    """What its process is taken to need, with its commands. It is 0 if there is none."""
     credentials = Credentials()
     own_tools: tuple[str, ...] = ()
     """The names of any tools that only it offers."""

@@ -20,6 +20,7 @@ class AcpKind(HarnessKind):
         *("keep_warm_seconds", "command"),
     )
     default_model = ITS_OWN_DEFAULT
+    usual_memory_mb = 600
     usual_command: tuple[str, ...] = ()
     """The key `command` takes its place."""
 

@@ -17,6 +17,7 @@ class Claude(HarnessKind):
         *("setting_sources", "claude_path", "keep_warm_seconds"),
     )
     credentials = Credentials(as_claude_code=True)
+    usual_memory_mb = 400
 
     def programs(self, config: RunKeys, swarm: SwarmDir) -> dict[str, str]:
         return {"claude_path": str(claude_binary(config, swarm)), **config.mcp_programs}

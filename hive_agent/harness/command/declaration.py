@@ -14,6 +14,7 @@ class Command(HarnessKind):
     if_misplaced = "command and reply belong to the command harness"
     # A model streams as it works, but many a program says nothing until it is done.
     default_silence_seconds = LONGEST_SILENCE_SECONDS
+    usual_memory_mb = 50
     has_tools = False
     calls_a_model = False
     lacks = {

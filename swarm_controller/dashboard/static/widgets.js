@@ -13,6 +13,7 @@ export const STATES = [
   "attached",
   "thinking",
   "compacting",
+  "queued",
   "idle",
   "done",
 ];

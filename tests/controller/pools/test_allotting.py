@@ -103,6 +103,18 @@ def test_what_the_idle_and_the_dead_were_given_goes_to_the_one_that_works():
     assert 10 <= world.progress["a0"].total_usd <= 10.03
 
 
+def test_an_allowance_is_not_given_away_before_its_agents_key_is_written():
+    world = World(10, 2)
+    world.settle()
+    for _ in range(500):
+        world.now += timedelta(seconds=1)
+        world.call("a1", 0.05)
+        world.step(delivering=["a1"])
+    while world.call("a0", 0.05):
+        pass
+    assert 9.5 < world.spent <= 10.05
+
+
 def test_what_was_spent_before_joining_or_after_leaving_is_not_counted():
     world = World(10, 2)
     world.progress["a1"] = Progress(earlier_usd=400)

@@ -185,7 +185,8 @@ async def test_a_restore_leaves_no_agent_on_a_model_that_was_only_being_tried(sw
     await swarm.members.backup(backup := swarm.root / "backup")
     await controller.rollouts.abort(then.id)
     await swarm.add("late")
-    await controller.rollouts.start("@all", model="fable", canary=6)
+    await controller.set_model("a", "fable")
+    await controller.rollouts.start("@all", model="haiku", canary=6)
     await swarm.members.restore(backup, overwrite=True, keep_members=True)
     assert await models(swarm) == ["haiku", *[None] * 6]
     assert [one.state for one in await controller.rollouts.list()] == ["aborted"] * 2
@@ -255,6 +256,14 @@ async def test_evidence_outlasts_kill_9_of_the_controller_and_is_not_counted_twi
     await report("a", "sonnet", 1, "on the old model")
     await report("a", "opus", 3, "x", "y", "y")
     await says(swarm, started, "2 of 3 turns were done on the new")
+    await report("a", "opus", 3, "y")
+    await report("b", "sonnet", 1, "w")
+
+    async def figures():
+        found = (await swarm.controller.rollouts.get(started.id)).figures
+        return (found.old.turns == 4 or found.new.turns > 2) and found
+
+    assert (await until(figures)).new.turns == 2
     await serve.kill()
     await report("a", "opus", 3, "z")
     swarm.background("serve", "--http-port", "0")
