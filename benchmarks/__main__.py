@@ -31,6 +31,7 @@ class Measure(StrEnum):
     TASKS = "tasks"
     IDLE = "idle"
     SCALE = "scale"
+    CROWD = "crowd"
     SOAK = "soak"
     ROLLOUTS = "rollouts"
 

@@ -50,7 +50,7 @@ class Stage:
 
     broker: Process
     server: Process
-    """The latest `serve`."""
+    """The latest `serve`, or `up`."""
     controller: Controller
 
     def __init__(self, root: Path, model: OfflineModel, stack: AsyncExitStack, fsync: bool) -> None:
@@ -145,9 +145,7 @@ async def staged(
 ) -> AsyncIterator[Stage]:
     """The agents are enrolled, and none is running."""
     async with AsyncExitStack() as stack:
-        root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hive-bench-")))
-        stage = Stage(root.resolve(), stack.enter_context(OfflineModel()), stack, fsync)
-        stage.declare(agents)
+        stage = _new_stage(stack, agents, fsync=fsync)
         members = Membership(stage.swarm.root)
         listen = Address("127.0.0.1", 0).free("")
         (config,) = await members.write_broker_config(port=listen.port)
@@ -158,6 +156,28 @@ async def staged(
         await members.apply()
         stage.controller = await stack.enter_async_context(Controller.connect(stage.swarm.root))
         yield stage
+
+
+@asynccontextmanager
+async def under_up(plan: Plan, agents: Mapping[str, Mapping[str, object]]) -> AsyncIterator[Stage]:
+    """`up` is its `server`, and has begun to start the agents."""
+    async with AsyncExitStack() as stack:
+        stage = _new_stage(stack, agents, fsync=True)
+        how = ("--port", 0, "--http-port", 0, "--nats-server", plan.nats_server)
+        stage.server = await stage.spawn(_BIN / "swarm-controller", "up", *how, quiet=True)
+        if not (stage.server.stdout and await stage.server.stdout.readline()):
+            raise SwarmError("`up` did not start")
+        stage.controller = await stack.enter_async_context(Controller.connect(stage.swarm.root))
+        yield stage
+
+
+def _new_stage(
+    stack: AsyncExitStack, agents: Mapping[str, Mapping[str, object]], *, fsync: bool
+) -> Stage:
+    root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hive-bench-")))
+    stage = Stage(root.resolve(), stack.enter_context(OfflineModel()), stack, fsync)
+    stage.declare(agents)
+    return stage
 
 
 async def stop(process: Process) -> None:
