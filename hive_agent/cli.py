@@ -185,4 +185,6 @@ def main() -> None:
     arguments = sys.argv[1:]
     cut = arguments.index("--") if "--" in arguments else len(arguments)
     words, command = arguments[:cut], arguments[cut + 1 :]
-    run_app(app, words, own_stdout=words[:1] == ["mcp"], prog_name="hive-agent", obj=command)
+    run_app(
+        app, words, own_stdout=words[:1] in (["mcp"], ["host"]), prog_name="hive-agent", obj=command
+    )

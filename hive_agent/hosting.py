@@ -5,7 +5,10 @@ import logging
 import os
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TextIO
 
 import anyio
 from anyio.abc import TaskGroup
@@ -15,7 +18,8 @@ from hive_agent.agent import Agent
 from hive_agent.core.spec import Spec, local_spec
 from hive_agent.core.wakeup import Wakeup
 from hive_agent.process import open_agent
-from swarm_host import open_files
+from hive_agent.sandbox import policy
+from swarm_host import confinement, open_files
 from swarm_host.backoff import Restarts
 from swarm_host.layout import SwarmDir
 from swarm_host.lifetime import task_group, until_signalled
@@ -51,6 +55,7 @@ class _Host:
     def __init__(self, swarm: SwarmDir) -> None:
         self._swarm = swarm
         self._roster: Roster | None = None
+        self._harness_dirs: list[Path] = []
         self._running: dict[str, _Edition] = {}
         self._changed = Wakeup()
         self._opening = anyio.Lock()
@@ -58,10 +63,9 @@ class _Host:
 
     async def run(self) -> None:
         async with task_group() as tasks:
-            tasks.start_soon(self._read_rosters)
+            tasks.start_soon(self._read_rosters, tasks)
             while True:
-                if self._roster and not self._is_stopping:
-                    self._match(self._roster, tasks)
+                self._match(tasks)
                 is_over = self._is_stopping or (self._roster and self._roster.is_the_last)
                 if is_over and not self._running:
                     return
@@ -74,44 +78,52 @@ class _Host:
             _stop(edition)
         self._changed.notify()
 
-    async def _read_rosters(self) -> None:
-        lines = await _take_stdin()
+    async def _read_rosters(self, tasks: TaskGroup) -> None:
+        lines, receipts = await _lines_of(_take(sys.stdin)), _take(sys.stdout)
         while (line := await lines.readline()).endswith(b"\n"):
             self._roster = decode(line, Roster)
             if problem := open_files.make_room(len(self._roster.agents), open_files.OF_AN_AGENT):
                 _log.warning("agents may fail: %s", problem)
+            self._harness_dirs = [Path(one) for one in self._roster.harness_dirs]
+            policy.look_at_the_machine_again()
+            confinement.look_for_a_better_one()
+            self._match(tasks)
             self._changed.notify()
+            with suppress(BrokenPipeError):
+                os.write(receipts, b"\n")
         self.stop()
 
-    def _match(self, roster: Roster, tasks: TaskGroup) -> None:
+    def _match(self, tasks: TaskGroup) -> None:
+        if (roster := self._roster) is None or self._is_stopping:
+            return
         for name, edition in self._running.items():
             if name not in roster.agents:
                 edition.scope.cancel()
             elif roster.agents[name] != edition.entry and not edition.is_outdated:
                 edition.is_outdated = True
                 tasks.start_soon(_finish, edition)
-        harness_dirs = [self._swarm.resolve(one) for one in roster.harness_dirs]
         for name, entry in roster.agents.items():
             if entry and name not in self._running:
                 self._running[name] = edition = _Edition(entry)
-                spec = local_spec(name, entry.table, self._swarm, harness_dirs)
-                tasks.start_soon(self._keep_running, spec, edition)
+                tasks.start_soon(self._keep_running, name, edition)
 
-    async def _keep_running(self, spec: Spec, edition: _Edition) -> None:
+    async def _keep_running(self, name: str, edition: _Edition) -> None:
         restarts = Restarts()
         with edition.scope:
             while not edition.is_ending:
-                started = time.monotonic()
+                started, spec = time.monotonic(), None
                 try:
+                    spec = local_spec(name, edition.entry.table, self._swarm, self._harness_dirs)
                     await self._run_once(spec, edition)
                 except Exception as error:
-                    why = stop_reason.report(error, spec)
+                    why = stop_reason.report(error, spec) if spec else str(error)
                     delay = restarts.delay(ran_seconds=time.monotonic() - started)
                     again = "" if edition.is_ending else f"; starting it again in {delay:.1f} s"
-                    _log.error("%s has stopped: %s%s", spec.name, why, again)
-                    await stop_reason.show_offline(spec, why)
+                    _log.error("%s has stopped: %s%s", name, why, again)
+                    if spec:
+                        await stop_reason.show_offline(spec, why)
                     await anyio.sleep(0 if edition.is_ending else delay)
-        del self._running[spec.name]
+        del self._running[name]
         self._changed.notify()
 
     async def _run_once(self, spec: Spec, edition: _Edition) -> None:
@@ -137,12 +149,15 @@ def _stop(edition: _Edition) -> None:
         edition.scope.cancel()
 
 
-async def _take_stdin() -> asyncio.StreamReader:
-    """So that no program of an agent's inherits it, and reads the others' tables."""
-    pipe = os.fdopen(os.dup(sys.stdin.fileno()), "rb")
-    os.dup2(nothing := os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
+def _take(stream: TextIO) -> int:
+    """So that no program of an agent's inherits that pipe, and reads the others' tables."""
+    pipe, nothing = os.dup(stream.fileno()), os.open(os.devnull, os.O_RDWR)
+    os.dup2(nothing, stream.fileno())
     os.close(nothing)
-    reader = asyncio.StreamReader(_MAX_ROSTER_BYTES)
-    loop = asyncio.get_running_loop()
-    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), pipe)
+    return pipe
+
+
+async def _lines_of(pipe: int) -> asyncio.StreamReader:
+    reader, loop = asyncio.StreamReader(_MAX_ROSTER_BYTES), asyncio.get_running_loop()
+    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(pipe))
     return reader

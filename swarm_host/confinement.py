@@ -66,6 +66,12 @@ def available() -> Available:
     return Available(kind, "", problem, mend_for(_family(), installed=bool(bwrap)))
 
 
+def look_for_a_better_one() -> None:
+    """What has bubblewrap keeps it, since a probe can fail by chance."""
+    if available.cache_info().currsize and available().kind is not Confinement.BUBBLEWRAP:
+        available.cache_clear()
+
+
 def of_agent(wants_a_sandbox: bool, confined_by: Confinement | None = None) -> Confinement:
     """`confined_by` is what its deployment gives it, which counts only where there is no other."""
     if not wants_a_sandbox:

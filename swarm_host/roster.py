@@ -1,4 +1,7 @@
-"""What `up` tells one of its processes of agents: a line of JSON, whenever any of it changes."""
+"""What `up` tells one of its processes of agents: a line of JSON, whenever any of it changes.
+
+The process answers each with an empty line, once no agent will begin a turn on an older table.
+"""
 
 from typing import Any
 

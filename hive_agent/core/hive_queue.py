@@ -52,13 +52,13 @@ class Ticket(NamedTuple):
 
 
 def who_waits(tickets: set[Ticket], limit: int) -> set[Ticket]:
-    """Never the first, however large it is."""
+    """Never one that would run alone, however large it is."""
     used = sum(one.mb for one in tickets if one.skips)
     in_line = sorted(one for one in tickets if not one.skips)
     for number, ticket in enumerate(in_line):
-        used += ticket.mb
-        if number and used > limit:
+        if used and used + ticket.mb > limit:
             return set(in_line[number:])
+        used += ticket.mb
     return set()
 
 

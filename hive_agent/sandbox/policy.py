@@ -145,6 +145,12 @@ def _check_granted(spec: Spec, granted: Sequence[Path], writable: Sequence[Path]
             )
 
 
+def look_at_the_machine_again() -> None:
+    """For an agent that starts in an old process, since tools and secrets come and go."""
+    for found in (_shown_of_the_machine, toolchains.on_path, toolchains.system_secrets):
+        found.cache_clear()
+
+
 @cache
 def _shown_of_the_machine(path: str, home: Path, own: tuple[Path, ...]) -> Policy:
     policy = Policy()

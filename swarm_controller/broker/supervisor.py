@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import anyio
 from anyio.abc import Process
@@ -24,6 +24,7 @@ _STOP_SECONDS = 15
 _SIGNALS_APART_SECONDS = 0.2
 """Two that come closer together may arrive as one."""
 _MAX_LINE_CHARS = 2000
+_HUNG_UP = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOfStream)
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Child:
     grace: Grace | None = None
     last_lines: deque[str] = field(default_factory=lambda: deque(maxlen=5))
     exits: int = 0
+    is_behind: bool = False
+    """Whether it may still be acting on an earlier line than the last that it was told."""
     _process: Process | None = None
     _finishing: bool = False
     _line: bytes | None = None
@@ -70,7 +73,7 @@ class Child:
 
     def tell(self, line: bytes) -> None:
         """On its standard input, now and whenever it starts. It may miss all but the latest."""
-        self._line = line
+        self._line, self.is_behind = line, self._process is not None
         self._has_news.set()
 
     def let_go(self) -> None:
@@ -78,6 +81,11 @@ class Child:
         self._finishing = True
         if self._process is None:
             self._scope.cancel()
+
+    def cut_short(self) -> None:
+        """With no grace period."""
+        self.grace = self.grace and replace(self.grace, seconds=0)
+        self._scope.cancel()
 
     async def stop(self) -> None:
         self._scope.cancel()
@@ -96,7 +104,7 @@ class Child:
         self._process = process = await anyio.open_process(
             [*process_tree.exec_prefix(), *self.command],
             stdin=subprocess.DEVNULL if self._line is None else subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL if self._line is None else subprocess.PIPE,
             stderr=subprocess.PIPE if self.relay else None,
             env=self.environment,
             start_new_session=True,
@@ -112,13 +120,15 @@ class Child:
                 if self.grace:
                     await _let_finish(process, self.grace)
                 await _end(process)
-            self._process = None
+            self._process, self.is_behind = None, False
 
     async def _keep_it_told(self, process: Process) -> None:
-        with suppress(OSError, anyio.BrokenResourceError, anyio.ClosedResourceError):
-            while process.stdin:
+        with suppress(OSError, *_HUNG_UP):
+            while process.stdin and process.stdout:
                 self._has_news.clear()
                 await process.stdin.send(b"%s\n" % self._line)
+                await process.stdout.receive()
+                self.is_behind = self._has_news.is_set()
                 await self._has_news.wait()
 
     async def _relay_stderr(self, process: Process) -> None:

@@ -11,6 +11,7 @@ from itertools import count
 from typing import Any
 
 import anyio
+import anyio.lowlevel
 from anyio.abc import TaskGroup
 
 from swarm_controller.broker.supervisor import Child, Grace
@@ -65,6 +66,10 @@ class _Process:
     told: Roster | None = None
     grace_seconds: float = 0
 
+    @property
+    def is_let_go(self) -> bool:
+        return self.told is not None and self.told.is_the_last
+
 
 class LocalAgents:
     """Runs the agents of the last `apply`, and touches only those whose own table has changed."""
@@ -89,37 +94,46 @@ class LocalAgents:
         self._command = [sys.executable, "-P", "-m", "hive_agent", "host", "--dir", str(swarm.root)]
         self._command += ["--json"] * json_logs
         self._hurry = hurry
+        self._applied = _Applied({}, set(), [])
         self._editions = count()
         self._running: dict[str, _Wanted] = {}
         self._processes: list[_Process] = []
 
     async def follow(self) -> None:
-        seen = None
+        seen = confirmed = None
         async with up_receipt.following(self._swarm) as confirm:
             while True:
                 try:
                     if (version := up_receipt.applied_version(self._swarm)) != seen:
-                        self._match(await anyio.to_thread.run_sync(_read, self._swarm))
-                        confirm(seen := version)
+                        self._applied = await anyio.to_thread.run_sync(_read, self._swarm)
+                        self._match()
+                        seen = version
+                    is_behind = any(one.child.is_behind for one in self._processes)
+                    if version != confirmed and not is_behind:
+                        confirm(confirmed := version)
                 except (OSError, SwarmError) as error:
                     _log.warning("cannot tell which agents to run: %s", error)
                     await anyio.sleep(5)
                 await anyio.sleep(_WATCH_SECONDS)
 
-    def _match(self, applied: _Applied) -> None:
+    def _match(self) -> None:
         """It waits for no agent, so one in a long turn holds up no other, and no later edit."""
+        applied = self._applied
         for process in self._processes:
             for name in list(process.agents):
                 if name not in applied.members:
                     del process.agents[name]
-                elif name not in applied.local:
+                elif (wanted := applied.local.get(name)) is None:
                     process.agents[name] = None
-                elif process.agents[name] and applied.local[name].outdates(self._running[name]):
-                    self._enter(process, name, applied.local[name])
-        self._running = {name: one for name, one in self._running.items() if name in applied.local}
+                elif not process.is_let_go and (
+                    process.agents[name] is None or wanted.outdates(self._running[name])
+                ):
+                    self._enter(process, name, wanted)
+        placed = {name for process in self._processes for name in process.agents}
+        self._running = {name: one for name, one in self._running.items() if name in placed}
         staying = [one for one in self._processes if any(one.agents.values())]
         processes = processes_for(len(applied.local))
-        for name in (name for name in applied.local if name not in self._running):
+        for name in (name for name in applied.local if name not in placed):
             if len(staying) < processes:
                 staying.append(self._new_process())
             self._enter(min(staying, key=lambda one: len(one.agents)), name, applied.local[name])
@@ -137,13 +151,17 @@ class LocalAgents:
             child.name = listed(roster.agents, 3) or child.name
             child.grace = Grace(process.grace_seconds, self._hurry)
             child.tell(encode(roster))
-            if roster.is_the_last:
+            if not roster.agents:
+                child.cut_short()
+            elif roster.is_the_last:
                 child.let_go()
 
     def _new_process(self) -> _Process:
         async def run() -> None:
             await process.child.keep_running()
+            await anyio.lowlevel.checkpoint_if_cancelled()  # `up` may have been stopped meanwhile.
             self._processes.remove(process)
+            self._match()  # One that it was finishing may be wanted again.
 
         self._processes.append(process := _Process(Child("", self._command, self._environment)))
         self._tasks.start_soon(run)
@@ -157,8 +175,8 @@ def _read(swarm: SwarmDir) -> _Applied:
         for name, one in config.agents.items()
         if one.local
     }
-    harness_dirs = [one.harness_dir for one in config.agents.values() if one.harness_dir]
-    return _Applied(local, set(config.agents), harness_dirs)
+    named = (one.harness_dir for one in config.agents.values() if one.harness_dir)
+    return _Applied(local, set(config.agents), [str(swarm.resolve(one)) for one in named])
 
 
 def _seed(swarm: SwarmDir, agent: str) -> str | None:

@@ -13,14 +13,15 @@ TICKETS = st.builds(Ticket, st.integers(0, 50), st.integers(1, 9), st.booleans()
 
 
 @given(st.sets(TICKETS), st.integers(0, 30))
-def test_the_earliest_that_fit_may_run_and_always_one(tickets, limit):
+def test_the_earliest_that_fit_may_run_and_something_always_does(tickets, limit):
     waiting = who_waits(tickets, limit)
     running = {one for one in tickets - waiting if not one.skips}
     used = sum(one.mb for one in tickets - waiting)
-    assert len(running) <= 1 or used <= limit
+    assert not running or len(tickets - waiting) == 1 or used <= limit
     assert {Ticket.parse(str(one)) for one in tickets} == tickets
     if waiting:
-        assert max(running) < min(waiting)
+        assert used > 0
+        assert all(one < min(waiting) for one in running)
         assert used + min(waiting).mb > limit
 
 

@@ -1,5 +1,6 @@
 """What a large swarm needs of its machine."""
 
+import asyncio
 import os
 import re
 import resource
@@ -65,19 +66,21 @@ def test_a_few_agents_get_a_process_each_and_many_share(monkeypatch):
     assert processes_for(1000) == 20
 
 
+async def declare(rig, tables):
+    write_text(rig.dir.config, tomlkit.dumps({"agents": tables}))
+    await rig.members.apply()
+
+
 async def test_agents_that_share_a_process_fail_restart_and_leave_alone(rig):
-    names = [f"a{number}" for number in range(33)]
+    names = [f"a{number}" for number in range(41)]
     tables = {name: {"command": WORKER, "env": {"EDIT": name}} for name in names}
 
-    async def apply():
-        write_text(rig.dir.config, tomlkit.dumps({"agents": tables}))
-        await rig.members.apply()
-
     up = await rig.up()
-    await apply()
+    await declare(rig, tables)
     pids = {name: (await rig.shows(name, turn_state="idle")).pid for name in names}
     assert len(set(pids.values())) <= 8
-    busy, edited, removed, leaving, broken, *_ = (one for one in names if pids[one] == pids["a0"])
+    together = (one for one in names if pids[one] == pids["a0"])
+    busy, edited, removed, leaving, broken, looping, *_ = together
     held, last = await rig.hold(busy), await rig.hold(leaving)
     await rig.hold(removed)
     cut_short = rig.running_worker(removed)
@@ -85,12 +88,15 @@ async def test_agents_that_share_a_process_fail_restart_and_leave_alone(rig):
     tables[edited] = {"command": ["echo", "new"]}
     (in_the_way := rig.root / "in-the-way").touch()
     tables[broken]["harness_dir"] = str(in_the_way / "harness")
+    (loop := rig.root / "loop").symlink_to(loop)
+    tables[looping]["workdir"] = str(loop)
     tables[leaving]["external"] = True
-    await apply()
+    await declare(rig, tables)
     await rig.members.remove_agent(removed, drop_mail=True)
     assert await rig.ask(edited, "hi") == "new"
     await until(lambda: not alive(cut_short))
     await until(lambda: up.err.count(f"{broken} has stopped: ") >= 2)
+    await until(lambda: f"{looping} has stopped: " in up.err)
     assert "in-the-way" in (await rig.shows(broken, turn_state="offline")).reason
     in_the_way.unlink()
     assert "read: hi" in await rig.ask(broken, "hi")
@@ -112,3 +118,45 @@ async def test_no_program_of_an_agents_can_read_its_processes_roster(rig):
     await rig.add("iris", command=WORKER)
     pid = (await rig.shows("iris", turn_state="idle")).pid
     assert Path(f"/proc/{pid}/fd/0").resolve() == Path(os.devnull)
+
+
+async def test_apply_waits_until_the_agents_process_has_heard_of_it(rig):
+    await rig.up()
+    await declare(rig, {"iris": {"command": ["echo", "old"]}})
+    process = psutil.Process((await rig.shows("iris", turn_state="idle")).pid)
+    process.suspend()
+    applying = asyncio.create_task(declare(rig, {"iris": {"command": ["echo", "new"]}}))
+    await until(lambda: "new" in rig.dir.applied_config.read_text())
+    assert not (await asyncio.wait([applying], timeout=2))[0]
+    process.resume()
+    await applying
+    assert await rig.ask("iris", "hi") == "new"
+
+    process.suspend()
+    await rig.members.remove_agent("iris", drop_mail=True)
+    await until(lambda: not alive(process))
+
+
+async def test_an_agent_that_restarts_sees_a_tool_that_was_installed_since(rig):
+    await rig.up()
+    folder = rig.root / "tool" / "bin"
+    table = {"command": ["sh", "-c", "tool || echo none"], "env": {"PATH": f"{folder}:/bin"}}
+    await declare(rig, {"iris": table})
+    assert await rig.ask("iris", "hi") == "none"
+    write_text(folder / "tool", "#!/bin/sh\necho found\n")
+    (folder / "tool").chmod(0o755)
+    await declare(rig, {"iris": table | {"grace_seconds": 1}})
+    assert await rig.ask("iris", "hi") == "found"
+
+
+async def test_an_agent_that_is_made_local_again_first_finishes_its_turn(rig):
+    up = await rig.up()
+    await declare(rig, {"iris": {"command": WORKER}})
+    held = await rig.hold("iris")
+    for external in (True, False):
+        await declare(rig, {"iris": {"command": WORKER, "external": external}})
+    children = psutil.Process(up.pid).children()
+    assert sum(one.name() != "nats-server" for one in children) == 1
+    rig.release("iris")
+    await rig.answer("iris", held)
+    assert "read: hi" in await rig.ask("iris", "hi")
