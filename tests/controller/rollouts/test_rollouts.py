@@ -180,15 +180,15 @@ async def test_an_agent_that_has_the_model_from_swarm_toml_is_left_out(swarm):
 async def test_a_restore_leaves_no_agent_on_a_model_that_was_only_being_tried(swarm):
     await fleet(swarm, running=False)
     controller = swarm.controller
-    await controller.set_model("a", "haiku")
+    await controller.set_model("a,f", "haiku")
     then = await controller.rollouts.start("@all", model="opus")
     await swarm.members.backup(backup := swarm.root / "backup")
     await controller.rollouts.abort(then.id)
     await swarm.add("late")
-    await controller.set_model("a", "fable")
+    await controller.set_model("f", "fable")
     await controller.rollouts.start("@all", model="haiku", canary=6)
     await swarm.members.restore(backup, overwrite=True, keep_members=True)
-    assert await models(swarm) == ["haiku", *[None] * 6]
+    assert await models(swarm) == ["haiku", None, None, None, None, "haiku", None]
     assert [one.state for one in await controller.rollouts.list()] == ["aborted"] * 2
 
 
