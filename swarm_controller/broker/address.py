@@ -41,4 +41,10 @@ class Address:
     def free(self, flag: str) -> "Address":
         """Checks that a server could listen here, and says on which port."""
         with self.listen(flag) as probe:
-            return Address(self.host, probe.getsockname()[1])
+            found = Address(self.host, probe.getsockname()[1])
+            if not self.port:
+                # A closed connection lingers for a minute, in which the kernel gives nobody else
+                # its port. A server that names the port still gets it.
+                with socket.create_connection((found.local().host, found.port)):
+                    probe.accept()[0].close()
+            return found

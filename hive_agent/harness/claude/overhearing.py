@@ -4,6 +4,7 @@ import json
 import os
 import re
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from hive_agent.harness.claude.conversation_files import SESSION, lines
 from hive_agent.harness.claude.exchange import text_of
 from hive_agent.harness.protocol import Person
 from swarm_wire.agent_events import EventType
-from swarm_wire.codec import Payload, decode
+from swarm_wire.codec import Moment, Payload, decode
 from swarm_wire.errors import Undecodable
 from swarm_wire.names import OPERATOR
 
@@ -46,6 +47,7 @@ class _Entry(Payload, frozen=True, rename="camel"):
     type: str
     uuid: str
     message: _Message
+    timestamp: Moment | None = None
     is_meta: bool = False
     is_sidechain: bool = False
     is_compact_summary: bool = False
@@ -62,6 +64,7 @@ class Overhearing:
         self._session = kept.bookmark.session
         self._offset = self._size()
         self._is_borrowed = False
+        self._heard_until = self._is_old_until = datetime.now(UTC)
 
     def look(self) -> None:
         self._read_on()
@@ -80,7 +83,8 @@ class Overhearing:
 
     def _follow(self, told: _Told) -> None:
         self._session, self._is_borrowed = told.session_id, told.source == "resume"
-        self._offset = self._size() if self._is_borrowed else 0
+        # Not from its end, since the person may have spoken in it before we looked.
+        self._offset, self._is_old_until = 0, self._heard_until
         if told.source == "clear":
             self._person.log(EventType.CONVERSATION_RESET, code="by_operator")
         self._mark(None)
@@ -106,8 +110,10 @@ class Overhearing:
                             self._hear(decode(line, _Entry))
 
     def _hear(self, entry: _Entry) -> None:
-        if entry.is_sidechain:
+        is_old = not entry.timestamp or entry.timestamp <= self._is_old_until
+        if entry.is_sidechain or (self._is_borrowed and is_old):
             return
+        self._heard_until = max(self._heard_until, entry.timestamp or self._heard_until)
         self._mark(entry.uuid[:64])
         if entry.is_meta or entry.is_compact_summary:
             return

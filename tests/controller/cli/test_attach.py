@@ -137,6 +137,7 @@ async def test_a_session_that_the_person_resumes_is_copied_and_never_deleted(swa
         await terminal.shows("was told")
         await terminal.enter("/exit")
         await terminal.ended()
+    assert "plover" not in (await swarm.run("transcript", "iris")).out
     before = other.read_text()
     await swarm.ask("iris", "and now?")
     told = swarm.model.requests[-1].conversation

@@ -169,7 +169,7 @@ async def test_a_tasks_token_adds_and_follows_tasks_and_can_do_nothing_else(shop
     added = await job.post("/api/tasks", json={"project": "shop", "title": "A cart"})
     routes, allowed = (await job.get("/openapi.json")).json()["paths"], set()
     for path, method in [(one, verb) for one in routes for verb in routes[one]]:
-        url = path.format(agent="w1", number=1, task=added.json()["id"])
+        url = path.format(agent="w1", number=1, rollout="none", task=added.json()["id"])
         async with job.stream(method, url) as response:
             allowed |= {path} if response.status_code != 403 else set()
     assert {one.removeprefix("/api/").removeprefix("tasks/") for one in allowed} == {

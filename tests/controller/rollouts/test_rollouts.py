@@ -186,7 +186,7 @@ async def test_a_restore_leaves_no_agent_on_a_model_that_was_only_being_tried(sw
     await controller.rollouts.abort(then.id)
     await swarm.add("late")
     await controller.set_model("f", "fable")
-    await controller.rollouts.start("@all", model="haiku", canary=6)
+    await controller.rollouts.start("@all", model="haiku", canary=5)
     await swarm.members.restore(backup, overwrite=True, keep_members=True)
     assert await models(swarm) == ["haiku", None, None, None, None, "haiku", None]
     assert [one.state for one in await controller.rollouts.list()] == ["aborted"] * 2

@@ -106,6 +106,7 @@ async def test_agents_that_share_a_process_fail_restart_and_leave_alone(rig):
         await rig.answer(name, receipt)
         assert len(rig.turns(name)) == 1
     await rig.shows(leaving, turn_state="offline")
+    assert f"{removed} has stopped" not in up.err
     await rig.shows(busy, pid=pids[busy], turn_state="idle")
 
     psutil.Process(pids[busy]).kill()

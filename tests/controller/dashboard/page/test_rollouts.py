@@ -30,7 +30,7 @@ async def test_a_rollout_is_started_compared_aborted_and_promoted(swarm, page):
     (canary,), (old, leaver) = started.canaries, set(started.agents) - set(started.canaries)
     await swarm.controller.set_model(leaver, "haiku")
     await take_turns(swarm, canary, *[{"model": "opus", "usd": 0.4}] * 3)
-    await take_turns(swarm, old, *[{"usd": 0.2}] * 3, {"result": "failed"})
+    await take_turns(swarm, old, *[{"usd": 0.2}] * 3, {"result": "failed", "usd": 0.2})
     await expect(card).to_contain_text("Cost ratio 2.00\N{MULTIPLICATION SIGN} (1.")
     await expect(card).to_contain_text(f"Taken out{leaver}")
     for label, sides in (("Failed", ["0", "1"]), ("Cost a turn", ["$0.40", "$0.20"])):
