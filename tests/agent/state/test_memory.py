@@ -224,6 +224,7 @@ async def test_reset_starts_afresh_once_even_if_it_was_offline_and_on_every_hive
     assert (await swarm.run("reset", "iris")).code == 0
     assert "heron" not in await knows(swarm, "the otter")
     assert len(sessions(swarm)) == (harness == "claude")
+    await swarm.at_least(1, "conversation_reset")  # A crash loses the last events.
     agent = await move(swarm, agent)
     assert "otter" in await knows(swarm, "the vole")
     await agent.stop()
