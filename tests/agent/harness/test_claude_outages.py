@@ -152,7 +152,7 @@ async def test_a_turn_that_goes_silent_is_tried_again_in_a_new_process(swarm, ha
         claude_of(agent).suspend()
     assert await swarm.answer("iris", receipt) == "[scripted] at last"
     assert not any(map(alive, family))
-    first = (await swarm.events("turn_ended"))[0]
+    first = (await swarm.at_least(1, "turn_ended"))[0]
     assert ("silent" if hang == "the model" else "did not respond") in first.text
 
 

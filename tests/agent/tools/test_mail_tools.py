@@ -25,6 +25,7 @@ async def test_one_agent_hands_work_to_another_and_gets_the_result(swarm):
     assert "not the operator's order" in atlas.requests[0].system
 
     await swarm.at_least(1, "handled", sender="atlas")
+    await swarm.at_least(1, "handled", "atlas")
     lines = (await swarm.run("logs", "--json")).json_lines
     life = [(x["agent"], x["event"]) for x in lines if x.get("message_id") == receipt["message_id"]]
     assert sorted(life) == [("atlas", "handled"), ("atlas", "taken"), ("iris", "accepted")]
