@@ -206,9 +206,9 @@ class Mailbox:
     async def _settle(self) -> None:
         self._pulled_at = 0.0
         await self._tell_broker(b"-NAK")
-        # After its own crash the broker may count a message that it no longer has.
-        rivals = self._pull_lasts if self._link.clustered else 0
-        give_up, pause = time.monotonic() + rivals + 3 * ACK_WAIT_SECONDS, 0.005
+        # After its own crash the broker may count a message that it no longer has. But until
+        # it expires, a pull that has outlived its connection may be getting that message.
+        give_up, pause = time.monotonic() + self._pull_lasts + 3 * ACK_WAIT_SECONDS, 0.005
         seen = self._seen_while_unsettled
         while seen is not None and seen is self._seen_while_unsettled:
             await self._pull_if_due()

@@ -12,7 +12,7 @@ import pytest
 
 from swarm_controller.store import jetstream
 from swarm_controller.store.access import Access
-from swarm_wire import KeyRefused, MailRefused, agent_events
+from swarm_wire import KeyRefused, MailRefused, agent_events, agent_mail, encode
 from tests.support import ROOT
 from tests.support.programs import PATIENCE_SECONDS, until
 from tests.support.rig import WORKER
@@ -323,6 +323,19 @@ async def test_no_mail_goes_to_the_pulls_of_an_earlier_connection(swarm):
                 assert await take(atlas, 1) == [body]
     info = await (await swarm.raw_controller()).jetstream().consumer_info("MAIL_atlas", "inbox")
     assert info.delivered.consumer_seq == 6
+
+
+async def test_a_pull_that_outlives_its_connection_does_not_reorder_mail(swarm):
+    """The broker keeps one that it took in just as the connection closed, and fills it in turn."""
+    await swarm.add("iris")
+    ghost = await swarm.raw_controller()
+    nowhere = await ghost.subscribe(ghost.new_inbox())
+    pull = encode({"batch": 256, "expires": 18 * 10**9})
+    await ghost.publish(agent_mail.next_subject("iris"), pull, reply=nowhere.subject)
+    for text in ("first", "second"):
+        await swarm.controller.send("iris", text)
+    await until(lambda: nowhere.pending_msgs == 2)
+    assert await take(await swarm.client("iris"), 2) == ["first", "second"]
 
 
 async def test_notes_that_fill_half_the_inbox_start_a_turn(swarm):
