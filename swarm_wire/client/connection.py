@@ -53,6 +53,10 @@ class Connection(Client):
     def clustered(self) -> bool:
         return "cluster" in self._server_info
 
+    @property
+    def was_greeted(self) -> bool:
+        return bool(self._server_info)
+
     async def listen(self, subject: str, listener: Listener) -> Subscription:
         subscription = await self.subscribe(subject)
         self._listeners[subscription._id] = listener

@@ -29,6 +29,7 @@ from swarm_wire.errors import BrokerAway, InvalidInput, KeyRefused, SwarmError, 
 
 _log = logging.getLogger(__name__)
 
+_PAUSES_FOR_A_RELOAD = (0.05, 0.2)
 # The broker needs up to 15 s to notice that the key's previous holder has died.
 _REFUSED_SECONDS = 25
 NO_QUORUM = "it may be electing a leader, or more than half of its nodes are out of reach"
@@ -65,6 +66,7 @@ class Link:
         self._subscriptions: dict[tuple[str, Handler], Subscription | None] = {}
         self._on_connect: list[Callable[[], None]] = []
         self._refusal: KeyRefused | None = None
+        self._turned_away = False
         self._clock = BrokerClock()
         self.connections = 0
         """How many it has made. Between two of them, a subscriber misses messages."""
@@ -153,7 +155,22 @@ class Link:
             await self.unsubscribe(self._subscriptions.pop((subject, handler)))
 
     async def connect(self) -> None:
-        """One try at each URL. Raises `BrokerAway` or `KeyRefused`."""
+        """Raises `BrokerAway` or `KeyRefused`.
+
+        A broker that reloads its config turns away whoever has yet to show a key. So it asks again.
+        """
+        give_up = time.monotonic() + TIMEOUT_SECONDS
+        for pause in _PAUSES_FOR_A_RELOAD:
+            self._turned_away = False
+            try:
+                return await self._try_each_url()
+            except (BrokerAway, KeyRefused):
+                if not self._turned_away or time.monotonic() > give_up:
+                    raise
+            await anyio.sleep(pause)
+        return await self._try_each_url()
+
+    async def _try_each_url(self) -> None:
         urls, errors, unserved = self._dialer.urls(), list[SwarmError](), list[str]()
         for _ in urls:
             self._next_url += 1
@@ -237,7 +254,7 @@ class Link:
         delay, refused_since, last_complaint = 0.05, None, ""
         while True:
             try:
-                return await self.connect()
+                return await self._try_each_url()
             except (BrokerAway, KeyRefused) as error:
                 if str(error) != last_complaint:
                     last_complaint = str(error)
@@ -275,6 +292,7 @@ class Link:
                 self._subscriptions[subject, handler] = await client.subscribe(subject, cb=handler)
         except BaseException as error:
             self._subscriptions = dict.fromkeys(self._subscriptions)
+            self._turned_away |= client.was_greeted
             await client.hang_up()
             if isinstance(error, LOST):
                 raise BrokerAway(f"lost the broker ({error})") from None

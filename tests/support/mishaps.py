@@ -1,8 +1,7 @@
-"""Mishaps at chosen points: of a controller between two writes, and of a hive's network."""
+"""A controller that dies, or is held up, between two writes."""
 
 import asyncio
-from contextlib import asynccontextmanager, suppress
-from urllib.parse import urlsplit
+from contextlib import asynccontextmanager
 
 from swarm_controller import Controller
 from swarm_controller.store.access import Access
@@ -48,37 +47,3 @@ class Doomed:
 async def doomed(swarm):
     async with Access.local(swarm.dir).connect() as link, kept_log(link, "operator") as events:
         yield Doomed(link, events, swarm)
-
-
-class Cable:
-    """Between a hive and the broker. While it is cut, nothing passes and nothing is closed."""
-
-    def __init__(self, url):
-        self._broker, self.whole = urlsplit(url), asyncio.Event()
-        self._pumps = set()
-        self.whole.set()
-
-    async def __aenter__(self):
-        self._server = await asyncio.start_server(self._attend, "127.0.0.1", 0)
-        self.url = f"nats://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
-        return self
-
-    async def __aexit__(self, *_):
-        self._server.close()
-        for pump in self._pumps:
-            pump.cancel()
-        await asyncio.gather(*self._pumps, return_exceptions=True)
-
-    async def _attend(self, reader, writer):
-        back, forth = await asyncio.open_connection(self._broker.hostname, self._broker.port)
-        for ends in ((reader, forth), (back, writer)):
-            self._pumps.add(asyncio.create_task(self._pump(*ends)))
-
-    async def _pump(self, reader, writer):
-        try:
-            with suppress(OSError):
-                while data := await reader.read(2**16):
-                    await self.whole.wait()
-                    writer.write(data)
-        finally:
-            writer.close()

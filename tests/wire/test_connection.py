@@ -7,11 +7,13 @@ import time
 
 import pytest
 
+from swarm_controller import Controller
 from swarm_controller.store.access import Access
 from swarm_wire import BrokerAway
 from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.recent import Recent
 from tests.support.programs import PATIENCE_SECONDS, until
+from tests.support.tap import Tap
 
 
 @pytest.fixture
@@ -114,6 +116,22 @@ async def test_a_broker_that_reads_nothing_holds_the_sender_up(swarm, link):
         swarm.broker.signal(signal.SIGCONT)
     assert sent < 50 * 2**20
     await flooding
+
+
+async def test_a_good_key_is_not_refused_for_arriving_during_a_reload(swarm):
+    async def status(url):
+        async with Controller.connect(swarm.dir.root, url=url) as controller:
+            return await controller.status()
+
+    await swarm.add("iris")
+    async with Tap(swarm.dir.url()) as tap:
+        tap.stop()
+        asking = asyncio.create_task(status(tap.url))
+        await until(
+            lambda: swarm.broker.signal(signal.SIGHUP) or "authentication error" in swarm.broker.err
+        )
+        tap.release()
+        assert len(await asking) == 1
 
 
 async def test_a_listener_that_fails_does_not_end_the_reading(swarm, link):

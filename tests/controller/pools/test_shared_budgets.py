@@ -13,9 +13,10 @@ from swarm_controller.store import pools
 from swarm_controller.store.directory import DirectoryReader
 from swarm_host.files import write_text
 from swarm_wire.agent_progress import Progress
-from tests.support.mishaps import Cable, doomed
+from tests.support.mishaps import doomed
 from tests.support.programs import until
 from tests.support.scripts import Gate, call, costing, read, speaker
+from tests.support.tap import Tap
 
 
 def endless(usd):
@@ -105,16 +106,16 @@ async def test_an_agent_is_bound_by_each_limit_and_names_the_one_that_parked_it(
 
 async def test_with_no_controller_agents_use_their_allowances_and_a_cut_off_one_stops(swarm):
     await swarm.add("iris", "far", harness="api")
-    async with Cable(swarm.dir.url()) as cable:
+    async with Tap(swarm.dir.url()) as tap:
         await swarm.start("iris")
-        far = await swarm.start("far", "--url", cable.url)
+        far = await swarm.start("far", "--url", tap.url)
         ran = await swarm.run("set-budget", "@all", "4", "--shared")
         assert "until `up` or `serve` runs" in ran.err
         gate, spend = Gate(endless(0.1)(None)), endless(0.1)
         swarm.model.script = lambda request: (gate if speaker(request) == "far" else spend)(request)
         await swarm.controller.send("far", "work")
         await gate.reached()
-        cable.whole.clear()
+        tap.stop()
         gate.open()
 
         await swarm.controller.send("iris", "work")
@@ -126,7 +127,7 @@ async def test_with_no_controller_agents_use_their_allowances_and_a_cut_off_one_
         await swarm.serve()
         await parked_by(swarm, "iris", "budget_spent")
         assert [speaker(one) for one in swarm.model.requests].count("far") == 1
-        cable.whole.set()
+        tap.release()
         await parked_by(swarm, "far", "budget_spent")
         assert len(swarm.model.requests) == 41
         assert (await pool(swarm)).used_usd == pytest.approx(4.1)
