@@ -29,13 +29,16 @@ def address(machine):
 
 
 class Cluster(Rig):
-    async def form(self):
+    async def lay_out(self, safety="tls = true"):
         assert os.environ.get("TEST_APART"), "run these with `./run faults`"
         self._wire()
         nodes = "".join(f'[broker.nodes.{node}]\naddress = "{address(node)}"\n' for node in NODES)
         self.dir.root.mkdir()
-        self.dir.config.write_text(f'[broker]\nhost = "0.0.0.0"\ntls = true\nreplicas = 3\n{nodes}')
+        self.dir.config.write_text(f'[broker]\nhost = "0.0.0.0"\n{safety}\nreplicas = 3\n{nodes}')
         self.configs = dict(zip(NODES, await self.members.write_broker_config(), strict=True))
+
+    async def form(self):
+        await self.lay_out()
         self.nodes = {}
         for node in NODES:
             self.start_node(node)
@@ -74,8 +77,11 @@ class Cluster(Rig):
     def on(self, machine, *command):
         return self.spawn("ip", "netns", "exec", machine, *command)
 
+    def node_command(self, node):
+        return ["ip", "netns", "exec", node, self.nats_server, "--config", self.configs[node]]
+
     def start_node(self, node):
-        self.nodes[node] = self.on(node, self.nats_server, "--config", self.configs[node])
+        self.nodes[node] = self.spawn(*self.node_command(node))
 
     def run_on(self, hive, agent, *more):
         """A hive has nothing of the agent's but its key."""

@@ -88,6 +88,7 @@ class Program:
     """A process that the test started, with its output in files."""
 
     def __init__(self, command, environment, log: Path, stdin=b""):
+        self.log = log
         self._out, self._err = log.with_suffix(".out"), log.with_suffix(".err")
         log.with_suffix(".in").write_bytes(stdin)
         with (

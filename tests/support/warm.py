@@ -78,4 +78,6 @@ def _run(command, environment, cwd, names):
         os.dup2(opened, descriptor)
         os.close(opened)
     sys.argv, sys.stdin = command, os.fdopen(0)
+    if prelude := environment.get("TEST_PRELUDE"):
+        importlib.import_module(prelude).run()
     importlib.import_module(_MAINS[Path(command[0]).name]).main()
