@@ -14,6 +14,9 @@ from anyio.abc import ByteReceiveStream, Process
 from hive_agent.sandbox.launch import Launch
 from hive_agent.sandbox.sandbox import SandboxRefuses
 from swarm_host import process_tree
+from swarm_host.lifetime import task_group
+
+_LOOK_SECONDS = 1
 
 
 @dataclass
@@ -78,11 +81,14 @@ async def _attend(
     process: Process, stdin: str, stdout: Output, stderr: Output | None, *, is_guarded: bool
 ) -> int:
     try:
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(_feed, process, stdin)
-            for stream, output in ((process.stdout, stdout), (process.stderr, stderr)):
-                if stream and output:
-                    tasks.start_soon(_collect, stream, output)
+        async with task_group() as beside:
+            if not is_guarded:
+                beside.start_soon(_end_an_orphan, process)
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(_feed, process, stdin)
+                for stream, output in ((process.stdout, stdout), (process.stderr, stderr)):
+                    if stream and output:
+                        tasks.start_soon(_collect, stream, output)
         return await process.wait()
     finally:
         with anyio.CancelScope(shield=True):
@@ -93,6 +99,14 @@ async def _attend(
                     # While bubblewrap starts, its child does not yet die with it.
                     os.killpg(process.pid, signal.SIGKILL)
             await process.aclose()
+
+
+async def _end_an_orphan(process: Process) -> None:
+    """The child of a bubblewrap that is killed as it starts would keep the pipes open for ever."""
+    while (process.returncode or 0) >= 0:  # `wait` waits for the pipes too.
+        await anyio.sleep(_LOOK_SECONDS)
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 async def _feed(process: Process, text: str) -> None:
