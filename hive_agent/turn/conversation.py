@@ -95,9 +95,8 @@ class Conversation:
 
     async def wait(self, *at_latest: datetime | None, also: Sequence[Wakeup] = ()) -> None:
         """Until there may be a batch."""
-        ends = [
-            end for end in (*at_latest, self._not_before, self.parked and self.parked.until) if end
-        ]
+        until = parked.until if (parked := self.parked) else None
+        ends = [end for end in (*at_latest, self._not_before, until) if end]
         seconds = (min(ends) - self.link.now()).total_seconds() if ends else None
         await wait_for_any(
             self.inbox.changed,
