@@ -1,5 +1,6 @@
 """What two groups of agents have done in one step of a rollout. It does no I/O."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -7,7 +8,7 @@ from statistics import fmean
 from typing import NamedTuple, TypeAlias
 
 from swarm_wire.agent_turns import PARKS, TurnRecord, TurnResult
-from swarm_wire.swarm_rollouts import GroupFigures, OpenRollout
+from swarm_wire.swarm_rollouts import GroupFigures, OpenRollout, Values
 from swarm_wire.task_board import Board
 from swarm_wire.task_states import TaskState
 
@@ -57,7 +58,7 @@ class Evidence:
     new: Group
     old: Group
     earlier: Turns
-    """From before the rollout."""
+    """From before the rollout, on the old settings."""
     now: datetime
 
 
@@ -81,21 +82,39 @@ def gather(held: OpenRollout, turns: Turns, board: Board | None, now: datetime) 
     rollout, changed = held.rollout, set(held.rollout.changed)
 
     def in_this_step(agent: str) -> list[TurnRecord]:
-        wanted = rollout.values.items() if agent in changed else ()
+        wanted = rollout.values if agent in changed else {}
         return [
             one
             for one in turns.get(agent, ())
-            if one.began_at >= held.step_began
-            and all(getattr(one, name) == value for name, value in wanted)
+            if one.began_at >= held.step_began and _ran_on(one, wanted)
         ]
 
     new = {agent: in_this_step(agent) for agent in rollout.agents if agent in changed}
     old = {agent: in_this_step(agent) for agent in rollout.agents if agent not in changed}
     earlier = {
-        agent: [one for one in turns.get(agent, ()) if one.ended_at < rollout.started_at]
+        agent: usual_turns(
+            [one for one in turns.get(agent, ()) if one.ended_at < rollout.started_at],
+            held.before.get(agent, {}),
+            rollout.values,
+        )
         for agent in rollout.agents
     }
     return Evidence(Group(new, _tasks(new, board)), Group(old, _tasks(old, board)), earlier, now)
+
+
+def usual_turns(turns: Sequence[TurnRecord], old: Values, new: Values) -> list[TurnRecord]:
+    """Those on the agent's old settings. On others, as in an earlier rollout, a dear model would
+    pass for a dear agent. Where the swarm had set nothing, the commonest are taken for them."""
+    chosen = {name: value for name, value in old.items() if value is not None}
+    by_settings = defaultdict[object, list[TurnRecord]](list)
+    for one in turns:
+        if _ran_on(one, chosen) and not _ran_on(one, new):
+            by_settings[one.model, one.effort].append(one)
+    return max(by_settings.values(), key=len, default=[])
+
+
+def _ran_on(turn: TurnRecord, values: Values) -> bool:
+    return all(getattr(turn, name) == value for name, value in values.items())
 
 
 def task_ids(turns: Turns) -> set[str]:

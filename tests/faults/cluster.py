@@ -6,7 +6,7 @@ packets vanish as they do when a cable is pulled, and nobody is told.
 
 import os
 import subprocess
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from swarm_controller import Controller
 from swarm_controller.store import jetstream
@@ -29,6 +29,10 @@ def address(machine):
 
 
 class Cluster(Rig):
+    def __init__(self, root, model):
+        super().__init__(root, model)
+        self._wires = ExitStack()
+
     async def lay_out(self, safety="tls = true"):
         assert os.environ.get("TEST_APART"), "run these with `./run faults`"
         self._wire()
@@ -49,11 +53,15 @@ class Cluster(Rig):
         try:
             await super().close()
         finally:
-            for link in ("main", "aside", *(f"to-{machine}" for machine in MACHINES)):
-                ip(f"link delete {link}")
-            ip("-all netns delete")
+            self._wires.close()
+
+    def _unwire(self):
+        for link in ("main", "aside", *(f"to-{machine}" for machine in MACHINES)):
+            ip(f"link delete {link}")
+        ip("-all netns delete")
 
     def _wire(self):
+        self._wires.callback(self._unwire)
         for bridge in ("main", "aside"):
             ip(f"link add {bridge} up type bridge")
         ip("address add 10.77.0.1/24 dev main")

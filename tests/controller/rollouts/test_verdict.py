@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from benchmarks.measures.rollouts import FLEETS, simulate
-from swarm_controller.rollouts.evidence import EndedTask, Evidence, Group
+from swarm_controller.rollouts.evidence import EndedTask, Evidence, Group, usual_turns
 from swarm_controller.rollouts.parks import Others
 from swarm_controller.rollouts.steps import next_size
 from swarm_controller.rollouts.verdict import judge
@@ -137,3 +137,11 @@ def test_each_step_but_the_last_leaves_half_to_compare_with():
     while sizes[-1] < 1000:
         sizes.append(next_size(sizes[-1], 1000))
     assert sizes == [2, 10, 50, 250, 500, 1000]
+
+
+@pytest.mark.parametrize("old", ["blue", None])
+@pytest.mark.parametrize("tried", ["dear", "dearer"])
+def test_turns_of_an_earlier_rollout_are_not_what_an_agent_usually_costs(old, tried):
+    usual = turns(6, 1, model="blue")
+    history = usual + turns(30 if old or tried == "dear" else 5, 5, model=tried)
+    assert usual_turns(history, {"model": old}, {"model": "dear"}) == usual
