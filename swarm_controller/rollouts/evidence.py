@@ -105,7 +105,7 @@ def gather(held: OpenRollout, turns: Turns, board: Board | None, now: datetime) 
 def usual_turns(turns: Sequence[TurnRecord], old: Values, new: Values) -> list[TurnRecord]:
     """Those on the agent's old settings. On others, as in an earlier rollout, a dear model would
     pass for a dear agent. Where the swarm had set nothing, the commonest are taken for them."""
-    chosen = {name: value for name, value in old.items() if value is not None}
+    chosen: Values = {name: value for name, value in old.items() if value is not None}
     by_settings = defaultdict[object, list[TurnRecord]](list)
     for one in turns:
         if _ran_on(one, chosen) and not _ran_on(one, new):
