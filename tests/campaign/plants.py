@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from hive_agent.core.journal import Journal
 from hive_agent.mail.dispatch import Dispatch
-from hive_agent.state import holds, progress
+from hive_agent.state import progress
+from hive_agent.state.allowances import Allowances
+from hive_agent.state.holds import Holds
 from hive_agent.state.memory import MemoryKeeper
 from swarm_controller.landing.lander import Lander
 from swarm_controller.landing.merge_queue import MergeQueue, message
@@ -51,9 +53,9 @@ def count_from_nothing_after_a_restart():
     progress.merge = lambda ours, _: ours
 
 
-def count_half_against_the_budget():
-    hold = holds.hold
-    holds.hold = lambda control, spent, now: hold(control, spent / 2, now)
+def heed_no_budget():
+    """Both kinds, or the other would stop the agent first."""
+    Holds.hold, Allowances.draw = None, _nothing
 
 
 def believe_a_replica_that_lags():
@@ -111,7 +113,7 @@ PLANTS = {
     "mail out of order": take_mail_as_it_comes,
     "conversation lost": start_afresh_on_a_new_hive,
     "spend uncounted": count_from_nothing_after_a_restart,
-    "limit passed": count_half_against_the_budget,
+    "limit passed": heed_no_budget,
     "setting gone back": believe_a_replica_that_lags,
     "task lost": take_a_failed_push_for_done,
     "task landed twice": land_again_what_was_not_recorded,
