@@ -10,6 +10,7 @@ from functools import partial
 import anyio
 from anyio.abc import TaskGroup
 
+from hive_agent.core.journal import Journal
 from hive_agent.core.spec import Spec
 from hive_agent.core.toolbox import Toolbox
 from hive_agent.gateway.gateway import Gateway
@@ -53,6 +54,7 @@ class Agent:
 
     spec: Spec
     link: Link
+    journal: Journal
     mailbox: Mailbox
     events: EventLog
     sender: Sender
@@ -165,7 +167,9 @@ class Agent:
         self.conversation.inbox.on_gone = self.conversation.forget
         self.subagents.recover(tasks)
         self.task_worker.recover()
-        tasks.start_soon(self.settings.follow, self._heartbeat, self.header.publish_change)
+        tasks.start_soon(
+            self.settings.follow, self._heartbeat, self.header.publish_change, self._is_idle
+        )
         tasks.start_soon(self.header.publish_changes_forever)
         tasks.start_soon(self.holds.watch_forever)
         tasks.start_soon(self.mailbox.run)
@@ -182,9 +186,13 @@ class Agent:
         tasks.start_soon(self.task_worker.put_down_forever)
         await self.loop.run_forever()
 
+    def _is_idle(self) -> bool:
+        return not (self.holds.busy or self.mailbox.unacked or self.holds.hold)
+
     async def _heartbeat(self) -> None:
         self.dispatch.report_mailbox()  # No sooner, since most such trouble passes in a moment.
         await self.header.publish()
+        self.journal.free_memory()
 
     def _on_signal(self, tasks: TaskGroup, heard: Signal) -> None:
         signal = heard.signal

@@ -245,7 +245,7 @@ def build_agent(
         aside.answer_ask,
     )  # fmt: skip
     return Agent(
-        spec, link, mailbox, events, sender, settings, progress, holds, alerts, header,
+        spec, link, journal, mailbox, events, sender, settings, progress, holds, alerts, header,
         transcript, turn_log, outbox, dead_letters, dispatch, host_questions, gateway, harness,
         own, loop, subagents, at_home.toolbox, memory, attachment, task_worker,
         partial(build_agent, as_given, dialer, journal, program_tools),

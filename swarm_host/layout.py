@@ -86,6 +86,11 @@ class SwarmDir:
         return self.broker / "applied.toml"
 
     @property
+    def finished_reloads(self) -> Path:
+        """When the broker last read its config, if a command of ours saw that through."""
+        return self.broker / "reloaded"
+
+    @property
     def audit(self) -> Path:
         """Records that wait for the broker, and the members as they were last recorded."""
         return self.broker / "audit"

@@ -331,7 +331,7 @@ STORES = (
         on_removal=OnRemoval.KEEP,
         backup=NotSaved("the lander makes it from the repository and the log"),
     ),
-    Store(
+    HEADERS := Store(
         stream=agent_state.STREAM,
         subject=agent_state.subject,
         settings={

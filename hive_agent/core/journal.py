@@ -76,6 +76,10 @@ class Journal:
     def close(self) -> None:
         self._db.close()
 
+    def free_memory(self) -> None:
+        """Its cache is a quarter of what an idle agent takes."""
+        self._db.execute("PRAGMA shrink_memory")
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Makes one step of all that is written inside it. Nothing inside may await."""

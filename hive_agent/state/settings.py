@@ -1,10 +1,12 @@
-"""The settings, read before every turn, on a signal, on reconnect and with each heartbeat."""
+"""The settings, read before every turn, on a signal, on reconnect and with the heartbeat."""
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 import anyio
 
@@ -22,6 +24,7 @@ from swarm_wire.agent_schedules import Schedule, Schedules
 from swarm_wire.agent_signal import Signal
 from swarm_wire.agent_state import HEARTBEAT_SECONDS
 from swarm_wire.alerts import Alert, AlertCode
+from swarm_wire.client.clock import tick_within
 from swarm_wire.client.link import Link, Msg
 from swarm_wire.client.own_key import OwnKey, Seen
 from swarm_wire.codec import decode
@@ -30,7 +33,12 @@ from swarm_wire.errors import SwarmError, Undecodable
 T = TypeVar("T")
 
 _MAX_LOCAL_FILE_BYTES = 4096
-_BEATS_FOR_THE_CLOCK = 6
+_BEATS_A_MINUTE = 6
+_IDLE_READINGS_A_BEAT = 100
+"""In one process. They only make up for a lost signal, and are most of an idle agent's cost."""
+
+_followed: WeakSet["LiveSettings"] = WeakSet()
+"""Those of this process's agents."""
 
 
 class LiveSettings:
@@ -39,7 +47,7 @@ class LiveSettings:
         self._link = link
         self._journal = journal
         self.changed = Wakeup()
-        """Also fires with each heartbeat, since time has passed and the day may have turned."""
+        """Also fires when a heartbeat has read them, since the day may have turned."""
         self._keys: dict[str, OwnKey[Any]] = {}
 
         def own_key(
@@ -143,28 +151,37 @@ class LiveSettings:
         self._journal.save(agent_schedules.BUCKET, None)
 
     async def follow(
-        self, heartbeat: Callable[[], Awaitable[None]], show_change: Callable[[], Awaitable[None]]
+        self,
+        heartbeat: Callable[[], Awaitable[None]],
+        show_change: Callable[[], Awaitable[None]],
+        is_idle: Callable[[], bool],
     ) -> None:
-        """`heartbeat` follows each reading of all keys, and `show_change` that of only some."""
-        next_beat, beats = anyio.current_time() + HEARTBEAT_SECONDS, 0
+        """`show_change` follows the reading of only some keys, and otherwise `heartbeat` does."""
+        _followed.add(self)
+        next_beat, beats, unread = tick_within(HEARTBEAT_SECONDS), 0, 0
         while True:
             with anyio.CancelScope(deadline=next_beat):
                 await self._stirred.wait()
             self._stirred.clear()
             changed, self._to_read = self._to_read, set()
-            if len(changed) == len(self._keys) or anyio.current_time() >= next_beat:
-                beats += anyio.current_time() >= next_beat
-                if beats == _BEATS_FOR_THE_CLOCK:
-                    beats = 0
-                    await self._link.adjust_clock()
-                await self.read()
-                await heartbeat()
-                self.changed.notify()
-                next_beat = anyio.current_time() + HEARTBEAT_SECONDS
-            else:
+            is_due = anyio.current_time() >= next_beat
+            if not is_due and len(changed) < len(self._keys):
                 for bucket in changed:
                     await self._read_one(bucket)
                 await show_change()
+                continue
+            beats, unread = beats + is_due, unread + 1
+            if is_due and beats % _BEATS_A_MINUTE == 0:
+                await self._link.adjust_clock()
+            may_skip = not changed and is_idle() and not self.stale
+            if may_skip and unread < beats_between_readings(len(_followed)):
+                await heartbeat()
+            else:
+                unread = 0
+                await self.read()
+                await heartbeat()
+                self.changed.notify()
+            next_beat = tick_within(HEARTBEAT_SECONDS)
 
     async def _read_one(self, bucket: str) -> None:
         if await self._keys[bucket].read():
@@ -218,6 +235,11 @@ class LiveSettings:
                 Alert(AlertCode.SETTING_IGNORED, f"{name} is ignored: {error}", mend)
             )
             return None
+
+
+def beats_between_readings(agents: int) -> int:
+    """For an idle agent that shares its process with that many."""
+    return min(math.ceil(agents / _IDLE_READINGS_A_BEAT), _BEATS_A_MINUTE)
 
 
 def _parse_inference(json: str) -> AgentInference:

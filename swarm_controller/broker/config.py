@@ -75,7 +75,9 @@ def accounts(directory: Directory, keys: PublicKeys, broker: BrokerConfig) -> Ac
         table[f"OBSERVER_{observer}"] = _account(key, grants.observer_grant())
     digest = hashlib.sha256(json.dumps(table, sort_keys=True).encode()).hexdigest()
     marker = f"CONFIG_{digest[:16]}"
-    text = _render(system_account=_SYSTEM, accounts=table | {marker: {}})
+    # A line for each. Indenting would take most of the time, and double what the server parses.
+    lines = (f"{_json(name)}: {_json(one)}" for name, one in (table | {marker: {}}).items())
+    text = _render(system_account=_SYSTEM) + "accounts: {\n" + ",\n".join(lines) + "\n}\n"
     return Accounts(text, marker, keys.warnings)
 
 
@@ -95,8 +97,9 @@ def _account(key: str | None, grant: Grant, *own: str) -> dict[str, Any]:
 
 
 def _render(**options: object) -> str:
+    return "".join(f"{name}: {_json(value, indent=1)}\n" for name, value in options.items())
+
+
+def _json(value: object, indent: int | None = None) -> str:
     # The server's parser does not know JSON's \u escapes.
-    return "".join(
-        f"{name}: {json.dumps(value, indent=1, ensure_ascii=False)}\n"
-        for name, value in options.items()
-    )
+    return json.dumps(value, indent=indent, ensure_ascii=False)

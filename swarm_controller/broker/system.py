@@ -15,7 +15,7 @@ from swarm_wire.codec import decode
 from swarm_wire.errors import SwarmError
 from swarm_wire.names import listed
 
-_RELOAD_SECONDS = 60
+_RELOAD_SECONDS = 300
 _ROLL_CALL_SECONDS = 2
 
 
@@ -34,6 +34,8 @@ class Server:
     version: str
     syncs_always: bool
     cluster_size: int
+    last_reload: str | None
+    """When that was, if it has had any."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,7 @@ def _server(varz: dict[str, Any]) -> Server:
         varz.get("version", ""),
         bool(jetstream.get("config", {}).get("sync_always")),
         jetstream.get("meta", {}).get("cluster_size", 1),
+        None if varz.get("config_load_time") == varz.get("start") else varz["config_load_time"],
     )
 
 

@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from swarm_controller.actions import projects
 from swarm_controller.broker import files, system
+from swarm_controller.broker.config import Accounts
 from swarm_controller.broker.keyring import public_keys
+from swarm_controller.broker.system import Servers
 from swarm_controller.members import auditing, up_receipt
 from swarm_controller.pools import settling
 from swarm_controller.store import audit_outbox, counting, provisioning
@@ -18,7 +20,9 @@ from swarm_host.config.roles import role_of
 from swarm_host.config.schema import SwarmConfig
 from swarm_host.config.servers import BrokerConfig
 from swarm_host.files import write_text
+from swarm_host.layout import SwarmDir
 from swarm_host.locks import locked_within
+from swarm_wire.client.link import Link
 from swarm_wire.errors import SwarmError
 
 _LOCK_SECONDS = 120
@@ -39,9 +43,15 @@ async def membership_lock(access: Access) -> AsyncIterator[None]:
         yield
 
 
-async def apply(access: Access, text: str, config: SwarmConfig, action: str = "apply") -> Applied:
-    """`config` is `text`, parsed, and `action` is for the audit log. Call it under the
-    `membership_lock`."""
+async def apply(
+    access: Access,
+    text: str,
+    config: SwarmConfig,
+    action: str = "apply",
+    newcomer: str | None = None,
+) -> Applied:
+    """`config` is `text`, parsed, and `action` is for the audit log. A `newcomer` is an agent whose
+    table is all that `text` adds to what was last applied. Call it under the `membership_lock`."""
     swarm, storage = access.swarm, Storage.of(config.broker)
     earlier = config_text(swarm.applied_config)
     async with access.connect() as link:
@@ -50,12 +60,16 @@ async def apply(access: Access, text: str, config: SwarmConfig, action: str = "a
             await install_accounts(access, config, action, limits_storage=False)
             await provisioning.shrink(link, large, storage)
         warnings = await install_accounts(access, config, action)
-        roles = {name: role_of(agent) for name, agent in config.agents.items()}
-        applied = await provisioning.provision(link, config.directory(), roles, storage)
-        await projects.announce(link, config.projects_for_members(), list(config.agents))
+        directory = config.directory()
+        if newcomer and not await provisioning.lacks_only(link, directory, newcomer):
+            newcomer = None
+        agents = {newcomer: config.agents[newcomer]} if newcomer else config.agents
+        roles = {name: role_of(agent) for name, agent in agents.items()}
+        applied = await provisioning.provision(link, directory, roles, storage)
+        await projects.announce(link, config.projects_for_members(), list(agents))
         await settling.settle_all(link)
         await audit_outbox.send(swarm, link)
-    if earlier not in ("", text):
+    if earlier not in ("", text) and not newcomer:
         before = parse_config(earlier, swarm.applied_config)
         if _fixed(before.broker) != _fixed(config.broker):
             warnings.append("[broker] has changed, and takes effect when the broker restarts")
@@ -63,7 +77,7 @@ async def apply(access: Access, text: str, config: SwarmConfig, action: str = "a
             warnings.append("[dashboard] has changed, and takes effect when it restarts")
     warnings += [
         f"{name}: the {agent.kind.name} harness ignores {', '.join(ignored)}"
-        for name, agent in config.agents.items()
+        for name, agent in agents.items()
         if agent.local and (ignored := agent.ignored_keys())
     ]
     warnings += _unknown_members(config)
@@ -85,12 +99,29 @@ async def install_accounts(
             if not limits_storage:
                 config = replace(config, broker=replace(config.broker, max_storage_mb=None))
             accounts = files.write_accounts(access.swarm, config, keys)
-            await system.reload_accounts(admin, servers, accounts.marker)
+            # Only a reload picks up a certificate, and nothing tells whether one has changed.
+            has_certificates = config.broker.tls or config.broker.nodes
+            if has_certificates or not await _are_live(access.swarm, admin, servers, accounts):
+                await _reload(access.swarm, admin, servers, accounts)
     absent = (
         f"{servers.absent} node(s) did not answer, and each will start with the keys in its own "
         "accounts.conf; see that it is the current one"
     )
     return [*accounts.warnings, *([absent] if servers.absent else [])]
+
+
+async def _are_live(swarm: SwarmDir, admin: Link, servers: Servers, accounts: Accounts) -> bool:
+    """An account works if the server started with it, or if we saw our reloads through."""
+    finished = config_text(swarm.finished_reloads).split()
+    if any(one.last_reload not in (None, *finished) for one in servers.present):
+        return False
+    return not await system.lacking_accounts(admin, servers, accounts.marker)
+
+
+async def _reload(swarm: SwarmDir, admin: Link, servers: Servers, accounts: Accounts) -> None:
+    await system.reload_accounts(admin, servers, accounts.marker)
+    reloaded = (await system.roll_call(admin)).present if not admin.clustered else []
+    write_text(swarm.finished_reloads, " ".join(one.last_reload or "" for one in reloaded))
 
 
 def _unknown_members(config: SwarmConfig) -> list[str]:

@@ -2,12 +2,13 @@
 
 import codecs
 import stat
+import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import tomlkit
-from tomlkit.items import Comment, InlineTable, Table, Whitespace
+from tomlkit.items import Comment, Table, Whitespace
 
 from swarm_host.config.schema import VERSION
 from swarm_host.files import write_text
@@ -21,11 +22,14 @@ version = {VERSION}
 
 def with_member(text: str, group: str, name: str, fields: dict[str, Any]) -> str:
     text = text or NEW_FILE
-    document = tomlkit.parse(text)
-    if isinstance(members := document.get(group), InlineTable):
-        members[name] = fields
+    appended = f"{text.rstrip()}\n\n{tomlkit.dumps({group: {name: fields}})}"
+    try:
+        tomllib.loads(appended)  # Many times quicker than tomlkit.
+    except tomllib.TOMLDecodeError:  # The group is an inline table.
+        document: Any = tomlkit.parse(text)
+        document[group][name] = fields
         return tomlkit.dumps(document)
-    return f"{text.rstrip()}\n\n{tomlkit.dumps({group: {name: fields}})}"
+    return appended
 
 
 def with_public_key(text: str, group: str, name: str, key: str | None) -> str:

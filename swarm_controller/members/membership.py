@@ -27,7 +27,7 @@ from swarm_controller.store import audit_outbox, jetstream, mailboxes, provision
 from swarm_controller.store.access import Access
 from swarm_controller.store.provisioning import Applied
 from swarm_host.config.layers import over
-from swarm_host.config.loading import config_text, parse_config, parse_with_tables
+from swarm_host.config.loading import Written, config_text, parse_with_tables
 from swarm_host.config.projects import ProjectConfig, is_url
 from swarm_host.config.schema import AgentConfig, ObserverConfig, SwarmConfig
 from swarm_host.config.table import validate
@@ -70,7 +70,7 @@ class Membership:
     ) -> None:
         self._access = Access.find(swarm_dir, url, key_file, ca)
         self._swarm = self._access.swarm
-        self._parsed = "", SwarmConfig()
+        self._parsed = "", SwarmConfig(), Written({}, {})
 
     async def apply(self) -> Applied:
         """Makes the broker match `swarm.toml`. It drops no mail and no setting."""
@@ -108,7 +108,8 @@ class Membership:
             "public_key": public_key,
         }
         given = {key: one for key, one in given.items() if one is not None}
-        defaults = parse_with_tables(self._text(), self._swarm.config)[1].defaults
+        self._parse(self._text())
+        defaults = self._parsed[2].defaults
         agent = validate(AgentConfig, over(defaults, given))
         if agent.local and agent.workdir and self._swarm.resolve(agent.workdir).is_file():
             raise InvalidInput(f"workdir: {agent.workdir} is a file", "give a folder")
@@ -275,6 +276,9 @@ class Membership:
             text = self._text()
             if name in getattr(self._parse(text), group):
                 raise SwarmError(f"{name} is already in {self._swarm.config}", "edit it there")
+            is_all_that_is_new = group == "agents" and text == config_text(
+                self._swarm.applied_config
+            )
             text = with_member(text, group, name, fields)
             self._parse(text)
             if self._access.given_url:
@@ -285,7 +289,8 @@ class Membership:
                 key_file.unlink(missing_ok=True)  # A namesake's revoked key must stay revoked.
             self._save(text, action := f"add-{group.removesuffix('s')}")
             try:
-                return Enrolment(name, key_file, await self._apply(text, action), None)
+                applied = await self._apply(text, action, name if is_all_that_is_new else None)
+                return Enrolment(name, key_file, applied, None)
             except (BrokerAway, ConfigDiffers) as error:
                 return Enrolment(name, key_file, None, str(error))
 
@@ -306,8 +311,8 @@ class Membership:
                 f"install the output of `swarm-controller broker-config`, then run `{again}`",
             ) from None
 
-    async def _apply(self, text: str, action: str) -> Applied:
-        return await applying.apply(self._access, text, self._parse(text), action)
+    async def _apply(self, text: str, action: str, newcomer: str | None = None) -> Applied:
+        return await applying.apply(self._access, text, self._parse(text), action, newcomer)
 
     def _save(self, text: str, action: str) -> None:
         keys = public_keys(self._swarm, config := self._parse(text))  # Or it refuses.
@@ -328,7 +333,7 @@ class Membership:
 
     def _parse(self, text: str) -> SwarmConfig:
         if text != self._parsed[0]:
-            self._parsed = text, parse_config(text, self._swarm.config)
+            self._parsed = text, *parse_with_tables(text, self._swarm.config)
         return self._parsed[1]
 
     def _lock(self) -> AbstractAsyncContextManager[None]:

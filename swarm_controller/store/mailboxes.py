@@ -43,10 +43,15 @@ async def read_control(link: Link, key: str) -> AgentControl:
     return decode(buckets.value_of(stored), AgentControl)
 
 
-async def shape(link: Link, agent: str) -> bool:
-    """Makes the mailbox, or mends it. Returns whether it is still draining."""
-    stream = agent_mail.stream(agent)
-    wanted, info = await _wanted(link, agent), await _count(link, stream)
+async def shape(link: Link, agent: str, listed: StreamInfo | None = None) -> bool:
+    """Makes the mailbox, or mends it. Returns whether it is still draining.
+
+    `listed` is the mailbox as you have just seen it.
+    """
+    stream, wanted = agent_mail.stream(agent), await _wanted(link, agent)
+    if listed and listed.matches(wanted) and listed.state.consumer_count:
+        return False
+    info = await _count(link, stream)
     if info is None:
         await jetstream.create_stream(link, wanted)
     elif not info.matches(_no_lower_than_its_fill(wanted, info)):

@@ -1,11 +1,20 @@
 """Makes the broker's streams and buckets match the directory and the table of stores."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
-from swarm_controller.store import buckets, jetstream, mailboxes, transcript_room, whole_swarm
+from swarm_controller.store import (
+    buckets,
+    header_stream,
+    jetstream,
+    mailboxes,
+    transcript_room,
+    whole_swarm,
+)
 from swarm_controller.store.counting import for_each
 from swarm_controller.store.jetstream import StreamInfo
 from swarm_wire import (
@@ -19,12 +28,13 @@ from swarm_wire import (
 )
 from swarm_wire.agent_progress import Progress
 from swarm_wire.agent_role import Role
+from swarm_wire.client.fan_out import fan_out
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import store
 from swarm_wire.codec import decode, encode
 from swarm_wire.jetstream import bucket_stream
-from swarm_wire.stores import MAIL, STORES, OnRemoval
-from swarm_wire.swarm_directory import Directory
+from swarm_wire.stores import HEADERS, MAIL, STORES, OnRemoval
+from swarm_wire.swarm_directory import Directory, Member
 
 if TYPE_CHECKING:
     from swarm_host.config.servers import BrokerConfig
@@ -84,18 +94,20 @@ async def shrink(link: Link, streams: list[StreamInfo], storage: Storage) -> Non
 async def provision(
     link: Link, directory: Directory, roles: Mapping[str, Role], storage: Storage
 ) -> Applied:
-    streams = await jetstream.all_streams(link)
+    """Of the agents in the directory, it sees only to those that have one of the `roles`."""
+    is_whole = len(roles) == len(directory.agents)
+    streams = await (jetstream.all_streams(link) if is_whole else _streams_of(link, roles))
     for one in _SHARED:
+        if one is HEADERS:
+            await header_stream.put(link, storage.fit(one.config()), streams.get(one.name()))
         # On a cluster nothing is left to its first write, which would fail while any node is down.
-        if not one.on_demand or storage.replicas > 1 or one.name() in streams:
+        elif not one.on_demand or storage.replicas > 1 or one.name() in streams:
             await jetstream.put_stream(link, storage.fit(one.config()), streams.get(one.name()))
     for name, info in streams.items():
         if mailboxes.owner(name):  # `shape` does all but this.
             await jetstream.put_stream(link, storage.fit({"name": name}), info)
 
-    stored = await buckets.read(link, swarm_directory.BUCKET, swarm_directory.KEY)
-    before = decode(stored.data, Directory).agents if stored and not stored.deleted else {}
-
+    before = await _listed(link)
     keys = await jetstream.stream_info(link, bucket_stream(agent_role.BUCKET), by_subject=True)
     have_a_role = {key.rpartition(".")[2] for key in (keys and keys.state.subjects) or ()}
 
@@ -106,11 +118,12 @@ async def provision(
             await whole_swarm.inherit(link, agent)
         for config in (storage.fit(one.config(agent)) for one in _PER_AGENT if one is not MAIL):
             await jetstream.put_stream(link, config, streams.get(config["name"]))
-        return await mailboxes.shape(link, agent)
+        return await mailboxes.shape(link, agent, streams.get(MAIL.name(agent)))
 
     template = await whole_swarm.template(link)
     # Mailboxes first, so that nobody is listed who cannot take mail.
-    draining = await for_each("setting up mailboxes", set_up, directory.agents, at_once=8)
+    agents = sorted(roles)
+    draining = await for_each("setting up mailboxes", set_up, agents, at_once=8)
     await buckets.rewrite(
         link, swarm_directory.BUCKET, swarm_directory.KEY, lambda _: encode(directory)
     )
@@ -131,14 +144,26 @@ async def provision(
         agents=list(directory.agents),
         added=[agent for agent in directory.agents if agent not in before],
         removed=[agent for agent in before if agent not in directory.agents],
-        draining=[
-            agent
-            for agent, is_draining in zip(directory.agents, draining, strict=True)
-            if is_draining
-        ],
+        draining=list(compress(agents, draining)),
         kept_mail=kept_mail,
         warnings=warnings + _one_sided_links(directory),
     )
+
+
+async def lacks_only(link: Link, directory: Directory, agent: str) -> bool:
+    return (await _listed(link)).keys() == directory.agents.keys() - {agent}
+
+
+async def _listed(link: Link) -> Mapping[str, Member]:
+    stored = await buckets.read(link, swarm_directory.BUCKET, swarm_directory.KEY)
+    return decode(stored.data, Directory).agents if stored and not stored.deleted else {}
+
+
+async def _streams_of(link: Link, agents: Iterable[str]) -> dict[str, StreamInfo]:
+    """Their own, and those that all share."""
+    names = {one.name(agent) for agent in agents for one in STORES}
+    found = await fan_out(partial(jetstream.stream_info, link), names)
+    return {info.config["name"]: info for info in found if info}
 
 
 async def _write_role(link: Link, agent: str, role: Role) -> None:

@@ -57,6 +57,8 @@ class _Follower:
             self._unread.put_nowait(StoredHeader(read_header(agent, message.data), at, seq))
 
     async def next_heard(self, seconds: float) -> Header | None:
+        if not self._unread.empty():
+            return self._keep(self._unread.get_nowait())
         with anyio.move_on_after(seconds):
             return self._keep(await self._unread.get())
         return None
@@ -67,7 +69,8 @@ class _Follower:
         await jetstream.sync_clock(self._link)
         names = self._agents or (await self._reader.directory()).agents
         self._last = {name: self._last[name] for name in names if name in self._last}
-        due = [name for name in names if connection != self._complete_on or self._overdue(name)]
+        now, is_complete = self._link.now(), connection == self._complete_on
+        due = [name for name in names if not is_complete or self._overdue(name, now)]
         # And of a few that are offline: such a name may since have been given to a new agent.
         offline = [name for name, one in self._last.items() if one.header.turn_state == _OFFLINE]
         due += random.sample(offline, min(len(offline), _OFFLINE_A_LOOK))
@@ -75,16 +78,16 @@ class _Follower:
         self._complete_on = connection
         return list(filter(None, map(self._keep, fetched)))
 
-    def _overdue(self, agent: str) -> bool:
+    def _overdue(self, agent: str, now: datetime) -> bool:
         last = self._last.get(agent)
-        return last is None or last.header.as_of(self._link.now(), last.at) is not last.header
+        return last is None or last.header.as_of(now, last.at) is not last.header
 
     def _keep(self, stored: StoredHeader) -> Header | None:
         """None if it is no news."""
-        header = stored.header.as_of(self._link.now(), stored.at)
+        header = stored.header.as_of(now := self._link.now(), stored.at)
         if last := self._last.get(header.agent):
             newly_offline = header.turn_state == _OFFLINE and header != last.header
-            no_longer_alive = last.header.turn_state == _OFFLINE or self._overdue(header.agent)
+            no_longer_alive = last.header.turn_state == _OFFLINE or self._overdue(header.agent, now)
             # A clock can step back, and numbers start again in a new stream.
             is_later = stored.seq > last.seq or stored.at > last.at
             if not (is_later or (newly_offline and no_longer_alive)):

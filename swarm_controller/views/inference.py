@@ -81,6 +81,9 @@ async def wait_in_effect(
     timeout: float | None,
     on_wait: Callable[[Header], None] | None,
 ) -> Header:
+    with suppress(BrokerAway):  # By the end of a change of many agents, most have it.
+        if await _shows(link, header := await reader.header(change.agent), change):
+            return header
     published = asyncio.Event()
 
     async def on_header(_: object) -> None:

@@ -7,6 +7,7 @@ is away, and each caller decides what that means.
 
 import logging
 import random
+import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -97,6 +98,9 @@ class Link:
     @property
     def server_version(self) -> str:
         return str(self._live()._server_info["version"])
+
+    def server_is_at_least(self, major: int, minor: int) -> bool:
+        return tuple(map(int, re.findall(r"\d+", self.server_version)[:2])) >= (major, minor)
 
     def now(self) -> datetime:
         """The time by the broker's clock, as last given to `set_clock`."""

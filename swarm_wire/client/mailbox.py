@@ -20,6 +20,7 @@ from nats.aio.subscription import Subscription
 from swarm_wire import agent_dead, agent_mail, grants
 from swarm_wire.agent_dead import DeadLetter
 from swarm_wire.agent_mail import ACK_WAIT_SECONDS, Content
+from swarm_wire.client.clock import tick_within
 from swarm_wire.client.link import Link
 from swarm_wire.client.recent import Recent
 from swarm_wire.client.streams import JetStreamError, Response, store
@@ -88,8 +89,10 @@ class Mailbox:
         self._acked: Recent[tuple[int, int], None] = Recent(2 * agent_mail.MAX_UNACKED)
         self._seen_while_unsettled: set[tuple[int, int]] | None = set()
         self._last_number = 0
-        self._pulled_at = 0.0
+        self._next_pull = 0.0
         self._delivered_since_pull = 0
+        self._pause: anyio.CancelScope | None = None
+        """While it holds no mail, and so sleeps until the next pull."""
         self._stirred = asyncio.Event()
         self._ready = asyncio.Event()
         self.problem: str | None = None
@@ -173,8 +176,16 @@ class Mailbox:
             except (BrokerAway, JetStreamError) as error:
                 self.problem = str(error) if self._link.connected else None
                 pause = 0.25 if self._link.connected else _PULL_SECONDS
-            with anyio.move_on_after(pause):
+            with anyio.move_on_after(pause) as scope:
+                if self.settled and not (self._unacked or self.problem):
+                    self._pause, scope.deadline = scope, self._next_pull
                 await self._stirred.wait()
+            self._pause = None
+
+    def _end_long_pause(self) -> None:
+        if pause := self._pause:
+            self._pause = None
+            pause.deadline = min(pause.deadline, anyio.current_time() + _HOLD_SECONDS)
 
     @property
     def _pull_every(self) -> float:
@@ -204,7 +215,7 @@ class Mailbox:
         self._stirred.set()
 
     async def _settle(self) -> None:
-        self._pulled_at = 0.0
+        self._next_pull = 0.0
         await self._tell_broker(b"-NAK")
         # After its own crash the broker may count a message that it no longer has. But until
         # it expires, a pull that has outlived its connection may be getting that message.
@@ -235,8 +246,8 @@ class Mailbox:
         return info
 
     async def _pull_if_due(self) -> None:
-        if time.monotonic() - self._pulled_at >= self._pull_every:
-            self._pulled_at = time.monotonic()
+        if anyio.current_time() >= self._next_pull:
+            self._next_pull = tick_within(self._pull_every)
             await self._pull(_BATCH)
 
     async def _pull(self, batch: int) -> None:
@@ -258,8 +269,10 @@ class Mailbox:
     ) -> None:
         if not ack:  # Only a status has no ack subject; a sender can forge its headers.
             if not (headers or b"").startswith(_PULL_EXPIRED):
-                self._pulled_at = 0.0
+                self._next_pull = 0.0
+                self._end_long_pause()
             return
+        self._end_long_pause()
         seq, number, stamp = agent_mail.ack_numbers(ack)
         if number > self._last_number + 1 and self._seen_while_unsettled is None:
             self.unsettle()
