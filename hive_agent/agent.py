@@ -167,9 +167,8 @@ class Agent:
         self.conversation.inbox.on_gone = self.conversation.forget
         self.subagents.recover(tasks)
         self.task_worker.recover()
-        tasks.start_soon(
-            self.settings.follow, self._heartbeat, self.header.publish_change, self._is_idle
-        )
+        showing = self._heartbeat, self.header.publish_change, self.header.repeat
+        tasks.start_soon(self.settings.follow, *showing, self._is_idle)
         tasks.start_soon(self.header.publish_changes_forever)
         tasks.start_soon(self.holds.watch_forever)
         tasks.start_soon(self.mailbox.run)
@@ -187,7 +186,7 @@ class Agent:
         await self.loop.run_forever()
 
     def _is_idle(self) -> bool:
-        return not (self.holds.busy or self.mailbox.unacked or self.holds.hold)
+        return not (self.holds.busy or self.mailbox.unacked or self.mailbox.problem)
 
     async def _heartbeat(self) -> None:
         self.dispatch.report_mailbox()  # No sooner, since most such trouble passes in a moment.

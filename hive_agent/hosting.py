@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 import time
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TextIO
@@ -58,7 +58,7 @@ class _Host:
         self._harness_dirs: list[Path] = []
         self._running: dict[str, _Edition] = {}
         self._changed = Wakeup()
-        self._opening = anyio.Lock()
+        self._starting = asyncio.Lock()
         self._is_stopping = False
 
     async def run(self) -> None:
@@ -127,14 +127,20 @@ class _Host:
         self._changed.notify()
 
     async def _run_once(self, spec: Spec, edition: _Edition) -> None:
-        # The loop stands still while a journal is made, so the others get a turn between two.
-        async with self._opening:
-            await anyio.sleep(0.001)
-        with open_agent(spec) as edition.agent:
-            try:
-                await edition.agent.run(edition.stop)
-            finally:
-                edition.agent = None
+        """The loop stands still while a journal is made, so no other is dialling meanwhile."""
+
+        async def let_the_next_start() -> None:
+            await link.has_tried.wait()
+            await starting.aclose()
+
+        async with AsyncExitStack() as starting:
+            await starting.enter_async_context(self._starting)
+            with open_agent(spec) as edition.agent:
+                link = edition.agent.link
+                try:
+                    await edition.agent.run(edition.stop, let_the_next_start)
+                finally:
+                    edition.agent = None
 
 
 async def _finish(edition: _Edition) -> None:

@@ -111,8 +111,14 @@ class HeaderPublisher:
         if self._last and self._last.turn_state != header.turn_state:
             self._since = self.link.now()
         self._last = header
+        await self.repeat()
+
+    async def repeat(self) -> None:
+        """The last header again, as a sign of life."""
+        if self._last is None:
+            return
         uptime = int(time.monotonic() - self._started)
-        header = replace(header, since=self._since, uptime_seconds=uptime)
+        header = replace(self._last, since=self._since, uptime_seconds=uptime)
         with suppress(SwarmError):
             await self.link.publish(agent_state.subject(self.spec.name), encode(header))
 

@@ -8,8 +8,6 @@ from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakSet
 
-import anyio
-
 from hive_agent.core.journal import Journal
 from hive_agent.core.spec import EFFORT_FILE, MODEL_FILE, Spec
 from hive_agent.core.wakeup import Wakeup
@@ -24,7 +22,7 @@ from swarm_wire.agent_schedules import Schedule, Schedules
 from swarm_wire.agent_signal import Signal
 from swarm_wire.agent_state import HEARTBEAT_SECONDS
 from swarm_wire.alerts import Alert, AlertCode
-from swarm_wire.client.clock import tick_within
+from swarm_wire.client.idling import Alarm, tick_within
 from swarm_wire.client.link import Link, Msg
 from swarm_wire.client.own_key import OwnKey, Seen
 from swarm_wire.codec import decode
@@ -91,7 +89,7 @@ class LiveSettings:
         self._drops = self.control.drops
         self._resolve()
         self._to_read: set[str] = set()
-        self._stirred = asyncio.Event()
+        self._stirred = Alarm()
         link.follow(agent_signal.subject(spec.name), self._hear)
         link.on_connect(self._stir)
 
@@ -154,17 +152,19 @@ class LiveSettings:
         self,
         heartbeat: Callable[[], Awaitable[None]],
         show_change: Callable[[], Awaitable[None]],
+        repeat: Callable[[], Awaitable[None]],
         is_idle: Callable[[], bool],
     ) -> None:
-        """`show_change` follows the reading of only some keys, and otherwise `heartbeat` does."""
+        """`heartbeat` follows each reading of all keys, and `show_change` that of only some.
+        `repeat` is the heartbeat of an idle agent that has read none."""
         _followed.add(self)
-        next_beat, beats, unread = tick_within(HEARTBEAT_SECONDS), 0, 0
+        self._stirred.set_at(tick_within(HEARTBEAT_SECONDS))
+        beats = unread = 0
         while True:
-            with anyio.CancelScope(deadline=next_beat):
-                await self._stirred.wait()
+            await self._stirred.wait()
             self._stirred.clear()
             changed, self._to_read = self._to_read, set()
-            is_due = anyio.current_time() >= next_beat
+            is_due = self._stirred.is_due
             if not is_due and len(changed) < len(self._keys):
                 for bucket in changed:
                     await self._read_one(bucket)
@@ -175,13 +175,13 @@ class LiveSettings:
                 await self._link.adjust_clock()
             may_skip = not changed and is_idle() and not self.stale
             if may_skip and unread < beats_between_readings(len(_followed)):
-                await heartbeat()
+                await repeat()
             else:
                 unread = 0
                 await self.read()
                 await heartbeat()
                 self.changed.notify()
-            next_beat = tick_within(HEARTBEAT_SECONDS)
+            self._stirred.set_at(tick_within(HEARTBEAT_SECONDS))
 
     async def _read_one(self, bucket: str) -> None:
         if await self._keys[bucket].read():

@@ -73,11 +73,10 @@ def accounts(directory: Directory, keys: PublicKeys, broker: BrokerConfig) -> Ac
         table[f"AGENT_{agent}"] = account | {"limits": {"max_connections": connections}}
     for observer, key in keys.observers.items():
         table[f"OBSERVER_{observer}"] = _account(key, grants.observer_grant())
-    digest = hashlib.sha256(json.dumps(table, sort_keys=True).encode()).hexdigest()
-    marker = f"CONFIG_{digest[:16]}"
     # A line for each. Indenting would take most of the time, and double what the server parses.
-    lines = (f"{_json(name)}: {_json(one)}" for name, one in (table | {marker: {}}).items())
-    text = _render(system_account=_SYSTEM) + "accounts: {\n" + ",\n".join(lines) + "\n}\n"
+    lines = "".join(f"{_json(name)}: {_json(table[name])},\n" for name in sorted(table))
+    marker = f"CONFIG_{hashlib.sha256(lines.encode()).hexdigest()[:16]}"
+    text = f"{_render(system_account=_SYSTEM)}accounts: {{\n{lines}{marker}: {{}}\n}}\n"
     return Accounts(text, marker, keys.warnings)
 
 

@@ -1,6 +1,7 @@
 """nats-server as a child of this process."""
 
 import logging
+import os
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -16,7 +17,10 @@ from swarm_wire.errors import SwarmError
 
 _log = logging.getLogger(__name__)
 
-_START_SECONDS = 300
+_START_SECONDS = 600
+_MANY = 1000
+_TIGHTER_HEAP = {"GOGC": "25"}
+"""Go lets a heap double before it collects, and nearly all of a large swarm's is there to stay."""
 _GREETING_SECONDS = 5
 _HUNG_UP = (anyio.EndOfStream, anyio.BrokenResourceError)
 # Whoever holds a refused key, or distrusts a certificate, reports that. `greets` causes the second.
@@ -34,6 +38,7 @@ async def running_server(
     server = Child(
         "nats-server",
         [str(binary), "--config", str(config)],
+        _TIGHTER_HEAP | dict(os.environ) if agents > _MANY else None,
         relay=lambda line: bool(_WORTH_RELAYING.search(line)),
     )
 

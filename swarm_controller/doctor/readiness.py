@@ -12,8 +12,11 @@ from swarm_host.config import credentials
 from swarm_host.config.providers import ANTHROPIC
 from swarm_host.config.schema import AgentConfig, SwarmConfig
 from swarm_host.layout import SwarmDir
+from swarm_host.memory import memory_mb
 from swarm_wire.agent_state import Confinement
 from swarm_wire.names import listed
+
+_IDLE_AGENT_MB = 0.85
 
 
 def sandbox(config: SwarmConfig) -> Iterator[Finding]:
@@ -27,6 +30,13 @@ def sandbox(config: SwarmConfig) -> Iterator[Finding]:
     else:
         text = f"{found.problem}, so agents run under {found.kind}. {confinement.LANDLOCK_CANNOT}"
         yield warning("sandbox", text, found.mend)
+
+
+def memory(config: SwarmConfig) -> Iterator[Finding]:
+    agents = len(_local(config))
+    if (needed := round(agents * _IDLE_AGENT_MB)) > (there := memory_mb()):
+        text = f"{agents:,} idle agents need {needed:,} MiB of memory, and there are {there:,}"
+        yield failure("memory", text, "mark some `external`, and run those on another hive")
 
 
 def logins(
@@ -65,6 +75,10 @@ def warnings(config: SwarmConfig, swarm: SwarmDir, environment: Mapping[str, str
     """With no agent yet, those for the one that `add-agent` would add."""
     config = config if config.agents else SwarmConfig(agents={"a new agent": AgentConfig()})
     return _spelt([*sandbox(config), *installs(config, swarm), *logins(config, environment)])
+
+
+def room(config: SwarmConfig) -> list[str]:
+    return _spelt(list(memory(config)))
 
 
 def _spelt(found: list[Finding]) -> list[str]:

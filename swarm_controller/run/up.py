@@ -1,5 +1,6 @@
 """`up`: the broker and the local agents as children of this process, and `serve` inside it."""
 
+import logging
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext
@@ -27,6 +28,8 @@ from swarm_host.lifetime import task_group
 from swarm_host.locks import locked
 from swarm_wire.errors import SwarmError
 
+_log = logging.getLogger(__name__)
+
 
 @asynccontextmanager
 async def running_swarm(
@@ -48,6 +51,8 @@ async def running_swarm(
     config = load_config(swarm.config)
     if config.broker.replicas > 1:
         raise SwarmError("`up` runs one server", "for a cluster use `broker --node` and `serve`")
+    for problem in readiness.room(config):
+        _log.warning("the swarm may not fit: %s", problem)
     hurry = hurry or anyio.Event()
     with (
         locked(swarm.up_lock, f"`up` or `broker` is already running for {swarm.root}"),

@@ -1,10 +1,7 @@
 """The broker's time, by which budgets, schedules and deadlines go on every machine."""
 
-import math
 import time
 from datetime import UTC, datetime, timedelta
-
-import anyio
 
 # It is never set, and goes on while the machine sleeps. Elsewhere than Linux the second does too.
 _STEADY = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
@@ -39,14 +36,6 @@ class BrokerClock:
             self.set(broker_time)
         else:
             self._unconfirmed = origin
-
-
-def tick_within(seconds: float) -> float:
-    """The event loop's last whole second before that many have passed.
-
-    Waking costs more than an idle agent's work does, so the agents of a process wake together.
-    """
-    return math.floor(anyio.current_time() + seconds)
 
 
 def _elapsed() -> timedelta:

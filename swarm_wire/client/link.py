@@ -5,16 +5,18 @@ ever, and replays old publishes into the new connection. Here a call fails at on
 is away, and each caller decides what that means.
 """
 
+import asyncio
 import logging
 import random
 import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from datetime import datetime
 from typing import Any, TypeAlias
 
 import anyio
+import anyio.lowlevel
 import nats.errors
 from nats.aio.msg import Msg as Msg
 from nats.aio.subscription import Subscription
@@ -25,6 +27,7 @@ from swarm_wire.client.connection import LOST, Connection, Listener
 from swarm_wire.client.dialer import TIMEOUT_SECONDS, Dialer
 from swarm_wire.client.probe import is_served, why_to_leave
 from swarm_wire.client.single_instance import SingleInstance
+from swarm_wire.client.turnstile import turn_to_dial
 from swarm_wire.codec import Payload, decode
 from swarm_wire.errors import BrokerAway, InvalidInput, KeyRefused, SwarmError, Undecodable
 
@@ -69,6 +72,8 @@ class Link:
         self._refusal: KeyRefused | None = None
         self._turned_away = False
         self._clock = BrokerClock()
+        self.has_tried = asyncio.Event()
+        """Once `keep` has connected, or has failed to."""
         self.connections = 0
         """How many it has made. Between two of them, a subscriber misses messages."""
 
@@ -167,21 +172,31 @@ class Link:
         for pause in _PAUSES_FOR_A_RELOAD:
             self._turned_away = False
             try:
-                return await self._try_each_url()
+                return await self._try_each_url(nullcontext)
             except (BrokerAway, KeyRefused):
                 if not self._turned_away or time.monotonic() > give_up:
                     raise
             await anyio.sleep(pause)
-        return await self._try_each_url()
+        return await self._try_each_url(nullcontext)
 
-    async def _try_each_url(self) -> None:
+    @asynccontextmanager
+    async def _taking_turns(self, url: str) -> AsyncIterator[None]:
+        """The turn lasts for one request more, so that a broker that falls behind sets the pace."""
+        async with turn_to_dial(url):
+            yield
+            if self._client and self._probe:
+                await anyio.lowlevel.checkpoint()  # What follows a connection goes first.
+                await is_served(self._client, self._probe, TIMEOUT_SECONDS)
+
+    async def _try_each_url(self, turn: Callable[[str], AbstractAsyncContextManager[Any]]) -> None:
         urls, errors, unserved = self._dialer.urls(), list[SwarmError](), list[str]()
         for _ in urls:
             self._next_url += 1
             url = urls[self._next_url % len(urls)]
             try:
-                if await self._connect_to(url, only_if_served=len(urls) > 1):
-                    return
+                async with turn(url):
+                    if await self._connect_to(url, only_if_served=len(urls) > 1):
+                        return
                 unserved.append(url)
             except (BrokerAway, KeyRefused) as error:
                 errors.append(error)
@@ -258,7 +273,7 @@ class Link:
         delay, refused_since, last_complaint = 0.05, None, ""
         while True:
             try:
-                return await self._try_each_url()
+                return await self._try_each_url(self._taking_turns)
             except (BrokerAway, KeyRefused) as error:
                 if str(error) != last_complaint:
                     last_complaint = str(error)
@@ -270,6 +285,8 @@ class Link:
                         raise
                 else:
                     refused_since = None
+            finally:
+                self.has_tried.set()
             await anyio.sleep(delay * random.uniform(0.5, 1))
             delay = min(delay * 2, 1.5)
 

@@ -20,7 +20,7 @@ from nats.aio.subscription import Subscription
 from swarm_wire import agent_dead, agent_mail, grants
 from swarm_wire.agent_dead import DeadLetter
 from swarm_wire.agent_mail import ACK_WAIT_SECONDS, Content
-from swarm_wire.client.clock import tick_within
+from swarm_wire.client.idling import Alarm, tick_within
 from swarm_wire.client.link import Link
 from swarm_wire.client.recent import Recent
 from swarm_wire.client.streams import JetStreamError, Response, store
@@ -38,6 +38,10 @@ expire. A new leader knows of no pull at all."""
 _HOLD_SECONDS = ACK_WAIT_SECONDS * 0.4
 _PULL_EXPIRED = b"NATS/1.0 408"
 _POSITION = attrgetter("position")
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()
 
 
 class Delivery:
@@ -91,9 +95,9 @@ class Mailbox:
         self._last_number = 0
         self._next_pull = 0.0
         self._delivered_since_pull = 0
-        self._pause: anyio.CancelScope | None = None
-        """While it holds no mail, and so sleeps until the next pull."""
-        self._stirred = asyncio.Event()
+        self._rests = False
+        """While it holds no mail, it sleeps until the next pull."""
+        self._stirred = Alarm()
         self._ready = asyncio.Event()
         self.problem: str | None = None
         """Why it gets no mail although the broker is there."""
@@ -176,16 +180,14 @@ class Mailbox:
             except (BrokerAway, JetStreamError) as error:
                 self.problem = str(error) if self._link.connected else None
                 pause = 0.25 if self._link.connected else _PULL_SECONDS
-            with anyio.move_on_after(pause) as scope:
-                if self.settled and not (self._unacked or self.problem):
-                    self._pause, scope.deadline = scope, self._next_pull
-                await self._stirred.wait()
-            self._pause = None
+            self._rests = self.settled and not self._unacked and pause == _HOLD_SECONDS
+            self._stirred.set_at(self._next_pull if self._rests else _now() + pause)
+            await self._stirred.wait()
 
-    def _end_long_pause(self) -> None:
-        if pause := self._pause:
-            self._pause = None
-            pause.deadline = min(pause.deadline, anyio.current_time() + _HOLD_SECONDS)
+    def _end_rest(self) -> None:
+        if self._rests:
+            self._rests = False
+            self._stirred.set_at(min(self._next_pull, _now() + _HOLD_SECONDS))
 
     @property
     def _pull_every(self) -> float:
@@ -246,7 +248,7 @@ class Mailbox:
         return info
 
     async def _pull_if_due(self) -> None:
-        if anyio.current_time() >= self._next_pull:
+        if _now() >= self._next_pull:
             self._next_pull = tick_within(self._pull_every)
             await self._pull(_BATCH)
 
@@ -269,10 +271,10 @@ class Mailbox:
     ) -> None:
         if not ack:  # Only a status has no ack subject; a sender can forge its headers.
             if not (headers or b"").startswith(_PULL_EXPIRED):
+                self._end_rest()
                 self._next_pull = 0.0
-                self._end_long_pause()
             return
-        self._end_long_pause()
+        self._end_rest()
         seq, number, stamp = agent_mail.ack_numbers(ack)
         if number > self._last_number + 1 and self._seen_while_unsettled is None:
             self.unsettle()
