@@ -32,6 +32,7 @@ class Measure(StrEnum):
     IDLE = "idle"
     SCALE = "scale"
     CROWD = "crowd"
+    RUSH = "rush"
     SOAK = "soak"
     ROLLOUTS = "rollouts"
 

@@ -107,6 +107,9 @@ class Stage:
         """Returns the link that logs in to the dashboard."""
         command = (_BIN / "swarm-controller", "serve", "--http-port", 0)
         self.server = await self.spawn(*command, quiet=True)
+        return await self.login()
+
+    async def login(self) -> str:
         async with asyncio.timeout(_PATIENCE_SECONDS):
             while not (url := login_url(self.swarm, TokenRole.OPERATOR)):
                 await asyncio.sleep(0.05)

@@ -1,5 +1,6 @@
 """Where both commands begin. It imports next to nothing, so Ctrl-C is quiet from the start."""
 
+import gc
 import signal
 from importlib import import_module
 
@@ -26,4 +27,9 @@ def clean_up_on_ctrl_c() -> None:
 
 def _start(module: str) -> None:
     die_on_ctrl_c()
-    import_module(module).main()
+    # Nearly all that imports make is there to stay, so looking for garbage in it is time lost.
+    gc.disable()
+    program = import_module(module)
+    gc.freeze()
+    gc.enable()
+    program.main()

@@ -163,7 +163,7 @@ def _controllers_own(bucket: str, part: str, *, history: int) -> Store:
     return Store(
         stream=jetstream.bucket_stream(bucket),
         subject=lambda key: jetstream.key_subject(bucket, key),
-        settings=_bucket(bucket, history),
+        settings=_bucket(bucket, history) | {"allow_direct": True},
         agent_writes=False,
         readers=Readers.NOBODY,
         on_removal=OnRemoval.KEEP,

@@ -36,6 +36,8 @@ class Member(Payload, frozen=True):
 
 class Directory(Payload, frozen=True):
     agents: dict[str, Member]
+    relaxed_sync: bool = False
+    """Whether the broker accepts a message before it has synced it."""
 
     def linked(self, one: str, other: str) -> bool:
         """A link needs the consent of both ends, so it is always two-way."""

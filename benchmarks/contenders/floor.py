@@ -50,10 +50,11 @@ class _Pulling(Receiving):
         super().__init__()
         self._pulls = pulls
 
-    async def expect(self, count: int, paced: bool) -> None:
-        await super().expect(count, paced)
+    async def expect(self, count: int, paced: bool) -> int:
+        first = await super().expect(count, paced)
         # `fetch` waits for its batch to fill, so it is never asked for more than is coming.
         self._pulling = asyncio.create_task(self._pull(1 if paced else _BATCH))
+        return first
 
     async def _pull(self, batch: int) -> None:
         while self.missing:

@@ -1,8 +1,11 @@
 """The product, through its public libraries alone."""
 
 import asyncio
+import os
+import sys
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
+from pathlib import Path
 
 from benchmarks.contenders.mail_ends import Receiving, Sending
 from benchmarks.contenders.timing import Timing
@@ -26,6 +29,29 @@ async def sender(url: str, key_file: str, patient: bool = False) -> AsyncIterato
                 await asyncio.sleep(0.05)
 
         yield Sending(send_patiently if patient else lambda body: client.send("receiver", body))
+
+
+@asynccontextmanager
+async def keyed_sender(url: str, key_file: str) -> AsyncIterator[Sending]:
+    async with AgentClient.connect("keyed", url=url, key_file=key_file) as client:
+        yield Sending(lambda body: client.send("receiver", body, key=body[:32]))
+
+
+@asynccontextmanager
+async def tool_sender() -> AsyncIterator[Sending]:
+    """Calls `send_message` as a harness does, over MCP."""
+    from mcp import ClientSession, StdioServerParameters, stdio_client
+
+    program = str(Path(sys.executable).with_name("hive-agent"))
+    server = StdioServerParameters(command=program, args=["mcp", "tool"], env=dict(os.environ))
+    async with stdio_client(server) as streams, ClientSession(*streams) as session:
+
+        async def send(body: str) -> None:
+            result = await session.call_tool("send_message", {"to": "receiver", "message": body})
+            assert not result.is_error, result
+
+        await session.initialize()
+        yield Sending(send)
 
 
 @asynccontextmanager

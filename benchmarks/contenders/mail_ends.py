@@ -26,10 +26,13 @@ class Sending:
         self._faster = faster or send
         self._sent = 0
 
-    async def send(self, count: int, in_flight: int = 1, pause: float = 0) -> float:
-        """Returns when it began."""
-        numbers, began = iter(range(self._sent, self._sent + count)), time.monotonic()
-        self._sent += count
+    async def send(
+        self, count: int, in_flight: int = 1, pause: float = 0, first: int | None = None
+    ) -> float:
+        """Returns when it began. `first` is for a receiver that others send to as well."""
+        first = self._sent if first is None else first
+        numbers, began = iter(range(first, first + count)), time.monotonic()
+        self._sent = first + count
         send = self._faster if in_flight >= _MANY else self._send
 
         async def lane() -> None:
@@ -66,11 +69,12 @@ class Receiving:
         if not self.missing:
             self._complete.set()
 
-    async def expect(self, count: int, paced: bool) -> None:
-        """`paced` mail comes one message at a time."""
+    async def expect(self, count: int, paced: bool) -> int:
+        """Returns the first number. `paced` mail comes one message at a time."""
         first = self._expected.stop
         self._delays, self._expected = {}, range(first, first + count)
         self._complete.clear()
+        return first
 
     async def outcome(self) -> tuple[float, float]:
         """When the last message came, and the median delay."""

@@ -1,106 +1,151 @@
-"""Many agents under `up`, from one swarm.toml: while they idle, and when all get mail at once."""
+"""Many agents under `up`: what they take while idle, and how commands grow with them."""
 
 import asyncio
+import json
+import os
 import time
-from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeAlias
 
+import httpx2
 import psutil
 
+from benchmarks.crowds import MIB, PATIENCE_SECONDS, crowd
 from benchmarks.figures import Figure
-from benchmarks.stage import Plan, Stage, under_up
-from swarm_host.lifetime import task_group
-from swarm_wire.agent_state import HEARTBEAT_SECONDS, TurnState
-from swarm_wire.errors import SwarmError
+from benchmarks.stage import Plan, Stage
+from swarm_controller.store.access import Access
+from swarm_controller.store.directory import DirectoryReader
+from swarm_host.terminal import note
+from swarm_wire.errors import BrokerAway
 
-_PATIENCE_SECONDS = 3600
-_SPARED_MIB = 2048
-_MIB = 2**20
+_Costs: TypeAlias = dict[tuple[str, str], float]
+"""By name and unit."""
+
+_COMMANDS = ("status", "set-model @all opus --wait", "apply")
+_CPU, _MEMORY = ("idle CPU, in all", "% of a core"), ("memory, in all", "MiB")
+_AT_MOST = {_CPU: 100, _MEMORY: 8192}
 
 
 async def measure(plan: Plan) -> list[Figure]:
-    many = plan.size(5000, quick=200)
-    few, large = await _idle(plan, many // 10), await _idle(plan, many)
-    compared = [
-        Figure(f"{many:,} agents: {name}", unit, [value], f"{many // 10}", [few[name, unit]])
-        for (name, unit), value in large.items()
-    ]
-    return [*compared, *await _all_at_once(plan, plan.size(1000, quick=50))]
+    many = plan.size(10_000, quick=200)
+    few, large = await _costs(plan, many // 10), await _costs(plan, many)
+    figures = []
+    for (name, unit), value in large.items():
+        title, target = f"{many:,} agents: {name}", 12 if unit == "s" else None
+        theirs = [few[name, unit]]
+        figures.append(Figure(title, unit, [value], f"{many // 10:,}", theirs, at_most=target))
+        if (name, unit) in _AT_MOST:
+            figures.append(Figure(title, unit, [value], at_most=_AT_MOST[name, unit]))
+    return figures
 
 
-async def _idle(plan: Plan, size: int) -> dict[tuple[str, str], float]:
+async def _costs(plan: Plan, size: int) -> _Costs:
     started = time.perf_counter()
-    async with _crowd(plan, size) as stage:
+    async with crowd(plan, size) as stage:
         costs = {("`up`, until all are idle", "s"): time.perf_counter() - started}
-        await asyncio.sleep(HEARTBEAT_SECONDS)
-        up = psutil.Process(stage.server.pid)
-        parts = {"up": [up], "broker": list[psutil.Process](), "agents": list[psutil.Process]()}
-        for child in up.children():
-            parts["broker" if child.name() == "nats-server" else "agents"].append(child)
-        before, seconds = {name: _used(some) for name, some in parts.items()}, 3 * HEARTBEAT_SECONDS
-        await asyncio.sleep(seconds)
-        for name, some in parts.items():
-            cpu, written = (now - then for now, then in zip(_used(some), before[name], strict=True))
-            costs[f"idle CPU, {name}", "% of a core"] = 100 * cpu / seconds
-            costs[f"idle writes, {name}", "MiB/s"] = written / _MIB / seconds
-            costs[f"memory, {name}", "MiB"] = sum(one.memory_info().rss for one in some) / _MIB
-        for command in ("status", "set-model @all opus --wait", "apply", "add-agent late"):
+        costs |= await _idling(stage, seconds=plan.size(120, quick=10))
+        for command in _COMMANDS:
             costs[f"`{command}`", "s"] = await stage.command(*command.split())
+        costs |= await _over_http(stage, size)
+        costs |= await _adding_one(stage)
+        note(f"{size:,} agents: restarting the broker")
+        costs["the broker's restart, until all are back", "s"] = await _restart(stage)
     return costs
 
 
-async def _all_at_once(plan: Plan, size: int) -> list[Figure]:
-    async with _crowd(plan, size) as stage, task_group() as tasks:
-        up, most, peak = psutil.Process(stage.server.pid), 0, 0
+async def _idling(stage: Stage, seconds: int) -> _Costs:
+    """Go collects at least every two minutes, so less would miss that, or overrate it."""
+    parts = _processes(stage)
+    await asyncio.to_thread(os.sync)  # What the start has left to write.
+    before, disk_before = {name: _cpu_seconds(some) for name, some in parts.items()}, _disk()
+    await asyncio.sleep(seconds)
+    cpu = {name: 100 * (_cpu_seconds(parts[name]) - before[name]) / seconds for name in parts}
+    disk = [(now - then) / seconds for now, then in zip(_disk(), disk_before, strict=True)]
+    memory = {name: sum(one.memory_full_info().pss for one in parts[name]) / MIB for name in parts}
+    return {
+        **{(f"idle CPU, {name}", _CPU[1]): value for name, value in cpu.items()},
+        _CPU: cpu["broker"] + cpu["agents"],
+        **{(f"memory, {name}", _MEMORY[1]): value for name, value in memory.items()},
+        _MEMORY: memory["broker"] + memory["agents"],
+        ("the machine's idle disk", "writes/s"): disk[0],
+        ("the machine's idle disk", "KiB/s"): disk[1] / 1024,
+    }
 
-        async def sample() -> None:
-            nonlocal most, peak
+
+async def _over_http(stage: Stage, size: int) -> _Costs:
+    async with httpx2.AsyncClient(
+        trust_env=False, follow_redirects=True, timeout=PATIENCE_SECONDS
+    ) as page:
+        root = (await page.get(await stage.login())).url
+
+        async def scrape() -> None:
+            lines = (await page.get(root.join("/metrics"))).text.splitlines()
+            assert sum(line.startswith("hive_swarm_agent_info{") for line in lines) == size
+
+        async def open_it() -> None:
+            shown, event = 0, ""
+            async with page.stream("GET", root.join("/api/stream")) as stream:
+                async for line in stream.aiter_lines():
+                    field, _, value = line.partition(": ")
+                    event = value if field == "event" else event
+                    if (field, event) == ("data", "agents"):
+                        shown += len(json.loads(value)["agents"])
+                    if shown >= size:
+                        return
+
+        return {
+            ("a scrape", "s"): await _timed(scrape),
+            ("opening the page, until it has them all", "s"): await _timed(open_it),
+        }
+
+
+async def _adding_one(stage: Stage) -> _Costs:
+    whole = await stage.command("add-agent", "late")
+    ends = stage.swarm.broker / "accounts.conf", stage.swarm.finished_reloads
+    written, reloaded = (path.stat().st_mtime for path in ends)
+    return {
+        ("`add-agent`: the broker's two reloads", "s"): reloaded - written,
+        ("`add-agent`: the rest", "s"): whole - (reloaded - written),
+    }
+
+
+async def _restart(stage: Stage) -> float:
+    """`up` starts it again. An agent is back once it has stored a new header."""
+    (broker,), agents = _processes(stage)["broker"], await stage.controller.agents()
+    async with Access.local(stage.swarm).connect() as link, asyncio.timeout(PATIENCE_SECONDS):
+        reader, started = DirectoryReader(link), time.perf_counter()
+        broker.terminate()
+        while broker.is_running():
+            await asyncio.sleep(0.02)
+        gone_at = link.now()
+        for agent in agents:
             while True:
-                with suppress(psutil.Error):
-                    family = up.children(recursive=True)
-                    most = max(most, sum(one.name() == "claude" for one in family))
-                    peak = max(peak, sum(one.memory_info().rss for one in family))
-                await asyncio.sleep(2)
-
-        tasks.start_soon(sample)
-        started = time.perf_counter()
-        await stage.command("send", "@all", "hi", "--wait")
-        seconds = time.perf_counter() - started
-    name = f"`send @all --wait` to {size:,} Claude agents"
-    return [
-        Figure(name, "s", [seconds]),
-        Figure(f"{name}: calls of the model", "calls", [len(stage.model.requests)]),
-        Figure(f"{name}: most Claude Codes at once", "processes", [most]),
-        Figure(f"{name}: peak memory", "MiB", [peak / _MIB]),
-    ]
+                with suppress(BrokerAway):
+                    if (await reader.last_header(agent)).at > gone_at:
+                        break
+                await asyncio.sleep(0.1)
+        return time.perf_counter() - started
 
 
-@asynccontextmanager
-async def _crowd(plan: Plan, size: int) -> AsyncIterator[Stage]:
-    names = {f"agent-{number}" for number in range(size)}
-    async with task_group() as tasks:
-        tasks.start_soon(_stop_short_of_the_memory)
-        async with under_up(plan, {name: {} for name in sorted(names)}) as stage:
-            await _until_idle(stage, names)
-            yield stage
+async def _timed(work: Callable[[], Awaitable[None]]) -> float:
+    started = time.perf_counter()
+    await work()
+    return time.perf_counter() - started
 
 
-async def _until_idle(stage: Stage, names: set[str]) -> None:
-    async with asyncio.timeout(_PATIENCE_SECONDS), aclosing(stage.controller.watch()) as headers:
-        async for header in headers:
-            if header.turn_state == TurnState.IDLE:
-                names.discard(header.agent)
-            if not names:
-                return
+def _processes(stage: Stage) -> dict[str, list[psutil.Process]]:
+    up = psutil.Process(stage.server.pid)
+    parts = {"agents": list[psutil.Process](), "broker": list[psutil.Process](), "up": [up]}
+    for child in up.children():
+        parts["broker" if child.name() == "nats-server" else "agents"].append(child)
+    return parts
 
 
-async def _stop_short_of_the_memory() -> None:
-    while psutil.virtual_memory().available > _SPARED_MIB * _MIB:
-        await asyncio.sleep(0.5)
-    raise SwarmError(f"stopped, since less than {_SPARED_MIB} MiB of memory is free")
+def _cpu_seconds(processes: list[psutil.Process]) -> float:
+    return float(sum(sum(one.cpu_times()[:2]) for one in processes))
 
 
-def _used(processes: list[psutil.Process]) -> tuple[float, float]:
-    """Seconds of CPU, and bytes written to the disk."""
-    cpu = sum(sum(one.cpu_times()[:2]) for one in processes)
-    return cpu, sum(one.io_counters().write_bytes for one in processes)
+def _disk() -> tuple[int, int]:
+    counters = psutil.disk_io_counters()
+    return (counters.write_count, counters.write_bytes) if counters else (0, 0)

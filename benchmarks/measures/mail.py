@@ -12,7 +12,8 @@ from swarm_wire.agent_events import EventType
 from swarm_wire.errors import SwarmError
 
 _OURS, _FLOOR = "Hive Swarm", "bare nats-py"
-_RATE_TARGETS = {_FLOOR: 0.8, "Synadia": 1.25, "AutoGen": 2.5}
+_AGENTS = ("sender", "keyed", "tool", "receiver")
+_TO_PEERS = {"Synadia": 1.25, "AutoGen": 2.5}
 _LATENCY_TARGETS = {_FLOOR: 1.3}
 _IN_FLIGHT = (1, 8, 64)
 _ROUND_SECONDS = 0.5
@@ -41,8 +42,9 @@ class _Pair:
 
     async def _carry(self, count: int, in_flight: int, pause: float) -> tuple[float, float]:
         await asyncio.sleep(0.1)  # The last round's acks and history are not this one's work.
-        await self.receiver.call("expect", count=count, paced=pause > 0)
-        began = await self.sender.call("send", count=count, in_flight=in_flight, pause=pause)
+        first = await self.receiver.call("expect", count=count, paced=pause > 0)
+        how = {"in_flight": in_flight, "pause": pause, "first": first}
+        began = await self.sender.call("send", count=count, **how)
         ended, delay = await self.receiver.call("outcome")
         return ended - began, delay
 
@@ -54,7 +56,8 @@ async def measure(plan: Plan) -> list[Figure]:
 async def _measure(plan: Plan, *, fsync: bool) -> list[Figure]:
     rounds, how = plan.size(21, quick=3), "fsync" if fsync else "no fsync"
     figures = []
-    async with staged(plan, {"sender": {}, "receiver": {}}, fsync=fsync) as stage:
+    agents: dict[str, dict[str, object]] = {name: {} for name in _AGENTS}
+    async with staged(plan, agents, fsync=fsync) as stage:
         await stage.controller.set_limits(max_pending=_WINDOW, max_inflight_per_pair=_WINDOW)
         pairs = await _pairs(stage, with_peers=not fsync)
         for in_flight in _IN_FLIGHT:
@@ -62,7 +65,7 @@ async def _measure(plan: Plan, *, fsync: bool) -> list[Figure]:
             found, name = await interleaved(rounds, rates), f"mail, {in_flight} in flight, {how}"
             ours = found.pop(_OURS)
             figures += [
-                Figure(name, "per s", ours, other, theirs, at_least=_RATE_TARGETS[other])
+                Figure(name, "per s", ours, other, theirs, _target(other, in_flight, fsync=fsync))
                 for other, theirs in found.items()
             ]
         delays = {name: pair.latency_ms for name, pair in pairs.items()}
@@ -72,7 +75,33 @@ async def _measure(plan: Plan, *, fsync: bool) -> list[Figure]:
             Figure(name, "ms", ours, other, theirs, at_most=_LATENCY_TARGETS.get(other))
             for other, theirs in found.items()
         ]
+        if fsync:
+            figures += await _as_agents_send(stage, pairs, rounds)
         await _check_history(stage)
+    return figures
+
+
+def _target(against: str, in_flight: int, *, fsync: bool) -> float:
+    if against != _FLOOR:
+        return _TO_PEERS[against]
+    if fsync:
+        return 1.5 if in_flight == max(_IN_FLIGHT) else 0.8
+    return 0.9
+
+
+async def _as_agents_send(stage: Stage, pairs: dict[str, _Pair], rounds: int) -> list[Figure]:
+    keyed = {"url": stage.swarm.url(), "key_file": stage.swarm.agent_key("keyed")}
+    senders = {
+        "with a key": (await stage.worker("hive_swarm.keyed_sender", **keyed), _IN_FLIGHT),
+        "by `send_message`": (await stage.worker("hive_swarm.tool_sender"), (1,)),
+    }
+    figures = []
+    for how, (sender, lanes) in senders.items():
+        both = {_OURS: _Pair(pairs[_OURS].receiver, sender), _FLOOR: pairs[_FLOOR]}
+        for in_flight in lanes:
+            rates = {name: partial(pair.rate, in_flight) for name, pair in both.items()}
+            found, name = await interleaved(rounds, rates), f"mail {how}, {in_flight} in flight"
+            figures.append(Figure(name, "per s", found[_OURS], _FLOOR, found[_FLOOR]))
     return figures
 
 

@@ -34,7 +34,7 @@ async def measure(plan: Plan) -> list[Figure]:
             library["ours"],
             "bare nats-py",
             library["bare"],
-            at_most=2,
+            at_most=1.5,
         ),
-        Figure("set-model, process", "s", whole["ours"], "bare script", whole["bare"], at_most=1.5),
+        Figure("set-model, process", "s", whole["ours"], "bare script", whole["bare"], at_most=1.4),
     ]

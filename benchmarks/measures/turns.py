@@ -24,4 +24,4 @@ async def measure(plan: Plan) -> list[Figure]:
         }
         found = await interleaved(plan.size(21, quick=5), calls)
     name = "send to answer, warm Claude Code, p50"
-    return [Figure(name, "ms", found["ours"], "bare SDK", found["bare"], at_most=1.5)]
+    return [Figure(name, "ms", found["ours"], "bare SDK", found["bare"], at_most=1.4)]

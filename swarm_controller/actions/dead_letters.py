@@ -7,6 +7,7 @@ from swarm_controller.store.directory import DirectoryReader
 from swarm_controller.views.dead_letters import get_dead_letter
 from swarm_wire import agent_dead
 from swarm_wire.agent_events import EventType
+from swarm_wire.client.batches import Batches
 from swarm_wire.client.event_log import EventLog
 from swarm_wire.client.link import Link
 from swarm_wire.client.posting import post
@@ -24,7 +25,7 @@ async def replay(link: Link, reader: DirectoryReader, events: EventLog, number: 
     async def check_route(to: str, _: bool) -> None:
         selection.known(to, (await reader.directory()).agents)
 
-    await post(link, dead.sender, dead.agent, mail, check_route)
+    await post(Batches(link, reader), dead.sender, dead.agent, mail, check_route)
     events.add_mail(EventType.ACCEPTED, dead.sender, dead.agent, mail, code="replayed")
     await jetstream.delete_message(link, agent_dead.STREAM, number)
     return mail.id

@@ -19,6 +19,7 @@ from swarm_wire.agent_answer import Answer
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import Mail, Mode, Origin, Receipt
 from swarm_wire.agent_state import Header, TurnState
+from swarm_wire.client.batches import Batches
 from swarm_wire.client.event_log import EventLog
 from swarm_wire.client.link import Link
 from swarm_wire.client.posting import post
@@ -47,6 +48,7 @@ class OperatorMail:
 
     def __post_init__(self) -> None:
         self._answers = AnswerFinder(self.link)
+        self._batches = Batches(self.link, self.reader)
 
     async def send(
         self,
@@ -75,7 +77,7 @@ class OperatorMail:
             limits.check_body(body, control, as_file=mail.as_file)
             # The broker forgets ids sooner than it forgets answers.
             answered = key is not None and await self._answers.find(to, message_id, _LATEST)
-            duplicate = bool(answered) or await post(self.link, OPERATOR, to, mail, check_route)
+            duplicate = bool(answered) or await post(self._batches, OPERATOR, to, mail, check_route)
         if not duplicate:
             self.events.add_mail(EventType.ACCEPTED, OPERATOR, to, mail)
         return Receipt(message_id, mode, state, duplicate)

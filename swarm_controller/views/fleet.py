@@ -142,7 +142,8 @@ class Fleet:
                 self._announce()
             # However busy the swarm, reading it takes a third of the time at most.
             spent = time.monotonic() - started if self.loaded and not problem else 0
-            await anyio.sleep(max(_PAUSE_SECONDS, min(2 * spent, 2)))
+            is_loading = self._to_read and not (self.loaded or problem)
+            await anyio.sleep(0 if is_loading else max(_PAUSE_SECONDS, min(2 * spent, 2)))
             if not self._to_read:
                 self._hinted.clear()
                 with anyio.move_on_after(next_round - time.monotonic()):

@@ -137,5 +137,6 @@ class SwarmConfig(Table, frozen=True):
                     tuple(one for one, project in projects.items() if project.has(name)),
                 )
                 for name, agent in sorted(self.agents.items())
-            }
+            },
+            relaxed_sync=self.broker.sync_interval != "always",
         )

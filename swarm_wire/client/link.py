@@ -228,9 +228,16 @@ class Link:
             self._client = None
             await client.hang_up()
 
-    async def publish(self, subject: str, payload: bytes = b"", *, reply: str = "") -> None:
+    async def publish(
+        self,
+        subject: str,
+        payload: bytes = b"",
+        *,
+        reply: str = "",
+        headers: dict[str, str] | None = None,
+    ) -> None:
         try:
-            await self._live().send(subject, payload, reply)
+            await self._live().send(subject, payload, reply, headers)
         except LOST as error:
             raise BrokerAway(f"lost the broker ({error})") from None
 

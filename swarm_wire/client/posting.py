@@ -7,8 +7,8 @@ import anyio
 
 from swarm_wire import agent_mail, limits
 from swarm_wire.agent_mail import Content
-from swarm_wire.client.link import Link
-from swarm_wire.client.streams import JetStreamError, store
+from swarm_wire.client.batches import Batches
+from swarm_wire.client.streams import JetStreamError
 from swarm_wire.codec import encode
 from swarm_wire.errors import BrokerAway, KeyRefused, MailCode, MailRefused
 
@@ -22,7 +22,7 @@ _PASSING = (_SHUT, 10158)
 
 
 async def post(
-    link: Link,
+    batches: Batches,
     sender: str,
     to: str,
     content: Content,
@@ -42,7 +42,7 @@ async def post(
         try:
             await check_route(to, retrying)
             subject = agent_mail.subject_for(to, sender, content)
-            return (await store(link, subject, payload, {"Nats-Msg-Id": content.id})).duplicate
+            return await batches.store(to, subject, payload, content.id)
         except KeyRefused as error:
             raise MailRefused(MailCode.FORBIDDEN, f"Mail cannot be sent: {error}.") from None
         except (BrokerAway, JetStreamError) as error:

@@ -7,6 +7,7 @@ from swarm_wire import agent_mail, limits
 from swarm_wire.agent_control import AgentControl
 from swarm_wire.agent_events import EventType
 from swarm_wire.agent_mail import Content, Mail, Mode, Origin, Receipt
+from swarm_wire.client.batches import Batches
 from swarm_wire.client.directory import DirectoryReader
 from swarm_wire.client.event_log import EventLog
 from swarm_wire.client.ledger import Ledger, Sent, earlier_try
@@ -35,6 +36,9 @@ class Sender:
     ledger: Ledger
     secret: str = field(repr=False)
     closed: bool = False
+
+    def __post_init__(self) -> None:
+        self._batches = Batches(self.link, self.reader)
 
     def message_id(self, *key: str) -> str:
         return agent_mail.message_id(self.secret, self.name, *key)
@@ -65,7 +69,7 @@ class Sender:
             await self._post(to, content, turn)
 
     async def _post(self, to: str, content: Content, turn: str | None) -> bool:
-        duplicate = await post(self.link, self.name, to, content, self._check_route)
+        duplicate = await post(self._batches, self.name, to, content, self._check_route)
         if not duplicate:
             self.events.add_mail(EventType.ACCEPTED, self.name, to, content, turn=turn)
         return duplicate
