@@ -41,16 +41,23 @@ async def measure(plan: Plan) -> list[Figure]:
 
 
 async def _costs(plan: Plan, size: int) -> _Costs:
+    costs: _Costs = {}
+
+    def add(more: _Costs) -> None:
+        """A large run is long, and should not be lost to its last step."""
+        costs.update(more)
+        for (name, unit), value in more.items():
+            note(f"{size:,} agents: {name}: {value:.4g} {unit}")
+
     started = time.perf_counter()
     async with crowd(plan, size) as stage:
-        costs = {("`up`, until all are idle", "s"): time.perf_counter() - started}
-        costs |= await _idling(stage, seconds=plan.size(120, quick=10))
+        add({("`up`, until all are idle", "s"): time.perf_counter() - started})
+        add(await _idling(stage, seconds=plan.size(120, quick=10)))
         for command in _COMMANDS:
-            costs[f"`{command}`", "s"] = await stage.command(*command.split())
-        costs |= await _over_http(stage, size)
-        costs |= await _adding_one(stage)
-        note(f"{size:,} agents: restarting the broker")
-        costs["the broker's restart, until all are back", "s"] = await _restart(stage)
+            add({(f"`{command}`", "s"): await stage.command(*command.split())})
+        add(await _over_http(stage, size))
+        add(await _adding_one(stage))
+        add({("the broker's restart, until all are back", "s"): await _restart(stage)})
     return costs
 
 
@@ -84,15 +91,14 @@ async def _over_http(stage: Stage, size: int) -> _Costs:
             assert sum(line.startswith("hive_swarm_agent_info{") for line in lines) == size
 
         async def open_it() -> None:
-            shown, event = 0, ""
+            text = b""
             async with page.stream("GET", root.join("/api/stream")) as stream:
-                async for line in stream.aiter_lines():
-                    field, _, value = line.partition(": ")
-                    event = value if field == "event" else event
-                    if (field, event) == ("data", "agents"):
-                        shown += len(json.loads(value)["agents"])
-                    if shown >= size:
-                        return
+                async for chunk in stream.aiter_bytes():
+                    text += chunk
+                    data, end, _ = text.partition(b"event: agents\ndata: ")[2].partition(b"\n")
+                    if end:
+                        break
+            assert len(json.loads(data)["agents"]) == size
 
         return {
             ("a scrape", "s"): await _timed(scrape),

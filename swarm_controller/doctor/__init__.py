@@ -48,5 +48,6 @@ async def examine(access: Access) -> AsyncIterator[Finding]:
             "broker", error.problem, error.mend or "see the broker's log, and run this again"
         )
     if config:
-        for finding in (*readiness.sandbox(config), *readiness.logins(config, os.environ, running)):
+        room = *readiness.sandbox(config), *readiness.memory(config)
+        for finding in (*room, *readiness.logins(config, os.environ, running)):
             yield finding

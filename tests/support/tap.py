@@ -30,6 +30,7 @@ class Tap:
         self._flows = asyncio.Event()
         self._flows.set()
         self._trap = None
+        self._drops_replies = False
         self._lines = set()
         self.seen = Counter()
 
@@ -65,7 +66,12 @@ class Tap:
         """Nothing passes, and nothing is closed."""
         self._flows.clear()
 
+    def drop_replies(self):
+        """Writes still pass."""
+        self._drops_replies = True
+
     def release(self):
+        self._drops_replies = False
         self._flows.set()
 
     def cut(self):
@@ -112,7 +118,8 @@ class Tap:
         with suppress(OSError):
             while data := await reader.read(2**16):
                 await self._flows.wait()
-                writer.write(data)
+                if not self._drops_replies:
+                    writer.write(data)
         writer.close()
 
     def _trap_for(self, kind):

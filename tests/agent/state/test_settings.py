@@ -254,6 +254,38 @@ async def test_status_json_is_each_header_with_its_pending_mail(swarm):
     assert iris.keys() >= {"revision", "hive", "since", "version", "uptime_seconds", "cpus"}
 
 
+def test_idle_agents_read_less_often_the_more_share_a_process():
+    beats = [settings.beats_between_readings(agents) for agents in (1, 100, 101, 500, 10_000)]
+    assert beats == [1, 1, 2, 5, 6]
+
+
+async def test_in_a_crowd_only_a_busy_agent_reads_with_each_heartbeat(swarm, monkeypatch):
+    monkeypatch.setattr(settings, "HEARTBEAT_SECONDS", 1)
+    monkeypatch.setattr(settings, "beats_between_readings", lambda _: 3)
+    await swarm.add("iris", command=WORKER)
+    hub, heard = await swarm.raw_controller(), []
+
+    async def hear(message):
+        heard.append("beat" if message.subject.startswith("stored") else "read")
+
+    async def readings_in(beats):
+        heard.clear()
+        await until(lambda: heard.count("beat") >= beats)
+        return heard.count("read")
+
+    await hub.subscribe("stored-state.iris", cb=hear)
+    await hub.subscribe("$JS.API.DIRECT.GET.KV_agent-schedules.*.*.iris", cb=hear)
+    async with in_background(lambda: hive_agent.run("iris", swarm_dir=swarm.dir.root)):
+        await swarm.shows("iris", turn_state="idle")
+        assert await readings_in(6) <= 3
+        await swarm.forge("$KV.agent-control.iris", {"budget_usd": 7})  # With no signal.
+        await swarm.shows("iris", budget_usd=7)
+        held = await swarm.hold("iris")
+        assert await readings_in(6) >= 4
+        swarm.release("iris")
+        await swarm.answer("iris", held)
+
+
 async def test_signals_about_one_key_do_not_put_off_the_reading_of_the_others(swarm, monkeypatch):
     monkeypatch.setattr(settings, "HEARTBEAT_SECONDS", 1)
     await swarm.add("iris", command=WORKER)

@@ -7,10 +7,14 @@ import resource
 from pathlib import Path
 
 import psutil
+import pytest
 import tomlkit
 
+from swarm_controller.doctor import readiness
 from swarm_controller.run.local_agents import processes_for
+from swarm_controller.run.up import running_swarm
 from swarm_host.files import write_text
+from swarm_wire import SwarmError
 from tests.support.programs import alive, until
 from tests.support.rig import BIN, WORKER
 
@@ -56,6 +60,26 @@ async def test_a_broker_that_will_be_short_of_files_is_explained(rig):
     applied = await rig.run("apply")
     assert applied.code == 1
     assert re.search(r"^error: .* raise its limit on open files .*\n\Z", applied.err, re.MULTILINE)
+
+
+async def test_up_says_first_of_all_that_the_agents_will_not_fit(rig, monkeypatch, caplog):
+    monkeypatch.setattr(readiness, "memory_mb", lambda: 50)
+    write_text(rig.dir.config, "".join(f"[agents.a{number}]\n" for number in range(100)))
+    with pytest.raises(SwarmError, match="no-such-server"):
+        async with running_swarm(rig.dir, port=0, nats_server=str(rig.root / "no-such-server")):
+            pass
+    assert "100 idle agents need 85 MiB of memory, and there are 50" in caplog.text
+
+
+async def test_all_that_share_a_process_come_back_after_the_broker_does(rig):
+    up = await rig.up()
+    (broker,) = psutil.Process(up.pid).children()
+    await declare(rig, {f"a{number}": {"command": WORKER} for number in range(20)})
+    for number in range(20):
+        await rig.shows(f"a{number}", turn_state="idle")
+    broker.kill()
+    await until(lambda: up.err.count(": connected") >= 40)
+    assert "read: hi" in await rig.ask("a19", "hi")
 
 
 def test_a_few_agents_get_a_process_each_and_many_share(monkeypatch):

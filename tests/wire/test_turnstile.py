@@ -1,0 +1,38 @@
+"""Many links in one process, and a server that is slow or away."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from swarm_wire import keys
+from swarm_wire.client import turnstile
+from swarm_wire.client.background import in_background
+from swarm_wire.client.dialer import Dialer
+from swarm_wire.client.link import agent_link
+from tests.support.programs import until
+
+
+@asynccontextmanager
+async def dialling(tmp_path, answer):
+    """Fifty links keep trying a server that `answer`s."""
+    (key := tmp_path / "key").write_text(keys.new_seed())
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+        url = f"nats://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        links = [agent_link(f"a{number}", Dialer(lambda: url, key, None)) for number in range(50)]
+        async with in_background(*(link.keep for link in links)):
+            yield links
+
+
+async def test_a_few_dial_a_silent_server_and_all_learn_that_it_is_away(tmp_path):
+    dials = []
+
+    async def say_nothing(reader, writer):
+        dials.append(writer)
+        await reader.read()
+        writer.close()
+
+    async with dialling(tmp_path, say_nothing) as links:
+        await until(lambda: dials)
+        await asyncio.sleep(0.5)
+        assert len(dials) <= turnstile.AT_ONCE
+        await until(lambda: all(link.has_tried.is_set() for link in links))
+        assert len(dials) < len(links) / 2
