@@ -31,8 +31,9 @@ from swarm_wire.errors import SwarmError, Undecodable
 T = TypeVar("T")
 
 _MAX_LOCAL_FILE_BYTES = 4096
-_BEATS_A_MINUTE = 6
-_IDLE_READINGS_A_BEAT = 100
+_BEATS_FOR_THE_CLOCK = 6
+_MOST_BEATS_UNREAD = 12
+_IDLE_READINGS_A_BEAT = 50
 """In one process. They only make up for a lost signal, and are most of an idle agent's cost."""
 
 _followed: WeakSet["LiveSettings"] = WeakSet()
@@ -171,12 +172,13 @@ class LiveSettings:
                 await show_change()
                 continue
             beats, unread = beats + is_due, unread + 1
-            if is_due and beats % _BEATS_A_MINUTE == 0:
-                await self._link.adjust_clock()
             may_skip = not changed and is_idle() and not self.stale
             if may_skip and unread < beats_between_readings(len(_followed)):
                 await repeat()
             else:
+                if beats >= _BEATS_FOR_THE_CLOCK:
+                    beats = 0
+                    await self._link.adjust_clock()
                 unread = 0
                 await self.read()
                 await heartbeat()
@@ -239,7 +241,7 @@ class LiveSettings:
 
 def beats_between_readings(agents: int) -> int:
     """For an idle agent that shares its process with that many."""
-    return min(math.ceil(agents / _IDLE_READINGS_A_BEAT), _BEATS_A_MINUTE)
+    return min(math.ceil(agents / _IDLE_READINGS_A_BEAT), _MOST_BEATS_UNREAD)
 
 
 def _parse_inference(json: str) -> AgentInference:

@@ -55,6 +55,7 @@ async def apply(
     swarm, storage = access.swarm, Storage.of(config.broker)
     earlier = config_text(swarm.applied_config)
     async with access.connect() as link:
+        link.allow_for(len(config.agents))
         if config.broker.max_storage_mb and (large := await provisioning.oversized(link, storage)):
             # A broker that is over its limit refuses to make even one of them smaller.
             await install_accounts(access, config, action, limits_storage=False)

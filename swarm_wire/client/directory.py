@@ -53,6 +53,7 @@ class DirectoryReader:
         if self.last_directory is None or stored.data != self._last_bytes:
             self.last_directory, self._last_bytes = decode(stored.data, Directory), stored.data
             self._states.clear()
+            self._link.allow_for(len(self.last_directory.agents))
         return self.last_directory
 
     async def header(self, agent: str) -> Header:

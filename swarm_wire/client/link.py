@@ -36,6 +36,7 @@ _log = logging.getLogger(__name__)
 _PAUSES_FOR_A_RELOAD = (0.05, 0.2)
 # The broker needs up to 15 s to notice that the key's previous holder has died.
 _REFUSED_SECONDS = 25
+_AGENTS_A_SECOND = 250
 NO_QUORUM = "it may be electing a leader, or more than half of its nodes are out of reach"
 
 Handler: TypeAlias = Callable[[Msg], Awaitable[None]]
@@ -72,6 +73,7 @@ class Link:
         self._refusal: KeyRefused | None = None
         self._turned_away = False
         self._clock = BrokerClock()
+        self._leeway = 0.0
         self.has_tried = asyncio.Event()
         """Once `keep` has connected, or has failed to."""
         self.connections = 0
@@ -106,6 +108,10 @@ class Link:
 
     def server_is_at_least(self, major: int, minor: int) -> bool:
         return tuple(map(int, re.findall(r"\d+", self.server_version)[:2])) >= (major, minor)
+
+    def allow_for(self, agents: int) -> None:
+        """Waits longer for replies: a large swarm's broker stalls as it collects garbage."""
+        self._leeway = agents // _AGENTS_A_SECOND
 
     def now(self) -> datetime:
         """The time by the broker's clock, as last given to `set_clock`."""
@@ -250,7 +256,7 @@ class Link:
         timeout: float = TIMEOUT_SECONDS,
     ) -> Msg:
         try:
-            return await self._live().ask(subject, payload, timeout, headers)
+            return await self._live().ask(subject, payload, timeout + self._leeway, headers)
         except nats.errors.NoRespondersError:
             why = f"; {NO_QUORUM}" if self.clustered else ""
             raise NoResponders(f"the broker has nothing on {subject}{why}") from None

@@ -7,6 +7,7 @@ unacked messages as the broker counts.
 """
 
 import asyncio
+import math
 import secrets
 import time
 from contextlib import suppress
@@ -31,8 +32,8 @@ MailKey: TypeAlias = tuple[str, str]
 """The sender and the id. With the sender in it, nobody can swallow another's mail."""
 
 _BATCH = 256
-_PULL_SECONDS = 10
-_CLUSTER_PULL_SECONDS = 4
+_PULL_SECONDS = 15
+_CLUSTER_PULL_SECONDS = 6
 """A leader cannot tell that a client of another node has gone, and fills its pulls until they
 expire. A new leader knows of no pull at all."""
 _HOLD_SECONDS = ACK_WAIT_SECONDS * 0.4
@@ -181,22 +182,27 @@ class Mailbox:
                 self.problem = str(error) if self._link.connected else None
                 pause = 0.25 if self._link.connected else _PULL_SECONDS
             self._rests = self.settled and not self._unacked and pause == _HOLD_SECONDS
-            self._stirred.set_at(self._next_pull if self._rests else _now() + pause)
+            self._stirred.set_at(self._next_pull if self._rests else self._soon(pause))
             await self._stirred.wait()
 
     def _end_rest(self) -> None:
         if self._rests:
             self._rests = False
-            self._stirred.set_at(min(self._next_pull, _now() + _HOLD_SECONDS))
+            self._stirred.set_at(self._soon(_HOLD_SECONDS))
+
+    def _soon(self, seconds: float) -> float:
+        """No later than the next pull, unless that is overdue."""
+        now = _now()
+        return min(now + seconds, self._next_pull if self._next_pull > now else math.inf)
 
     @property
     def _pull_every(self) -> float:
-        return _CLUSTER_PULL_SECONDS if self._link.clustered else _PULL_SECONDS
+        """The next comes before the last has expired, so that one is always open."""
+        return self._pull_lasts - (2 if self._link.clustered else 1)
 
     @property
     def _pull_lasts(self) -> float:
-        """It outlives the wait for the next, so that one is always open."""
-        return self._pull_every * 1.5
+        return _CLUSTER_PULL_SECONDS if self._link.clustered else _PULL_SECONDS
 
     def _is_unacked(self, delivery: Delivery) -> bool:
         return self._unacked.get(delivery.position) is delivery

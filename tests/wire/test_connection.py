@@ -34,6 +34,19 @@ async def overhear(swarm, subject):
     return heard
 
 
+async def test_a_large_swarms_broker_is_given_longer_to_answer(swarm, link):
+    swarm.broker.signal(signal.SIGSTOP)
+    try:
+        with pytest.raises(BrokerAway, match="did not answer"):
+            await link.request("$JS.API.INFO", timeout=0.1)
+        link.allow_for(10_000)
+        asking = asyncio.create_task(link.request("$JS.API.INFO", timeout=0.1))
+        await asyncio.sleep(0.5)
+    finally:
+        swarm.broker.signal(signal.SIGCONT)
+    assert b"streams" in (await asking).data
+
+
 async def test_messages_of_any_size_arrive_whole_and_in_order(swarm, link):
     dice, heard = random.Random(1), await overhear(swarm, "test.>")
     sizes = [dice.choice((0, 1, 1000, 2**16, 2**16 + 1, 2**20)) for _ in range(100)]

@@ -255,8 +255,8 @@ async def test_status_json_is_each_header_with_its_pending_mail(swarm):
 
 
 def test_idle_agents_read_less_often_the_more_share_a_process():
-    beats = [settings.beats_between_readings(agents) for agents in (1, 100, 101, 500, 10_000)]
-    assert beats == [1, 1, 2, 5, 6]
+    beats = [settings.beats_between_readings(agents) for agents in (1, 50, 51, 500, 10_000)]
+    assert beats == [1, 1, 2, 10, 12]
 
 
 async def test_in_a_crowd_only_a_busy_agent_reads_with_each_heartbeat(swarm, monkeypatch):
