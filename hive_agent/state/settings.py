@@ -172,7 +172,7 @@ class LiveSettings:
                 await show_change()
                 continue
             beats, unread = beats + is_due, unread + 1
-            may_skip = not changed and is_idle() and not self.stale
+            may_skip = not changed and is_idle() and not (self._link.connected and self.stale)
             if may_skip and unread < beats_between_readings(len(_followed)):
                 await repeat()
             else:

@@ -27,7 +27,7 @@ from swarm_wire.client.connection import LOST, Connection, Listener
 from swarm_wire.client.dialer import TIMEOUT_SECONDS, Dialer
 from swarm_wire.client.probe import is_served, why_to_leave
 from swarm_wire.client.single_instance import SingleInstance
-from swarm_wire.client.turnstile import turn_to_dial
+from swarm_wire.client.turnstile import turnstile
 from swarm_wire.codec import Payload, decode
 from swarm_wire.errors import BrokerAway, InvalidInput, KeyRefused, SwarmError, Undecodable
 
@@ -188,7 +188,7 @@ class Link:
     @asynccontextmanager
     async def _taking_turns(self, url: str) -> AsyncIterator[None]:
         """The turn lasts for one request more, so that a broker that falls behind sets the pace."""
-        async with turn_to_dial(url):
+        async with turnstile().turn(url):
             yield
             if self._client and self._probe:
                 await anyio.lowlevel.checkpoint()  # What follows a connection goes first.
@@ -300,7 +300,8 @@ class Link:
                     refused_since = None
             finally:
                 self.has_tried.set()
-            await anyio.sleep(delay * random.uniform(0.5, 1))
+            pause = turnstile().pause if refused_since is None else anyio.sleep
+            await pause(delay * random.uniform(0.5, 1))
             delay = min(delay * 2, 1.5)
 
     async def _connect_to(self, url: str, *, only_if_served: bool) -> bool:

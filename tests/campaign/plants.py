@@ -38,7 +38,7 @@ def trust_an_ack_to_arrive():
 
 def take_mail_as_it_comes():
     async def settle(self):
-        self._seen_while_unsettled, self._pulled_at = None, 0
+        self._seen_while_unsettled, self._next_pull = None, 0
         self._ready.set()
 
     Mailbox._settle = settle

@@ -22,6 +22,30 @@ async def dialling(tmp_path, answer):
             yield links
 
 
+async def test_of_a_crowd_few_keep_trying_and_then_all_follow_the_first_through(swarm, monkeypatch):
+    names = [f"a{number}" for number in range(40)]
+    swarm.dir.config.write_text("".join(f"[agents.{name}]\n" for name in names))
+    await swarm.members.apply()
+    await swarm.broker.kill()
+    monkeypatch.setattr(turnstile, "_CROWDED_PAUSE_SECONDS", 5)
+    tries = []
+
+    def url():
+        tries.append(None)
+        return swarm.dir.url()
+
+    links = [agent_link(name, Dialer(url, swarm.dir.agent_key(name), None)) for name in names]
+    async with in_background(*(link.keep for link in links)):
+        await until(lambda: all(link.has_tried.is_set() for link in links))
+        tries.clear()
+        await asyncio.sleep(1)
+        assert len(tries) < len(links) / 2
+        await swarm.start_broker()
+        await until(lambda: all(link.connected for link in links))
+    for link in links:
+        await link.close()
+
+
 async def test_a_few_dial_a_silent_server_and_all_learn_that_it_is_away(tmp_path):
     dials = []
 
