@@ -30,7 +30,6 @@ class Measure(StrEnum):
     CONVERSATION = "conversation"
     TASKS = "tasks"
     IDLE = "idle"
-    SCALE = "scale"
     CROWD = "crowd"
     RUSH = "rush"
     SOAK = "soak"

@@ -15,7 +15,7 @@ from swarm_wire.codec import decode
 from swarm_wire.errors import SwarmError
 from swarm_wire.names import listed
 
-_RELOAD_SECONDS = 300
+_RELOAD_SECONDS = 60
 _ROLL_CALL_SECONDS = 2
 
 

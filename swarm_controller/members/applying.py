@@ -92,6 +92,7 @@ async def install_accounts(
 ) -> list[str]:
     """Returns any warnings."""
     async with access.connect(system=True) as admin:
+        admin.allow_for(len(config.agents))
         servers = await system.roll_call(admin)
         system.check_replicas(servers, config.broker.replicas)
         with counting.count("installing accounts", len(config.agents), counted=False):
