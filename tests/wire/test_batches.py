@@ -56,6 +56,19 @@ async def test_a_burst_is_stored_once_and_in_order_and_mostly_in_batches(pair, p
 
 
 @pytest.mark.parametrize("seed", range(3))
+async def test_no_message_overtakes_one_that_waits_for_a_batch(pair, seed):
+    iris, numbers, dice = await sender(pair), iter(range(1, 600)), random.Random(seed)
+
+    async def keep_sending():
+        for number in numbers:
+            await iris.send("atlas", str(number))
+            await asyncio.sleep(dice.choice((0, 0, 0.002)))
+
+    await asyncio.gather(*(keep_sending() for _ in range(dice.randrange(20, 30))))
+    assert [number for number, _ in await stored(pair)] == list(range(600))
+
+
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     ("cap", "code"),
     [("max_pending", MailCode.INBOX_FULL), ("max_inflight_per_pair", MailCode.INFLIGHT_FULL)],

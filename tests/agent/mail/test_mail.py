@@ -303,6 +303,24 @@ async def test_more_mail_than_an_agent_holds_at_once_arrives_whole_and_in_order(
     assert await take(await swarm.client("atlas"), len(sent)) == sent
 
 
+async def test_mail_that_comes_to_a_resting_mailbox_is_held_and_not_delivered_again(swarm):
+    await swarm.add("iris")
+    iris, streams = await swarm.client("iris"), (await swarm.raw_controller()).jetstream()
+
+    async def inbox():
+        return await streams.consumer_info("MAIL_iris", agent_mail.CONSUMER)
+
+    async def has_pulled():
+        return (await inbox()).num_waiting
+
+    receiving = asyncio.create_task(iris.receive())
+    await until(has_pulled)
+    await swarm.controller.send("iris", "hi")
+    await receiving
+    await asyncio.sleep(agent_mail.ACK_WAIT_SECONDS + 1)
+    assert (await inbox()).delivered.consumer_seq == 1
+
+
 async def test_mail_that_went_to_a_dead_process_still_comes_before_newer_mail(swarm):
     await swarm.add("iris", "atlas")
     iris, doomed = await swarm.client("iris"), await swarm.raw_agent("atlas")
