@@ -86,6 +86,11 @@ class SwarmDir:
         return self.broker / "applied.toml"
 
     @property
+    def unfinished_apply(self) -> Path:
+        """While it exists, the broker may hold settings that `applied_config` does not."""
+        return self.broker / "applying"
+
+    @property
     def finished_reloads(self) -> Path:
         """When the broker last read its config, if a command of ours saw that through."""
         return self.broker / "reloaded"

@@ -39,6 +39,8 @@ MAX_MESSAGE_BYTES = 2**20
 """What a mailbox stores at most, whatever `max_body_bytes` is."""
 MIN_BATCH = 16
 """An atomic batch costs the broker several syncs, so fewer messages go one by one."""
+BATCHES_FROM = (2, 15)
+"""Servers from 2.12 on take them, but sync each of their messages."""
 MAX_UNACKED = 1000
 """How much of its mail an agent holds in memory at once."""
 ACK_WAIT_SECONDS = 5

@@ -40,6 +40,8 @@ class Offers:
         self._silent: dict[Claim, float] = {}
         self._startable_up_to: dict[str, int] = {}
         self.link.on_connect(self._start_anew)
+        # A holder that is slow to come back loses its task to a worker that was quicker.
+        self.link.is_urgent = lambda: not self.is_looking
 
     @property
     def is_current(self) -> bool:

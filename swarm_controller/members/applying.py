@@ -56,6 +56,9 @@ async def apply(
     earlier = config_text(swarm.applied_config)
     async with access.connect() as link:
         link.allow_for(len(config.agents))
+        if swarm.unfinished_apply.exists():
+            newcomer = None
+        write_text(swarm.unfinished_apply, "")
         if config.broker.max_storage_mb and (large := await provisioning.oversized(link, storage)):
             # A broker that is over its limit refuses to make even one of them smaller.
             await install_accounts(access, config, action, limits_storage=False)
@@ -83,6 +86,7 @@ async def apply(
     ]
     warnings += _unknown_members(config)
     write_text(swarm.applied_config, text)
+    swarm.unfinished_apply.unlink()
     applied.warnings.extend([*warnings, *await up_receipt.wait(swarm)])
     return applied
 

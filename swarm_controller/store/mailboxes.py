@@ -98,11 +98,12 @@ async def _wanted(link: Link, agent: str) -> dict[str, Any]:
     control = await read_control(link, agent)
     # A batch waits on the broker's disk before the caps see it, so it is allowed only where of use.
     takes_bursts = not (link.clustered or 0 < control.max_inflight_per_pair < agent_mail.MIN_BATCH)
+    has_batches = link.server_is_at_least(*agent_mail.BATCHES_FROM)
     return MAIL.config(agent) | {
         "max_msgs": control.max_pending or _OFF,
         "max_msgs_per_subject": control.max_inflight_per_pair or _OFF,
         "discard_new_per_subject": control.max_inflight_per_pair > 0,
-        **({"allow_atomic": takes_bursts} if link.server_is_at_least(2, 12) else {}),
+        **({"allow_atomic": takes_bursts} if has_batches else {}),
     }
 
 

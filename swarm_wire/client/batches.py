@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from swarm_wire.agent_mail import MIN_BATCH
+from swarm_wire.agent_mail import BATCHES_FROM, MIN_BATCH
 from swarm_wire.client.directory import DirectoryReader
 from swarm_wire.client.link import Link
 from swarm_wire.client.streams import JetStreamError, store
@@ -67,7 +67,7 @@ class Batches:
             return False  # With no syncs to save, a batch is the slower way.
         link, now = self._link, asyncio.get_running_loop().time()
         is_allowed = link.connected and now >= self._not_before.get(to, 0)
-        return is_allowed and not link.clustered and link.server_is_at_least(2, 12)
+        return is_allowed and not link.clustered and link.server_is_at_least(*BATCHES_FROM)
 
     async def _send_all(self, to: str, lane: _Lane) -> None:
         try:
@@ -104,7 +104,9 @@ class Batches:
                 self._not_before[to] = asyncio.get_running_loop().time() + _SECONDS_WITHOUT
             return False
         except SwarmError as error:  # It may be stored. Each tries again, under its own id.
-            failure = error
+            # Or it may yet be refused, and then those behind it must not have gone ahead.
+            failure, lane = error, self._lanes[to]
+            some, lane.waiting = [*some, *lane.waiting], []
         for one in some:
             _answer(one, failure or False)
         return True

@@ -74,6 +74,8 @@ class Link:
         self._turned_away = False
         self._clock = BrokerClock()
         self._leeway = 0.0
+        self.is_urgent: Callable[[], bool] = lambda: False
+        """Whether it must not wait for the process's other links to connect."""
         self.has_tried = asyncio.Event()
         """Once `keep` has connected, or has failed to."""
         self.connections = 0
@@ -285,8 +287,9 @@ class Link:
     async def _reconnect(self) -> None:
         delay, refused_since, last_complaint = 0.05, None, ""
         while True:
+            is_urgent = self.is_urgent()
             try:
-                return await self._try_each_url(self._taking_turns)
+                return await self._try_each_url(nullcontext if is_urgent else self._taking_turns)
             except (BrokerAway, KeyRefused) as error:
                 if str(error) != last_complaint:
                     last_complaint = str(error)
@@ -300,7 +303,7 @@ class Link:
                     refused_since = None
             finally:
                 self.has_tried.set()
-            pause = turnstile().pause if refused_since is None else anyio.sleep
+            pause = anyio.sleep if is_urgent or refused_since else turnstile().pause
             await pause(delay * random.uniform(0.5, 1))
             delay = min(delay * 2, 1.5)
 

@@ -2,14 +2,18 @@
 
 import asyncio
 import shutil
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from signal import SIGCONT, SIGSTOP
 
+import hive_agent
 from swarm_controller.landing import cleanup
 from swarm_controller.store import jetstream
 from swarm_controller.store.access import Access
 from swarm_wire import project_state, task_log, task_work
+from swarm_wire.client.background import in_background
 from swarm_wire.client.live_board import LiveBoard
+from swarm_wire.client.turnstile import AT_ONCE, turnstile
 from tests.support.programs import until
 
 
@@ -48,6 +52,28 @@ async def test_a_worker_that_is_killed_goes_on_from_what_it_had_not_even_committ
     assert (await shop.lands(task))[0].rounds == 0
 
     assert (shop.repo.read("half"), "rest" in shop.repo.files()) == ("mine", True)
+
+
+async def test_a_worker_with_a_task_comes_back_ahead_of_the_crowd_in_its_process(shop, caplog):
+    caplog.set_level("INFO")
+    await shop.enrol("w1")
+    await shop.add_project()
+    shop.start_lander()
+    async with in_background(lambda: hive_agent.run("w1", swarm_dir=shop.rig.dir.root)):
+        task = await shop.add("hold half; touch done")
+        await shop.held("half")
+        async with AsyncExitStack() as crowd:
+            for _ in range(AT_ONCE):
+                await crowd.enter_async_context(turnstile().turn(shop.rig.dir.url()))
+            pausing = (lambda: turnstile().pause(1000) for _ in range(AT_ONCE))
+            await crowd.enter_async_context(in_background(*pausing))
+            await shop.rig.broker.kill()
+            await until(lambda: "w1: still trying" in caplog.text)
+            caplog.clear()
+            await shop.rig.start_broker()
+            await until(lambda: "w1: connected" in caplog.text)
+        shop.release("half")
+        await shop.lands(task)
 
 
 async def test_a_dead_workers_task_moves_to_another_hive_which_goes_on_from_its_last_commit(shop):

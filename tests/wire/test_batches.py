@@ -3,11 +3,13 @@
 import asyncio
 import json
 import random
+import signal
 
 import pytest
 
 from swarm_wire import MailRefused
 from swarm_wire.client import AgentClient
+from swarm_wire.client.dialer import TIMEOUT_SECONDS
 from swarm_wire.errors import MailCode
 from tests.support.programs import until
 from tests.support.tap import Tap
@@ -79,6 +81,24 @@ async def test_a_cap_takes_exactly_as_many_as_fit(pair, seed, cap, code):
     answers = await burst(await sender(pair), range(1, 100))
     assert [one == code for one in answers] == [number >= most for number in range(1, 100)]
     assert [number for number, _ in await stored(pair)] == list(range(most))
+
+
+@pytest.mark.parametrize("is_refused_for", ["a duplicate", "the cap"])
+async def test_no_batch_overtakes_one_that_a_stalled_broker_refuses_late(pair, is_refused_for):
+    if is_refused_for == "the cap":
+        await pair.controller.set_limits(max_pending=200)
+        wanted = list(range(200))
+    else:
+        async with pair.connect("iris") as earlier:
+            await burst(earlier, [30], keyed=True)
+        wanted = [30, *range(30), *range(31, 400)]
+    iris = await sender(pair)
+    pair.broker.signal(signal.SIGSTOP)
+    sending = asyncio.create_task(burst(iris, range(1, 400), keyed=True))
+    await asyncio.sleep(TIMEOUT_SECONDS + 1.5)
+    pair.broker.signal(signal.SIGCONT)
+    await sending
+    assert [number for number, _ in await stored(pair)] == wanted
 
 
 async def test_under_the_default_caps_no_batch_can_wait_on_the_brokers_disk(swarm):

@@ -2,6 +2,10 @@
 
 import signal
 
+import pytest
+
+from swarm_controller.pools import settling
+from swarm_wire import BrokerAway
 from tests.support.programs import until
 
 
@@ -64,3 +68,21 @@ async def test_adding_an_agent_also_applies_what_was_edited_or_lost(swarm):
     await swarm.add("vega")
     await swarm.controller.send("iris", "hi")
     assert (await swarm.status("iris")).pending == 1
+
+
+async def test_adding_an_agent_undoes_an_edit_that_was_half_applied(swarm, monkeypatch):
+    async def lose_the_broker(_):
+        raise BrokerAway("lost the broker")
+
+    await swarm.add("iris")
+    text = swarm.dir.config.read_text()
+    swarm.dir.config.write_text(text + 'prompt = "A mistake."\n')
+    with monkeypatch.context() as midway:
+        midway.setattr(settling, "settle_all", lose_the_broker)
+        with pytest.raises(BrokerAway):
+            await swarm.members.apply()
+    swarm.dir.config.write_text(text)
+    await swarm.add("juno")
+    hub = await swarm.raw_controller()
+    role = await hub.request("$JS.API.DIRECT.GET.KV_agent-role.$KV.agent-role.iris")
+    assert b"A mistake." not in role.data
