@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from statistics import median
 from typing import TypeAlias
 
 import httpx2
@@ -22,7 +23,9 @@ from swarm_wire.errors import BrokerAway
 _Costs: TypeAlias = dict[tuple[str, str], float]
 """By name and unit."""
 
-_COMMANDS = ("status", "set-model @all opus --wait", "apply")
+_COMMANDS = ("status", "set-model @all {} --wait", "apply")
+_MODELS = ("opus", "sonnet", "haiku")
+"""One for each time that a command is run."""
 _CPU, _MEMORY = ("idle CPU, in all", "% of a core"), ("memory, in all", "MiB")
 _AT_MOST = {_CPU: 100, _MEMORY: 8192}
 
@@ -54,7 +57,8 @@ async def _costs(plan: Plan, size: int) -> _Costs:
         add({("`up`, until all are idle", "s"): time.perf_counter() - started})
         add(await _idling(stage, seconds=plan.size(120, quick=10)))
         for command in _COMMANDS:
-            add({(f"`{command}`", "s"): await stage.command(*command.split())})
+            times = [await stage.command(*command.format(model).split()) for model in _MODELS]
+            add({(f"`{command.format('MODEL')}`", "s"): median(times)})
         add(await _over_http(stage, size))
         add(await _adding_one(stage))
         add({("the broker's restart, until all are back", "s"): await _restart(stage)})

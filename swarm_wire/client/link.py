@@ -36,6 +36,8 @@ _log = logging.getLogger(__name__)
 _PAUSES_FOR_A_RELOAD = (0.05, 0.2)
 # The broker needs up to 15 s to notice that the key's previous holder has died.
 _REFUSED_SECONDS = 25
+_STILL_OPEN_SECONDS = 1
+"""A broker that has begun to shut down still takes connections for a moment."""
 _AGENTS_A_SECOND = 250
 NO_QUORUM = "it may be electing a leader, or more than half of its nodes are out of reach"
 
@@ -229,6 +231,14 @@ class Link:
             await self._reconnect()
             _log.info("%s: connected", self.name)
 
+    def leave_a_stopping_broker(self) -> None:
+        """It closes its connections last, and those who kept asking would hold it up for minutes.
+
+        On a cluster the node that stops may be another than ours.
+        """
+        if self._client and not self._client.clustered:
+            self._client.lost.set()
+
     async def close(self) -> None:
         if client := self._client:
             with anyio.move_on_after(1, shield=True), suppress(*LOST):
@@ -351,6 +361,10 @@ class Link:
                 await client.hang_up()
         else:
             await client.lost.wait()
+            if client.is_connected and not self._refusal:
+                _log.info("%s: the broker is shutting down", self.name)
+                await client.hang_up()
+                await anyio.sleep(_STILL_OPEN_SECONDS)
 
 
 def agent_link(agent: str, dialer: Dialer) -> Link:

@@ -38,6 +38,7 @@ _CLUSTER_PULL_SECONDS = 6
 expire. A new leader knows of no pull at all."""
 _HOLD_SECONDS = ACK_WAIT_SECONDS * 0.4
 _PULL_EXPIRED = b"NATS/1.0 408"
+_BROKER_STOPS = b"NATS/1.0 409 Server Shutdown"
 _POSITION = attrgetter("position")
 
 
@@ -276,7 +277,10 @@ class Mailbox:
         self, subject: str, ack: str, data: bytes, headers: bytes | None
     ) -> None:
         if not ack:  # Only a status has no ack subject; a sender can forge its headers.
-            if not (headers or b"").startswith(_PULL_EXPIRED):
+            status = headers or b""
+            if status.startswith(_BROKER_STOPS):
+                self._link.leave_a_stopping_broker()
+            if not status.startswith(_PULL_EXPIRED):
                 self._end_rest()
                 self._next_pull = 0.0
             return

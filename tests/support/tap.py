@@ -31,6 +31,8 @@ class Tap:
         self._flows.set()
         self._trap = None
         self._drops_replies = False
+        self.lingers = False
+        """Whether it keeps a connection that the broker has closed."""
         self._lines = set()
         self.seen = Counter()
 
@@ -120,7 +122,8 @@ class Tap:
                 await self._flows.wait()
                 if not self._drops_replies:
                     writer.write(data)
-        writer.close()
+        if not self.lingers:
+            writer.close()
 
     def _trap_for(self, kind):
         self.seen[kind] += 1

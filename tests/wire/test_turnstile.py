@@ -4,11 +4,12 @@ import asyncio
 from contextlib import asynccontextmanager
 
 from swarm_wire import keys
-from swarm_wire.client import turnstile
+from swarm_wire.client import AgentClient, turnstile
 from swarm_wire.client.background import in_background
 from swarm_wire.client.dialer import Dialer
 from swarm_wire.client.link import agent_link
 from tests.support.programs import until
+from tests.support.tap import Tap
 
 
 @asynccontextmanager
@@ -60,3 +61,28 @@ async def test_a_few_dial_a_silent_server_and_all_learn_that_it_is_away(tmp_path
         assert len(dials) <= turnstile.AT_ONCE
         await until(lambda: all(link.has_tried.is_set() for link in links))
         assert len(dials) < len(links) / 2
+
+
+async def test_an_agent_asks_no_more_of_a_broker_that_is_shutting_down(swarm, caplog):
+    caplog.set_level("INFO")
+    await swarm.add("iris")
+    streams, pull = (await swarm.raw_controller()).jetstream(), "$JS.API.CONSUMER.MSG"
+
+    async def has_pulled():
+        return (await streams.consumer_info("MAIL_iris", "inbox")).num_waiting
+
+    async with (
+        Tap(swarm.dir.url()) as tap,
+        AgentClient.connect("iris", url=tap.url, key_file=swarm.dir.agent_key("iris")) as iris,
+    ):
+        receiving = asyncio.create_task(iris.receive())
+        await until(has_pulled)
+        tap.lingers, pulls = True, tap.seen[pull]
+        caplog.clear()
+        await swarm.broker.stop()
+        await until(lambda: "iris: lost the broker" in caplog.text)
+        assert tap.seen[pull] == pulls
+        tap.lingers = False
+        await swarm.start_broker()
+        await until(lambda: swarm.controller.send("iris", "hi"))
+        assert (await receiving).body == "hi"
