@@ -98,7 +98,8 @@ class Blow:
         if isinstance(actor, Hive):
             deeds[self.fill_the_disk] = 1
         if actor.name in self._stage.nomads:
-            deeds[self.lose_the_hive] = 2
+            # That planted bug shows after no other fault, and a short run may not have this one.
+            deeds[self.lose_the_hive] = 30 if self._stage.plant == "conversation lost" else 2
         return deeds
 
     def _on_a_broker(self):

@@ -27,6 +27,7 @@ class Stage(AsyncExitStack):
         super().__init__()
         self.rig, self.history, self._shop = rig, History(), Shop(rig)
         self.model = rig.model.script = Model(self.history)
+        self.plant = plant
         self.environment = {"TEST_PRELUDE": prelude.__name__, "TEST_PLANT": plant}
         self._own_desk = Desk("witness", self)
 
