@@ -5,6 +5,7 @@ import random
 import signal
 import time
 
+import psutil
 import pytest
 
 from swarm_controller import Controller
@@ -37,6 +38,7 @@ async def overhear(swarm, subject):
 async def test_a_large_swarms_broker_is_given_longer_to_answer(swarm, link):
     swarm.broker.signal(signal.SIGSTOP)
     try:
+        await until(lambda: psutil.Process(swarm.broker.pid).status() == psutil.STATUS_STOPPED)
         with pytest.raises(BrokerAway, match="did not answer"):
             await link.request("$JS.API.INFO", timeout=0.1)
         link.allow_for(10_000)
